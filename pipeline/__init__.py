@@ -1,0 +1,24 @@
+"""Stage one: from media to a store of frozen features."""
+
+from typing import TYPE_CHECKING
+
+from msf.pipeline.errors import MsfError
+from msf.pipeline.lazy import lazy_exports
+
+if TYPE_CHECKING:
+    from msf.pipeline.exporting import export
+    from msf.pipeline.extraction import extract, fetch_weights
+    from msf.pipeline.inspection import inspect
+    from msf.pipeline.store.store import Store
+else:
+    __getattr__ = lazy_exports(
+        __name__,
+        {
+            "exporting": ("export",),
+            "extraction": ("extract", "fetch_weights"),
+            "inspection": ("inspect",),
+            "store.store": ("Store",),
+        },
+    )
+
+__all__ = ["MsfError", "Store", "export", "extract", "fetch_weights", "inspect"]

@@ -1,0 +1,1 @@
+"""Frozen image networks: where their weights come from, their plain form and their fast form."""

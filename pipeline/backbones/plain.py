@@ -1,0 +1,72 @@
+"""A backbone as timm defines it: float32, differentiable, with its spatial maps in reach."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from msf.pipeline.backbones.weights import Backbone
+from msf.pipeline.errors import MsfError, first_line
+
+
+class PlainBackbone(nn.Module):
+    """Takes normalised images (batch, 3, height, width) to features (batch, dim).
+
+    With a `stage` from 1 to 4, the network stops there and the features are the `moments` of its maps.
+    """
+
+    def __init__(self, backbone: Backbone, stage: int | None = None) -> None:
+        import timm
+        from safetensors import SafetensorError
+
+        super().__init__()
+        path = backbone.locate()
+        try:
+            self.network: Any = timm.create_model(
+                backbone.name, pretrained=True, pretrained_cfg_overlay={"file": str(path), "custom_load": False}
+            )
+        except (RuntimeError, SafetensorError) as error:
+            raise MsfError(f"{path} does not hold weights for {backbone.name}: {first_line(error)}") from error
+        # CLIP's last layer is its embedding; any other network's is an ImageNet classifier.
+        self.has_embedding = isinstance(getattr(self.network, "head", None), timm.layers.AttentionPool2d)
+        self.mean: list[float] = list(self.network.pretrained_cfg["mean"])
+        self.std: list[float] = list(self.network.pretrained_cfg["std"])
+        self.stage = stage
+        self.eval().requires_grad_(False)
+
+    def maps(self, images: Tensor) -> Tensor:
+        """(batch, channels, rows, columns)"""
+        if self.stage is None:
+            maps: Tensor = self.network.forward_features(images)
+        else:  # timm counts the four stages back from the last
+            (maps,) = self.network.forward_intermediates(
+                images, indices=[self.stage - 5], stop_early=True, intermediates_only=True
+            )
+        return maps
+
+    def pool(self, maps: Tensor) -> Tensor:
+        if self.stage is not None:
+            return moments(maps)
+        features: Tensor = self.network.forward_head(maps, pre_logits=not self.has_embedding)
+        return features
+
+    def forward(self, images: Tensor) -> Tensor:
+        return self.pool(self.maps(images))
+
+
+def moments(maps: Tensor) -> Tensor:
+    """Of each channel over the image: its mean, its spread, and how much higher it is at the top than at the bottom."""
+    places = maps.permute(0, 2, 3, 1).float()  # (batch, rows, columns, channels)
+    rows = places.mean(2)
+    mean, half = rows.mean(1), max(1, rows.shape[1] // 2)
+    spread = ((places - mean[:, None, None]).square().mean((1, 2)) + 1e-8).sqrt()
+    return torch.cat([mean, spread, rows[:, :half].mean(1) - rows[:, -half:].mean(1)], dim=1)
+
+
+def normalise(pixels: Tensor, mean: list[float], std: list[float]) -> Tensor:
+    """(batch, height, width, 1 or 3) in 0..255 to (batch, 3, height, width), channels last in memory."""
+    scale = 1 / (255 * torch.tensor(std, device=pixels.device))
+    shift = -255 * scale * torch.tensor(mean, device=pixels.device)
+    width = pixels.shape[2]
+    rows = pixels.expand(-1, -1, -1, 3).flatten(2).float()  # whole rows vectorise; three channels do not
+    return torch.addcmul(shift.repeat(width), rows, scale.repeat(width)).unflatten(2, (width, 3)).permute(0, 3, 1, 2)

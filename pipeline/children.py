@@ -1,0 +1,86 @@
+"""Child processes that cannot outlive their parent.
+
+A child reads its orders from stdin and exits when that closes, which the kernel does however the parent dies. It is
+started as a module of its own, so a user's script needs no `if __name__ == "__main__"` guard.
+"""
+
+import os
+import pickle
+import queue
+import signal
+import subprocess
+import sys
+import threading
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from typing import Any
+
+THREAD_SETTINGS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
+# glibc otherwise returns each large tensor to the kernel, and pays a page fault for every 4 KiB of the next one.
+KEEP_FREED_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(128 << 20)}
+
+
+class Child:
+    def __init__(self, module: str, *, threads: int = 1, environment: Mapping[str, str] | None = None) -> None:
+        settings = KEEP_FREED_MEMORY | os.environ | dict.fromkeys(THREAD_SETTINGS, str(threads)) | {**(environment or {})}
+        command = [sys.executable, "-P", "-m", module]
+        self.process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=settings, process_group=0)
+
+    def send(self, message: object) -> None:
+        assert self.process.stdin
+        with suppress(BrokenPipeError):  # `receive` and `alive` tell of a dead child
+            pickle.dump(message, self.process.stdin, pickle.HIGHEST_PROTOCOL)
+            self.process.stdin.flush()
+
+    def receive(self, *, timeout_s: float) -> Any:
+        """The next message. A silent child is killed (`TimeoutError`); a dead one gives `ChildProcessError`."""
+        assert self.process.stdout
+        expired = threading.Event()
+
+        def expire() -> None:
+            expired.set()
+            self.process.kill()
+
+        timer = threading.Timer(timeout_s, expire)
+        timer.daemon = True
+        timer.start()
+        try:
+            return pickle.load(self.process.stdout)
+        except (EOFError, pickle.UnpicklingError):
+            status = self.process.wait()
+            cause = signal.strsignal(-status) if status < 0 else f"exit status {status}"
+            raise TimeoutError if expired.is_set() else ChildProcessError(cause) from None
+        finally:
+            timer.cancel()
+
+    @property
+    def alive(self) -> bool:
+        return self.process.poll() is None
+
+    def stop(self) -> None:
+        self.process.kill()
+        with suppress(BrokenPipeError), self.process:  # leaving closes the pipes and reaps the child
+            pass
+
+
+def connect_to_parent() -> tuple[Callable[[], Any], Callable[[object], None]]:
+    """In a child: the functions that receive from and send to the parent."""
+    replies = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)  # whatever a library prints must not land among the messages
+    orders: queue.SimpleQueue[Any] = queue.SimpleQueue()
+
+    def listen() -> None:
+        with suppress(EOFError, pickle.UnpicklingError), os.fdopen(os.dup(0), "rb") as pipe:
+            while True:
+                orders.put(pickle.load(pipe))
+        os._exit(0)
+
+    def send(message: object) -> None:
+        try:
+            pickle.dump(message, replies, pickle.HIGHEST_PROTOCOL)
+            replies.flush()
+        except BrokenPipeError:
+            os._exit(0)
+
+    threading.Thread(target=listen, daemon=True).start()
+    return orders.get, send

@@ -1,0 +1,57 @@
+"""Where a command runs, and what this machine or batch job allows it."""
+
+import os
+import re
+from dataclasses import dataclass
+
+from msf.pipeline.errors import UsageError, check_range
+from msf.pipeline.files import PathLike, digest_json
+
+CPU_GRANTS = ("SLURM_CPUS_PER_TASK", "SLURM_CPUS_ON_NODE", "NCPUS", "PBS_NUM_PPN", "NSLOTS", "LSB_DJOB_NUMPROC")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Compute:
+    """`scheduler` is the address of a running Dask cluster; `cluster` is a TOML file that describes batch jobs to
+    start. With neither, an embedded cluster serves. `shard` is "I/N", with I from 1."""
+
+    device: str = "auto"
+    workers: int | None = None
+    scheduler: str | None = None
+    cluster: PathLike | None = None
+    shard: str | None = None
+
+    def __post_init__(self) -> None:
+        check_range("--workers", self.workers, 1, 10_000)
+        if self.scheduler and self.cluster:
+            raise UsageError("give --scheduler or --cluster, not both.")
+        if self.shard is not None:
+            match = re.fullmatch(r"(\d+)/(\d+)", self.shard)
+            if not match or not 1 <= int(match[1]) <= int(match[2]):
+                raise UsageError(f"--shard {self.shard} must be I/N with I from 1 to N, such as 2/4.")
+
+    @property
+    def is_embedded(self) -> bool:
+        return not (self.scheduler or self.cluster)
+
+    def owns(self, name: str | int) -> bool:
+        """Whether this job of an array does the named, or numbered, piece of work."""
+        if self.shard is None:
+            return True
+        index, total = map(int, self.shard.split("/"))
+        return (name if isinstance(name, int) else int(digest_json(name), 16)) % total == index - 1
+
+
+def granted_cpus() -> int:
+    """Dask knows about affinity and cgroups; not every batch system enforces its grant through them."""
+    from dask.system import CPU_COUNT
+
+    grant = next((os.environ[name] for name in CPU_GRANTS if os.environ.get(name, "").isdigit()), CPU_COUNT)
+    return max(1, min(int(CPU_COUNT), int(grant)))
+
+
+def granted_memory_bytes() -> int:
+    from distributed.system import MEMORY_LIMIT
+
+    megabytes = int(os.environ.get("SLURM_MEM_PER_NODE", 0)) or int(os.environ.get("SLURM_MEM_PER_CPU", 0)) * granted_cpus()
+    return min(int(MEMORY_LIMIT), megabytes << 20) if megabytes else int(MEMORY_LIMIT)

@@ -1,0 +1,95 @@
+"""The cluster that a command starts and stops itself: on loopback, and behind TLS because other users share loopback."""
+
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from distributed import Client, LocalCluster, Security
+
+from msf.pipeline.children import Child
+from msf.pipeline.cluster.compute import Compute, granted_cpus, granted_memory_bytes
+from msf.pipeline.devices import choose_device
+from msf.pipeline.errors import MsfError
+
+LOOPBACK = "127.0.0.1"
+WORKER_BYTES = 1200 << 20
+RESTARTS_A_WORKER = 3
+# Nobody looks at this cluster's dashboard, and sampling for it costs several percent.
+QUIET: dict[str, Any] = {
+    "distributed.worker.profile.enabled": False,
+    "distributed.admin.tick.interval": "1s",
+    "distributed.admin.tick.cycle": "10s",
+    "distributed.admin.tick.limit": "1h",
+    "distributed.admin.system-monitor.interval": "10s",
+    "distributed.admin.system-monitor.gil.enabled": False,
+    "distributed.scheduler.http.routes": [],
+    "distributed.worker.http.routes": [],
+    "distributed.scheduler.active-memory-manager.start": False,
+    "distributed.scheduler.worker-ttl": None,
+}
+
+
+@dataclass(frozen=True)
+class Layout:
+    workers: int
+    cpus: int  # of each
+    on_gpu: bool
+
+
+def plan_layout(compute: Compute, tasks: int) -> Layout:
+    """One worker a GPU. On CPUs a process a core is fastest; past four cores, workers take more, to bound memory."""
+    device, cpus = choose_device(compute.device), granted_cpus()
+    if device.type == "cpu":
+        workers = min(max(4, cpus // 4), cpus, max(1, granted_memory_bytes() // WORKER_BYTES - 1))
+    else:
+        workers = torch.cuda.device_count() if device.type == "cuda" and ":" not in compute.device else 1
+    workers = min(compute.workers or workers, max(tasks, 1))
+    return Layout(workers, max(1, cpus // workers), device.type != "cpu")
+
+
+@contextmanager
+def embedded_cluster(layout: Layout) -> Iterator[tuple[Client, Callable[[], None]]]:
+    """Yields a client, and a function to call now and then that replaces dead workers."""
+    with ExitStack() as stack:
+        scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="msf-", ignore_cleanup_errors=True))
+        workers: list[Child] = []
+        stack.callback(lambda: [worker.stop() for worker in workers])
+        workers += [Child("msf.pipeline.cluster.worker", threads=layout.cpus) for _ in range(layout.workers)]
+        security = Security.temporary()
+        cluster = LocalCluster(
+            n_workers=0, host=LOOPBACK, scheduler_port=0, protocol="tls", security=security, dashboard_address=f"{LOOPBACK}:0",
+            scheduler_kwargs={"dashboard": False}, silence_logs=50,
+        )  # fmt: skip
+        client = stack.enter_context(Client(stack.enter_context(cluster), set_as_default=False))
+        stack.callback(lambda: [worker.stop() for worker in workers])  # before the scheduler, which would wait for them
+        restarts = 0
+
+        def seat(rank: int) -> None:
+            options = {
+                "name": f"{restarts}-{rank}",
+                "nthreads": 2 if layout.on_gpu else 1,  # one task decodes while the other ends on the GPU
+                "host": LOOPBACK,
+                "dashboard_address": f"{LOOPBACK}:0",
+                "security": security,
+                "memory_limit": 0,  # results leave at once, so there is nothing to spill
+                "local_directory": scratch,
+            }
+            workers[rank].send((cluster.scheduler_address, layout.cpus, QUIET, options))
+
+        def keep_alive() -> None:
+            nonlocal restarts
+            for rank, worker in enumerate(workers):
+                if not worker.alive:
+                    restarts += 1
+                    if restarts > RESTARTS_A_WORKER * len(workers):
+                        raise MsfError("workers keep dying, most often for lack of memory; try fewer --workers.")
+                    worker.stop()
+                    workers[rank] = Child("msf.pipeline.cluster.worker", threads=layout.cpus)
+                    seat(rank)
+
+        for rank in range(len(workers)):
+            seat(rank)
+        yield client, keep_alive

@@ -1,0 +1,84 @@
+"""Workers as Slurm, PBS, SGE or LSF jobs, through dask-jobqueue."""
+
+import inspect
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from distributed import Client
+
+from msf.pipeline.errors import MsfError, UsageError, check_choice
+from msf.pipeline.files import read_toml
+
+SYSTEMS = {"slurm": "SLURMCluster", "pbs": "PBSCluster", "sge": "SGECluster", "lsf": "LSFCluster"}
+OWN_KEYS = ("system", "jobs", "start_timeout_s")
+START_TIMEOUT_S = 3600
+
+
+@contextmanager
+def batch_cluster(file: Path, jobs: int | None) -> Iterator[tuple[Client, Callable[[], None]]]:
+    """Yields a client, and a function to call now and then that fails once no worker has run for too long."""
+    try:
+        import dask_jobqueue
+    except ImportError as error:
+        raise MsfError("--cluster needs dask-jobqueue: install msf with its `cluster` extra.") from error
+    settings = read_toml(file)
+    system = str(settings.pop("system", "slurm")).lower()
+    check_choice("batch system", system, SYSTEMS)
+    kind = getattr(dask_jobqueue, SYSTEMS[system])
+    accepted = {name for base in (*kind.job_cls.__mro__[:-1], kind) for name in inspect.signature(base).parameters}
+    for key in settings:
+        check_choice(f"key in {file}", key, sorted({*accepted, *OWN_KEYS}))
+    if missing := [key for key in ("cores", "memory", "walltime") if key not in settings]:
+        raise UsageError(f"{file} must set {' and '.join(missing)} for each job.")
+    listed_jobs, timeout_s = settings.pop("jobs", 1), settings.pop("start_timeout_s", START_TIMEOUT_S)
+    jobs = jobs or listed_jobs
+
+    # A worker retires before its job's wall time; the adaptive cluster then submits another.
+    wall_s = walltime_seconds(str(settings["walltime"]), system)
+    retire = ["--lifetime", f"{wall_s * 0.85:.0f}s", "--lifetime-stagger", f"{wall_s * 0.05:.0f}s"]
+    settings["worker_extra_args"] = [*retire, "--no-dashboard", *settings.get("worker_extra_args", [])]
+    settings["scheduler_options"] = {"dashboard": False, "dashboard_address": "127.0.0.1:0"} | settings.get("scheduler_options", {})
+    shared = settings.pop("shared_temp_directory", Path.cwd())
+    with tempfile.TemporaryDirectory(prefix=".msf-keys-", dir=shared) as keys:  # readable by this user alone
+        try:
+            cluster = kind(n_workers=jobs, security=True, shared_temp_directory=keys, silence_logs=50, **settings)
+        except (OSError, RuntimeError, ValueError) as error:
+            raise MsfError(f"{system} did not accept the jobs of {file}: {_complaint(error)}") from error
+        with cluster, Client(cluster, set_as_default=False) as client:
+            cluster.adapt(minimum_jobs=jobs, maximum_jobs=jobs)
+            staffed_at = time.monotonic()
+
+            def keep_alive() -> None:
+                nonlocal staffed_at
+                if client.nthreads():
+                    staffed_at = time.monotonic()
+                elif time.monotonic() - staffed_at > timeout_s:
+                    raise MsfError(
+                        f"no {system} job has connected for {timeout_s} s: they wait in the queue, or fail as they start. "
+                        f"See the queue and the jobs' logs; start_timeout_s in {file} allows a longer wait."
+                    )
+
+            yield client, keep_alive
+
+
+def walltime_seconds(text: str, system: str) -> int:
+    """H:M:S everywhere. Two fields are M:S, but H:M on LSF; one is minutes on Slurm and LSF; Slurm also has D-H:M:S."""
+    days, _, clock = text.rpartition("-")
+    fields = clock.split(":")
+    if len(fields) > 3 or not all(field.isdigit() for field in (days or "0", *fields)):
+        raise UsageError(f'walltime is "{text}", not a time such as "02:00:00".')
+    if days or len(fields) == 3 or (len(fields) == 2 and system == "lsf"):
+        units = [3600, 60, 1]
+    else:
+        units = [60, 1] if len(fields) == 2 or system in ("slurm", "lsf") else [1]
+    return int(days or 0) * 86400 + sum(int(field) * unit for field, unit in zip(fields, units, strict=False))
+
+
+def _complaint(error: BaseException) -> str:
+    """dask-jobqueue wraps the batch system's own words in a long report."""
+    while error.__cause__:
+        error = error.__cause__
+    return " ".join(str(error).rpartition("stderr:")[2].split())

@@ -1,0 +1,128 @@
+"""The one path by which `extract`, `predict` and `ablate` run their tasks, wherever the workers are."""
+
+import importlib.metadata
+import logging
+import os
+import queue
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeVar
+
+from msf.pipeline.cluster.compute import Compute
+from msf.pipeline.errors import MsfError, first_line
+
+if TYPE_CHECKING:
+    from distributed import Client, Future
+
+DISTRIBUTION = "multistream-fusion"
+CONNECT_TIMEOUT_S = 5
+TASKS_A_THREAD = 2
+
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+
+
+@contextmanager
+def run_tasks(
+    function: Callable[[Task], Result], tasks: Sequence[Task], compute: Compute, *, needs: Sequence[Path] = ()
+) -> Iterator[Iterator[list[tuple[Task, Result]]]]:
+    """Yields an iterator that gives, at least once a second, the tasks that have finished since its last item.
+
+    Workers must be able to read the paths in `needs`. A lone task runs in this process.
+    """
+    if not tasks or (compute.is_embedded and len(tasks) == 1):
+        yield ([(task, function(task))] for task in tasks)
+        return
+    import dask
+
+    from msf.pipeline.cluster.embedded import QUIET
+
+    logger = logging.getLogger("distributed")
+    level = logger.level
+    logger.setLevel(logging.CRITICAL)
+    try:
+        with dask.config.set(QUIET if compute.is_embedded else {}), _connect(compute, len(tasks)) as (client, keep_alive):
+            yield _results(client, keep_alive, function, tasks, needs)
+    finally:
+        logger.setLevel(level)
+
+
+def _connect(compute: Compute, tasks: int) -> AbstractContextManager[tuple["Client", Callable[[], None]]]:
+    if compute.scheduler:
+        return _existing_cluster(compute.scheduler)
+    if compute.cluster:
+        from msf.pipeline.cluster.jobqueue import batch_cluster
+
+        return batch_cluster(Path(compute.cluster), compute.workers)
+    from msf.pipeline.cluster.embedded import embedded_cluster, plan_layout
+
+    return embedded_cluster(plan_layout(compute, tasks))
+
+
+@contextmanager
+def _existing_cluster(address: str) -> Iterator[tuple["Client", Callable[[], None]]]:
+    from distributed import Client
+
+    from msf.pipeline.messages import log
+
+    try:
+        client = Client(address, timeout=CONNECT_TIMEOUT_S, set_as_default=False)
+    except (OSError, TypeError, ValueError) as error:
+        raise MsfError(f"cannot reach a Dask scheduler at {address}: {first_line(error)}") from error
+    with client:
+        if not client.nthreads():
+            log.info(f"The scheduler at {address} has no workers yet; waiting for some.")
+        yield client, lambda: None
+
+
+def _results(
+    client: "Client",
+    keep_alive: Callable[[], None],
+    function: Callable[[Task], Result],
+    tasks: Sequence[Task],
+    needs: Sequence[Path],
+) -> Iterator[list[tuple[Task, Result]]]:
+    """The scheduler holds a few tasks for each worker thread, however many there are in all."""
+    from distributed import KilledWorker
+
+    waiting = list(reversed(tasks))
+    running: dict[Future[Result], Task] = {}
+    finished: queue.SimpleQueue[Future[Result]] = queue.SimpleQueue()
+    checked: set[str] = set()
+    while waiting or running:
+        keep_alive()
+        try:
+            threads = client.nthreads()
+        except OSError as error:
+            raise MsfError(f"lost the Dask scheduler: {first_line(error)}") from error
+        _check_workers(client, sorted(threads.keys() - checked), needs)
+        checked.update(threads)
+        while waiting and len(running) < TASKS_A_THREAD * sum(threads.values()):
+            future = client.submit(function, waiting[-1], pure=False)
+            running[future] = waiting.pop()
+            future.add_done_callback(finished.put)
+        try:
+            futures = [finished.get(timeout=1 if running and len(threads) > 1 else 0.1)]
+        except queue.Empty:
+            futures = []
+        futures += [finished.get() for _ in range(finished.qsize())]
+        try:
+            yield [(running.pop(future), future.result()) for future in futures]
+        except KilledWorker as error:
+            raise MsfError("one task has killed several workers, most often for lack of memory.") from error
+
+
+def _check_workers(client: "Client", workers: list[str], needs: Sequence[Path]) -> None:
+    """Only the standard library is called, since a worker may lack msf."""
+    if not workers:
+        return
+    ours = importlib.metadata.version(DISTRIBUTION)
+    for worker, theirs in client.run(importlib.metadata.version, DISTRIBUTION, workers=workers, on_error="return").items():
+        if theirs != ours and not isinstance(theirs, OSError):  # an OSError is a worker that has just left
+            found = f"msf {theirs}" if isinstance(theirs, str) else "no msf"
+            raise MsfError(f"the worker at {worker} has {found}, and this is msf {ours}; install the same version on both.")
+    for path in needs:
+        for worker, readable in client.run(os.access, str(path), os.R_OK, workers=workers, on_error="ignore").items():
+            if not readable:
+                raise MsfError(f"the worker at {worker} cannot read {path}; workers need the same files at the same paths.")

@@ -1,0 +1,32 @@
+"""What a task may use in the process that runs it."""
+
+import re
+import sys
+from dataclasses import dataclass
+
+import torch
+
+from msf.pipeline.cluster.compute import granted_cpus
+from msf.pipeline.devices import choose_device
+
+
+@dataclass(frozen=True)
+class Seat:
+    device: torch.device
+    cpus: int
+
+
+def current_seat(device: str) -> Seat:
+    """A Dask worker takes the GPU that the number at the end of its name gives it."""
+    if "distributed" in sys.modules:
+        from distributed import get_worker
+
+        try:
+            worker = get_worker()
+        except ValueError:
+            pass
+        else:
+            number = re.search(r"(\d*)$", str(worker.name))
+            rank = int(number[1] or 0) if number else 0
+            return Seat(choose_device(device, rank=rank), getattr(worker, "msf_cpus", worker.state.nthreads))
+    return Seat(choose_device(device), granted_cpus())

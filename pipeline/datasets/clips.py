@@ -1,0 +1,65 @@
+"""A clip and what is known about it, apart from its features."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+SPLIT_NAMES = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("val", "valid", "validation", "validate", "dev"), "val"),
+    **dict.fromkeys(("test", "testing"), "test"),
+}
+# File names that tell which recording a clip was cut from.
+RECORDING_NAMES = (
+    re.compile(r"(v_[a-z]+_g\d+)_c\d+(\.\w+)?", re.IGNORECASE),  # UCF101
+    re.compile(r"(.+)_[fuhl]_[cn]m_np\d+_(?:fr|ba|le|ri)_(?:goo|med|bad)_\d+(\.\w+)?"),  # HMDB51
+    re.compile(r"([\w-]{11})_\d{6}_\d{6}(\.\w+)?"),  # Kinetics
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Segment:
+    """A stretch of a file; None is the file's own start or end."""
+
+    start_s: float | None = None
+    end_s: float | None = None
+
+    @property
+    def suffix(self) -> str:
+        """What follows the file's name in an id: "@1.5-4", or nothing for the whole file."""
+        if self.start_s is None and self.end_s is None:
+            return ""
+        return f"@{_seconds(self.start_s or 0)}-{'' if self.end_s is None else _seconds(self.end_s)}"
+
+
+@dataclass(frozen=True, slots=True)
+class Clip:
+    file: str  # under the data root, with forward slashes
+    segment: Segment = Segment()
+    labels: tuple[str, ...] = ()
+    group: str | None = None
+    split: str | None = None
+    fold: str | None = None
+
+    @property
+    def id(self) -> str:
+        return self.file + self.segment.suffix
+
+    @property
+    def named_group(self) -> str | None:
+        """The group that the user gave, or else the one in the file's name."""
+        if self.group is not None:
+            return self.group
+        name = self.file.rpartition("/")[2]
+        return next((match[1].lower() for pattern in RECORDING_NAMES if (match := pattern.fullmatch(name))), None)
+
+
+@dataclass(frozen=True)
+class Source:
+    location: Path  # what the user named
+    root: Path
+    clips: list[Clip]
+
+
+def _seconds(value: float) -> str:
+    return f"{value:.6f}".rstrip("0").rstrip(".")

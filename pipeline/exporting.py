@@ -1,0 +1,32 @@
+"""`msf export`: a store's features as one .npz file a clip."""
+
+import io
+from pathlib import Path
+
+import numpy as np
+
+from msf.pipeline.errors import MsfError
+from msf.pipeline.files import PathLike, refuse_to_replace, write_bytes
+from msf.pipeline.messages import progress
+from msf.pipeline.store.store import Store
+
+
+def export(store: PathLike, output: PathLike, *, overwrite: bool = False) -> list[Path]:
+    """Write `output/<id>.npz` with a float32 (steps, dim) array for each stream that the clip has."""
+    opened = Store(store)
+    opened.refuse_damaged(opened.recipes)
+    folder = Path(output).resolve()
+    targets = {folder / f"{clip.id}.npz": clip for clip in opened.clips if opened.is_stored(clip)}
+    for path, clip in targets.items():
+        if not path.parent.resolve().is_relative_to(folder):
+            raise MsfError(f'the clip "{clip.id}" would be written outside {output}.')
+        refuse_to_replace(path, overwrite=overwrite)
+    with progress("Exporting", len(targets), "clips") as advance:
+        for path, clip in targets.items():
+            indexes = {name: opened.index(name) for name in opened.recipes if opened.index(name).steps(clip.key)}
+            arrays = {name: index.read(clip.key or "").values.astype(np.float32) for name, index in indexes.items()}
+            content = io.BytesIO()
+            np.savez(content, allow_pickle=False, **arrays)
+            write_bytes(path, content.getvalue())
+            advance(1)
+    return list(targets)

@@ -1,0 +1,141 @@
+"""`msf extract`: list a source, find what the store lacks, and compute that."""
+
+import time
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from msf.pipeline.cluster.compute import Compute
+from msf.pipeline.datasets.clips import Source
+from msf.pipeline.datasets.sources import list_source
+from msf.pipeline.errors import UnreadableError, check_range
+from msf.pipeline.files import PathLike
+from msf.pipeline.arguments import split_names
+from msf.pipeline.importing import holds_features, import_features
+from msf.pipeline.inspection import Tally, tally
+from msf.pipeline.media.kinds import kind_of
+from msf.pipeline.messages import count, log
+from msf.pipeline.presets import RecipeOptions
+from msf.pipeline.readers import DECODE_TIMEOUT_S
+from msf.pipeline.recipes import Recipe
+from msf.pipeline.store.fingerprints import fingerprint_all, stamp_of
+from msf.pipeline.store.listings import Listing
+from msf.pipeline.store.store import Store, StoredClip, is_store
+from msf.pipeline.store.writer import StoreWriter, check_destination
+from msf.pipeline.streams import DEFAULT_STREAMS
+
+
+@dataclass(kw_only=True)
+class Extraction(Tally):
+    """The state of this job's share of the source; `computed` of its clips were not in the store before."""
+
+    computed: int
+    seconds: float
+
+
+def extract(
+    source: PathLike,
+    output: PathLike,
+    *,
+    streams: str | Sequence[str] | None = None,
+    views: str | Sequence[str] | None = None,
+    root: PathLike | None = None,
+    overwrite: bool = False,
+    decode_timeout: float = DECODE_TIMEOUT_S,
+    device: str = "auto",
+    workers: int | None = None,
+    scheduler: str | None = None,
+    cluster: PathLike | None = None,
+    shard: str | None = None,
+    **recipe_options: Any,
+) -> Extraction:
+    """Add the features of `source` to the store at `output`. `recipe_options` are the fields of `RecipeOptions`."""
+    started = time.monotonic()
+    check_range("--decode-timeout", decode_timeout, 0.1, 86_400)
+    compute = Compute(device=device, workers=workers, scheduler=scheduler, cluster=cluster, shard=shard)
+    options = RecipeOptions(**recipe_options)
+    if holds_features(source):
+        counts, computed = import_features(source, output, streams=split_names(streams), overwrite=overwrite)
+        return Extraction(**vars(counts), computed=computed, seconds=time.monotonic() - started)
+    listed = list_source(source, root=root)
+    recipes = options.recipes(split_names(streams) or default_streams(listed), split_names(views))
+    check_destination(output, recipes, overwrite=overwrite)
+    _check_before_writing(recipes, compute, output)
+    with StoreWriter(output, recipes, options.given(), overwrite=overwrite) as writer:
+        listing = _register(listed, recipes, writer, compute)
+        mine = [clip for clip in writer.store.clips_of(listing) if compute.owns(clip.clip.file)]
+        computed = _compute_missing(mine, recipes, writer, compute, decode_timeout)
+    counts = tally(Store(output) if computed or writer.failures else writer.store, mine, [recipe.name for recipe in recipes])
+    return Extraction(**vars(counts), computed=computed, seconds=time.monotonic() - started)
+
+
+def fetch_weights(**recipe_options: Any) -> list[str]:
+    """Download what `extract` needs with the same options, for machines that have no network. Returns the names."""
+    from msf.pipeline.scheduling import fetch_weights_of
+
+    recipes = RecipeOptions(**recipe_options).recipes(DEFAULT_STREAMS["video"])
+    fetch_weights_of(recipes)
+    return sorted({recipe.encoding.backbone.name for recipe in recipes if recipe.encoding})
+
+
+def default_streams(source: Source) -> Sequence[str]:
+    kinds = {kind_of(clip.file) or "video" for clip in source.clips}
+    return next((streams for kind, streams in DEFAULT_STREAMS.items() if kind in kinds), DEFAULT_STREAMS["video"])
+
+
+def _check_before_writing(recipes: Sequence[Recipe], compute: Compute, output: PathLike) -> None:
+    """A job that cannot run must not claim a stream for its recipe, nor replace one."""
+    if compute.is_embedded and compute.device != "auto":
+        from msf.pipeline.devices import choose_device
+
+        choose_device(compute.device)
+    stored = Store(output).recipes if is_store(output) else {}
+    if new := [recipe for recipe in recipes if stored.get(recipe.name) != recipe]:
+        from msf.pipeline.scheduling import fetch_weights_of
+
+        fetch_weights_of(new)
+
+
+def _register(source: Source, recipes: Sequence[Recipe], writer: StoreWriter, compute: Compute) -> Listing:
+    """Fingerprint this job's new and changed files, and replace the source's table."""
+    stamps = {file: stamp_of(source.root, file) for file in dict.fromkeys(clip.file for clip in source.clips)}
+    new = [file for file, stamp in stamps.items() if stamp.token not in writer.store.fingerprints and compute.owns(file)]
+    results = dict(zip(new, fingerprint_all([source.root / file for file in new]), strict=True))
+    writer.add_fingerprints({stamps[file].token: found for file, found in results.items() if isinstance(found, str)})
+    for clip in source.clips:
+        if isinstance(error := results.get(clip.file), UnreadableError):
+            writer.failures[stamps[clip.file].token + clip.segment.suffix] = str(error)
+    return writer.add_listing(Listing(source, stamps, [recipe.name for recipe in recipes]))
+
+
+def _compute_missing(
+    clips: Sequence[StoredClip], recipes: Sequence[Recipe], writer: StoreWriter, compute: Compute, timeout_s: float
+) -> int:
+    indexes = [writer.store.index(recipe.name) for recipe in recipes]
+    copies: defaultdict[str, list[StoredClip]] = defaultdict(list)  # equal content is computed once
+    for clip in clips:
+        if (key := clip.key) and any(key not in index for index in indexes):
+            copies[key].append(clip)
+    if not copies:
+        return 0
+    from msf.pipeline.scheduling import Order, compute_features  # imports torch, which a rerun can do without
+
+    keys = {(first.path, first.clip.segment): key for key, (first, *_) in copies.items()}
+    orders = [Order(*place, tuple(index.recipe for index in indexes if key not in index)) for place, key in keys.items()]
+    log.info(f"Extracting {count(len(orders), 'clip')} of {len(clips):,}.")
+    computed = 0
+    with compute_features(orders, compute, timeout_s=timeout_s) as results:
+        for finished in results:
+            for order, outcome in finished:
+                key = keys[order.path, order.segment]
+                first = copies[key][0]
+                if stamp_of(first.listing.source.root, first.clip.file) != first.listing.stamps[first.clip.file]:
+                    outcome = "the file changed while it was read"
+                if isinstance(outcome, str):
+                    writer.failures |= {clip.attempt: outcome for clip in copies[key]}
+                else:
+                    writer.add(key, outcome)
+                    computed += len(copies[key])
+            writer.flush_if_due()
+    return computed

@@ -1,0 +1,8 @@
+"""Optical flow between grey frames, in pixels: x to the right, y down.
+
+OpenCV's methods run in the decoding processes. The torch methods run in batches, on the backbone's device.
+"""
+
+OPENCV_METHODS = ("dis", "farneback", "tvl1")
+TORCH_METHODS = ("tvl1-torch", "raft")
+METHODS = OPENCV_METHODS + TORCH_METHODS

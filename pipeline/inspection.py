@@ -1,0 +1,74 @@
+"""`msf inspect`: what a store holds, with every shard verified."""
+
+from collections import Counter
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+from msf.pipeline.files import PathLike
+from msf.pipeline.store.shards import FORMAT_VERSION
+from msf.pipeline.store.store import Store, StoredClip
+
+
+@dataclass(frozen=True)
+class Fault:
+    path: str
+    reason: str
+
+
+@dataclass
+class Tally:
+    """Clips by state. `clips` counts the usable ones, those in `partial` included."""
+
+    clips: int = 0
+    pending: int = 0
+    failed: list[Fault] = field(default_factory=list)
+    partial: list[Fault] = field(default_factory=list)
+
+
+@dataclass(kw_only=True)
+class StoreSummary(Tally):
+    classes: dict[str, int]
+    streams: dict[str, dict[str, Any]]
+    sources: list[str]
+    damaged_shards: list[str]
+    bytes: int
+    format_version: int = FORMAT_VERSION
+
+
+def inspect(store: PathLike) -> StoreSummary:
+    """Summarise a store and verify its shards."""
+    opened = Store(store)
+    indexes = {name: opened.index(name) for name in opened.recipes}
+    labels = Counter(label for clip in opened.clips if opened.is_stored(clip) for label in clip.clip.labels)
+    return StoreSummary(
+        **vars(tally(opened, opened.clips)),
+        classes=dict(sorted(labels.items())),
+        streams={
+            name: {
+                "dim": index.dim,
+                "clips": sum(index.steps(clip.key) > 0 for clip in opened.clips),
+                "shards": len(index.shards),
+                "summary": index.recipe.describe(),
+                "recipe": index.recipe.to_dict(),
+            }
+            for name, index in indexes.items()
+        },
+        sources=[str(listing.source.location) for listing in opened.listings],
+        damaged_shards=[str(path) for index in indexes.values() for path in index.damaged],
+        bytes=sum(shard.path.stat().st_size for index in indexes.values() for shard in index.shards),
+    )
+
+
+def tally(store: Store, clips: Iterable[StoredClip], streams: Collection[str] | None = None) -> Tally:
+    counts = Tally()
+    for clip in clips:
+        if store.is_stored(clip, streams):
+            counts.clips += 1
+            if damage := store.damage(clip, streams):
+                counts.partial.append(Fault(clip.id, damage))
+        elif reason := store.failures.get(clip.attempt):
+            counts.failed.append(Fault(clip.id, reason))
+        else:
+            counts.pending += 1
+    return counts

@@ -1,0 +1,1 @@
+"""Decoding. The rule: the network sees what a player shows."""

@@ -1,0 +1,125 @@
+"""Opening a media file with FFmpeg, and indexing its video packets without decoding them.
+
+A header's frame count and duration are often absent or wrong, so the packets are the only source of time.
+"""
+
+from array import array
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import av
+import av.logging
+import numpy as np
+from av.container import InputContainer
+from av.stream import Disposition
+from av.video.stream import VideoStream
+from numpy.typing import NDArray
+
+from msf.pipeline.errors import UnreadableError, first_line
+from msf.pipeline.media.footage import MAX_PIXELS, check_pixels
+
+NO_STAMP = -(2**63)
+LONGEST_BROADCAST_GAP_S = 10  # as in FFmpeg: a longer jump in a transport stream is a splice, not a pause
+
+
+@dataclass(frozen=True)
+class PacketIndex:
+    """The frames that a player shows, in the order shown."""
+
+    times_s: NDArray[np.float64]
+    end_s: float
+    stamps: NDArray[np.int64] | None  # presentation stamps; None where they are unusable, and frames must be counted
+    key_stamps: NDArray[np.int64]  # of the keyframes, ascending
+    key_seeks: NDArray[np.int64]  # where to seek for each
+    damage: str | None
+
+
+@contextmanager
+def open_container(path: Path) -> Iterator[InputContainer]:
+    av.logging.set_level(av.logging.ERROR)
+    av.logging.set_skip_repeated(False)  # or the second file with the same fault would look sound
+    # A playlist that poses as a video must not reach the network.
+    options = {"protocol_whitelist": "file", "max_pixels": str(2 * MAX_PIXELS)}
+    with av.logging.Capture() as complaints:
+        try:
+            container = av.open(str(path.absolute()), options=options, metadata_errors="ignore")
+        except av.FFmpegError as error:
+            detail = f" ({complaints[-1][2].strip()})" if complaints else ""
+            raise UnreadableError(first_line(error) + detail) from error
+        with container:
+            yield container
+
+
+def main_video_stream(container: InputContainer) -> VideoStream:
+    """The default stream, or else the largest; never cover art."""
+    pictures = Disposition.attached_pic | Disposition.timed_thumbnails
+    streams = [stream for stream in container.streams.video if not stream.disposition & pictures]
+    if not streams:
+        raise UnreadableError("the file has no video stream")
+    if not (streams := [stream for stream in streams if stream.codec_context]):
+        raise UnreadableError("FFmpeg has no decoder for the file's video codec")
+    stream = max(streams, key=lambda s: (bool(s.disposition & Disposition.default), s.width * s.height))
+    check_pixels(stream.width, stream.height)
+    stream.codec_context.thread_count = 1  # files are decoded side by side instead
+    return stream
+
+
+def index_packets(path: Path, pulse: Callable[[], None]) -> PacketIndex:
+    with open_container(path) as container, av.logging.Capture() as complaints:
+        stream = main_video_stream(container)
+        rows, damage = array("q"), None
+        try:
+            for packet in container.demux(stream):
+                pulse()
+                if packet.size:
+                    stamps = [NO_STAMP if stamp is None else stamp for stamp in (packet.pts, packet.dts)]
+                    rows.extend([*stamps, packet.duration or 0, packet.is_keyframe, packet.is_discard])
+                if packet.is_corrupt and container.format.name != "mpegts":  # there, every splice is flagged
+                    damage = "the file is cut short or corrupt"
+        except av.FFmpegError as error:
+            damage = f"reading stopped early: {first_line(error)}"
+        # The parsers' remarks are left out: they also come for sound files, such as streams cut between keyframes.
+        faults = [text.strip() for _, source, text in complaints if source == container.format.name]
+        pts, dts, durations, is_key, is_hidden = np.array(rows, np.int64).reshape(-1, 5).T
+        shown = is_hidden == 0  # an edit list hides packets that are still needed as references
+        if not shown.any():
+            raise UnreadableError("the file has no frames")
+        damage = damage or next(iter(faults), None) or _missing_end(container, stream)
+
+        tick_s = float(stream.time_base or 0)
+        stamps_shown = np.sort(pts[shown])
+        if _stamps_are_usable(container, stream, stamps_shown, dts):
+            origin_s = min(stamps_shown[0] * tick_s, (container.start_time or 0) / av.time_base)
+            times_s = stamps_shown * tick_s - origin_s
+            usual_s = np.median(np.diff(times_s)) if len(times_s) > 1 else 1 / 25
+            last_s = durations[shown][pts[shown].argmax()] * tick_s or usual_s
+            keys = np.flatnonzero(is_key)
+            keys = keys[pts[keys].argsort()]
+            seeks = np.where(dts[keys] == NO_STAMP, pts[keys], dts[keys])
+            return PacketIndex(times_s, float(times_s[-1] + last_s), stamps_shown, pts[keys], seeks, damage)
+        frame_s = 1 / float(stream.guessed_rate or stream.average_rate or 25)
+        times_s = np.arange(len(stamps_shown), dtype=np.float64) * frame_s
+        return PacketIndex(times_s, len(times_s) * frame_s, None, pts[:0], pts[:0], damage)
+
+
+def _missing_end(container: InputContainer, stream: VideoStream) -> str | None:
+    """Truncation between two packets leaves no broken one, but the file's own index then points past its end."""
+    entries = stream.index_entries
+    if len(entries) and container.size and entries[len(entries) - 1].pos > container.size:
+        return "the file is cut short"
+    return None
+
+
+def _stamps_are_usable(
+    container: InputContainer, stream: VideoStream, stamps: NDArray[np.int64], dts: NDArray[np.int64]
+) -> bool:
+    if not stream.time_base or stamps[0] == NO_STAMP or not np.diff(stamps).all():
+        return False
+    if container.format.name in ("avi", "asf"):  # they store no presentation stamps; FFmpeg's are a guess
+        return not stream.codec_context.has_b_frames
+    if container.format.name in ("mpegts", "mpeg"):
+        steps_s = np.diff(dts[dts != NO_STAMP]) * float(stream.time_base)
+        return bool(((steps_s >= 0) & (steps_s < LONGEST_BROADCAST_GAP_S)).all())
+    return True

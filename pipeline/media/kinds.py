@@ -1,0 +1,52 @@
+"""Which files are media, and which images of a folder are the frames of one clip."""
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from pathlib import Path
+
+SUFFIXES = {
+    "video": "mp4 m4v mov qt avi mkv webm ts mts m2ts flv f4v gif mpg mpeg vob wmv asf ogv 3gp 3g2 mxf dv y4m",
+    "image": "jpg jpeg png bmp tif tiff webp avif ppm pgm",
+    "sound": "wav flac ogg oga opus mp3 m4a aac aif aiff wma",
+    "features": "npy npz",
+}
+KINDS = {suffix: kind for kind, suffixes in SUFFIXES.items() for suffix in suffixes.split()}
+DIGITS = re.compile(r"(\d+)")
+PRECOMPUTED_FLOW = ("flow_", "x_", "y_")  # what mmaction2 and denseflow put beside the frames
+
+
+def kind_of(name: str) -> str | None:
+    stem, _, suffix = name.rpartition(".")
+    return KINDS.get(suffix.lower()) if stem else None
+
+
+def without_suffix(name: str) -> str:
+    return name.rpartition(".")[0] if kind_of(name) else name
+
+
+def is_hidden(name: str) -> bool:
+    return name.startswith(".") or name in ("__MACOSX", "@eaDir")
+
+
+def natural_order(name: str) -> list[str | int]:
+    """A sort key that puts frame2 before frame10."""
+    return [int(part) if index % 2 else part for index, part in enumerate(DIGITS.split(name))]
+
+
+def numbered_frames(names: Iterable[str]) -> list[str]:
+    """The longest series of images that differ only in their numbers, if it holds most of the images."""
+    images = [name for name in names if kind_of(name) == "image" and not is_hidden(name)]
+    images = [name for name in images if not name.startswith(PRECOMPUTED_FLOW)] or images
+    series = defaultdict(list)
+    for name in images:
+        if DIGITS.search(name):
+            series[DIGITS.sub("#", without_suffix(name).lower())].append(name)
+    longest = max(series.values(), key=len, default=[])
+    return sorted(longest, key=lambda name: natural_order(name.lower())) if 2 * len(longest) >= len(images) else []
+
+
+def files_of(path: Path) -> list[Path]:
+    """The files that make up a clip: itself, or the frames in it."""
+    return [path / name for name in numbered_frames(os.listdir(path))] if path.is_dir() else [path]  # noqa: PTH208

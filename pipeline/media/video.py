@@ -1,0 +1,112 @@
+"""A video file as footage. Only what the wanted frames depend on is decoded."""
+
+from __future__ import annotations  # PyAV's Packet is generic only in its stubs
+
+from collections.abc import Callable, Iterator, Sequence
+from itertools import chain
+from pathlib import Path
+
+import av
+import av.logging
+import numpy as np
+from av.container import InputContainer
+from av.packet import Packet
+from av.video.frame import VideoFrame
+from av.video.stream import VideoStream
+
+from msf.pipeline.errors import UnreadableError, first_line
+from msf.pipeline.media.container import index_packets, main_video_stream, open_container
+from msf.pipeline.media.display import Display, VideoPicture
+
+SEEK_BEYOND_FRAMES = 16  # a seek resets the decoder, which costs more than decoding a few frames
+SKIPS_BY_PACKET = ("h264", "hevc")  # decoders that look at `skip_frame` anew for each packet
+
+
+class Video:
+    def __init__(self, path: Path, *, pulse: Callable[[], None]) -> None:
+        self.path = path
+        self.pulse = pulse
+        self.index = index_packets(path, pulse)
+        self.times_s = self.index.times_s
+        self.end_s = self.index.end_s
+        self.damage = self.index.damage
+        self.frames_decoded = 0
+
+    def pictures(self, indices: Sequence[int]) -> Iterator[VideoPicture]:
+        self.damage, self.frames_decoded = self.index.damage, 0
+        with open_container(self.path) as container:
+            stream = main_video_stream(container)
+            wanted = set() if self.index.stamps is None else set(self.index.stamps[list(indices)].tolist())
+            frames = self._decode(stream, container.demux(stream), wanted)
+            position, frame, display = -1, None, None
+            for index in indices:
+                if packets := self._jump(container, stream, position, index):
+                    frames = self._decode(stream, packets, wanted)
+                while position < index and (decoded := next(frames, None)):
+                    frame, position = decoded, self._position(decoded, position)
+                if frame is None:
+                    raise UnreadableError(self.damage or "no frame could be decoded")
+                display = display or Display(frame, float(stream.sample_aspect_ratio or 1))
+                yield VideoPicture(frame, display)
+
+    def _position(self, frame: VideoFrame, previous: int) -> int:
+        if self.index.stamps is None or frame.pts is None:
+            return previous + 1
+        return int(np.searchsorted(self.index.stamps, frame.pts, side="right")) - 1
+
+    def _jump(
+        self, container: InputContainer, stream: VideoStream, position: int, index: int
+    ) -> Iterator[Packet[VideoStream]] | None:
+        """The packets from the keyframe before frame `index` on, if that is well past `position`."""
+        stamps, key_stamps = self.index.stamps, self.index.key_stamps
+        if stamps is None or (key := int(np.searchsorted(key_stamps, stamps[index], side="right")) - 1) < 0:
+            return None
+        if np.searchsorted(stamps, key_stamps[key]) - position <= SEEK_BEYOND_FRAMES:
+            return None
+        # Demuxers land near the stamp, not on it. Aim further back until the keyframe comes by.
+        for aim in dict.fromkeys([key, max(key - 2, 0), 0]):
+            try:
+                container.seek(int(self.index.key_seeks[aim]), stream=stream)
+                packets = container.demux(stream)
+                for packet in packets:
+                    self.pulse()
+                    if packet.pts == key_stamps[key]:
+                        return chain([packet], packets)
+                    if packet.is_keyframe and packet.pts is not None and packet.pts > key_stamps[key]:
+                        break
+            except av.FFmpegError:
+                continue
+        self.damage = self.damage or f"cannot seek to {self.times_s[index]:.1f} s"
+        return container.demux(stream)
+
+    def _decode(
+        self, stream: VideoStream, packets: Iterator[Packet[VideoStream]], wanted: set[int]
+    ) -> Iterator[VideoFrame]:
+        codec = stream.codec_context
+        may_skip = bool(wanted) and codec.name in SKIPS_BY_PACKET
+        started = False  # frames before the first keyframe lack their references, and a player leaves them out too
+        for packet in _until_broken(packets):
+            self.pulse()
+            if may_skip:
+                codec.skip_frame = "DEFAULT" if packet is None or packet.pts in wanted else "NONREF"
+            try:
+                frames = codec.decode(packet)
+            except av.FFmpegError as error:
+                if started or (packet and packet.is_keyframe):
+                    self.damage = self.damage or f"some frames cannot be decoded: {first_line(error)}"
+                continue
+            for frame in frames:
+                started = True
+                self.frames_decoded += 1
+                if frame.is_corrupt:
+                    self.damage = self.damage or "some frames are corrupt"
+                yield frame
+
+
+def _until_broken(packets: Iterator[Packet[VideoStream]]) -> Iterator[Packet[VideoStream] | None]:
+    """The packets that can be read, then None, which drains the decoder."""
+    try:
+        yield from (packet for packet in packets if packet.size)
+    except av.FFmpegError:
+        pass  # indexing met the same fault, and has reported it
+    yield None

@@ -1,0 +1,109 @@
+"""The presets, and the options that vary them."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
+from typing import TypeVar
+
+from msf.pipeline.backbones.weights import Backbone
+from msf.pipeline.errors import UsageError, check_choice
+from msf.pipeline.files import PathLike
+from msf.pipeline.flow import METHODS
+from msf.pipeline.media.sampling import Sampling
+from msf.pipeline.recipes import Encoding, Flow, Recipe
+from msf.pipeline.streams import STREAMS
+
+Value = TypeVar("Value")
+
+CLIP_RESNET50 = Backbone("resnet50_clip.openai")
+RESNET50 = Backbone("resnet50.a1_in1k")
+RESNET18 = Backbone("resnet18.a1_in1k")
+
+
+def _preset(rgb: Recipe, flow: Recipe) -> dict[str, Recipe]:
+    return {"rgb": rgb, "flow_x": flow, "flow_y": replace(flow, stream="flow_y")}
+
+
+PRESETS = {
+    "default": _preset(
+        Recipe("rgb", Sampling("spread", 4), Encoding(CLIP_RESNET50, 224, 224)),
+        Recipe(
+            "flow_x",
+            Sampling("spread", 16),
+            Encoding(RESNET18, 112, 112, stage=3),
+            Flow(method="dis", short_side_px=120, limit_px=6, gap_s=0.08, context_s=0.24),
+        ),
+    ),
+    "fast": _preset(
+        Recipe("rgb", Sampling("spread", 1), Encoding(CLIP_RESNET50, 224, 224)),
+        Recipe(
+            "flow_x",
+            Sampling("spread", 4),
+            Encoding(RESNET18, 96, 96, stage=3),
+            Flow(method="dis", short_side_px=96, limit_px=5, gap_s=0.08, context_s=0.24),
+        ),
+    ),
+    "paper": _preset(
+        Recipe("rgb", Sampling("first", 28), Encoding(RESNET50, 224, 224)),
+        Recipe(
+            "flow_x",
+            Sampling("first", 28),
+            Encoding(RESNET50, 224, 224),
+            Flow(method="farneback", short_side_px=240, limit_px=20, gap_s=None, context_s=None),
+        ),
+    ),
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class RecipeOptions:
+    """A preset, and changes to it; None keeps the preset's choice."""
+
+    preset: str = "default"
+    flow: str | None = None
+    sampling: str | None = None
+    steps: int | None = None
+    rate: float | None = None
+    folder_fps: float | None = None
+    backbone: str | None = None
+    weights: PathLike | None = None
+    size: int | None = None
+    flow_backbone: str | None = None
+    flow_weights: PathLike | None = None
+
+    def __post_init__(self) -> None:
+        check_choice("preset", self.preset, PRESETS)
+        if self.flow is not None:
+            check_choice("flow method", self.flow, METHODS)
+        if self.rate is not None and (self.steps is not None or self.sampling not in (None, "rate")):
+            raise UsageError("--rate fixes the steps a second, so it goes with neither --steps nor another --sampling.")
+
+    def given(self) -> dict[str, object]:
+        return {name: str(value) for name, value in asdict(self).items() if value is not None}
+
+    def recipes(self, streams: Sequence[str], views: Sequence[str] = ()) -> list[Recipe]:
+        for stream in streams:
+            check_choice("stream", stream, STREAMS)
+        plain = [self._vary(PRESETS[self.preset][stream]) for stream in dict.fromkeys(streams)]
+        return plain + [replace(recipe, view=view) for view in dict.fromkeys(views) for recipe in plain]
+
+    def _vary(self, recipe: Recipe) -> Recipe:
+        assert recipe.sampling and recipe.encoding
+        mode = "rate" if self.rate is not None else self.sampling or recipe.sampling.mode
+        sampling = Sampling(
+            mode,
+            None if mode == "rate" else _or(self.steps, recipe.sampling.steps),
+            _or(self.rate, 4.0) if mode == "rate" else None,
+            _or(self.folder_fps, recipe.sampling.folder_fps),
+        )
+        encoding = recipe.encoding
+        name, weights = (self.flow_backbone, self.flow_weights) if recipe.flow else (self.backbone, self.weights)
+        if name or weights:
+            encoding = replace(encoding, backbone=Backbone.named(name or encoding.backbone.name, weights))
+        if self.size is not None and not recipe.flow:
+            encoding = replace(encoding, height_px=self.size, width_px=self.size)
+        flow = recipe.flow and replace(recipe.flow, method=self.flow or recipe.flow.method)
+        return Recipe(recipe.stream, sampling, encoding, flow)
+
+
+def _or(given: Value | None, default: Value) -> Value:
+    return default if given is None else given

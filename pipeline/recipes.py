@@ -1,0 +1,89 @@
+"""A recipe holds all that changes a stream's features, and nothing else: no device, no precision."""
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from msf.pipeline.backbones.weights import Backbone
+from msf.pipeline.errors import check_choice, check_range
+from msf.pipeline.media.sampling import Sampling
+
+PREPROCESSING_VERSION = 1  # raise it when the same recipe would give other features
+VIEWS = ("mirror",)
+
+
+@dataclass(frozen=True)
+class Encoding:
+    """Pictures are stretched to a size and go through a backbone: all of it, or up to `stage`."""
+
+    backbone: Backbone
+    height_px: int
+    width_px: int
+    stage: int | None = None
+
+    def __post_init__(self) -> None:
+        check_range("the image size", self.height_px, 32, 1024)
+        check_range("the stage", self.stage, 1, 4)
+
+    def describe(self) -> str:
+        cut = f" to stage {self.stage}" if self.stage else ""
+        return f"{self.backbone.name}{cut} at {self.width_px}x{self.height_px}"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Flow:
+    method: str
+    short_side_px: int  # frames are scaled to this first, so motion does not depend on the resolution
+    limit_px: float  # the motion that is coded as black or white
+    gap_s: float | None  # between the two frames; None takes consecutive frames
+    context_s: float | None  # red and blue show the flow this much earlier and later; None gives a grey image
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """Features that users bring have no sampling or encoding."""
+
+    stream: str
+    sampling: Sampling | None = None
+    encoding: Encoding | None = None
+    flow: Flow | None = None
+    view: str | None = None
+    version: int = PREPROCESSING_VERSION
+
+    def __post_init__(self) -> None:
+        if self.view is not None:
+            check_choice("view", self.view, VIEWS)
+
+    @property
+    def name(self) -> str:
+        return f"{self.stream}.{self.view}" if self.view else self.stream
+
+    @property
+    def is_imported(self) -> bool:
+        return self.sampling is None
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+    @classmethod
+    def from_dict(cls, content: dict[str, Any]) -> "Recipe":
+        parts = dict(content)
+        if encoding := parts.get("encoding"):
+            parts["encoding"] = Encoding(**encoding | {"backbone": Backbone(**encoding["backbone"])})
+        parts |= {name: kind(**parts[name]) for name, kind in (("sampling", Sampling), ("flow", Flow)) if parts.get(name)}
+        return cls(**parts)
+
+    def describe(self) -> str:
+        parts = [self.flow and f"{self.flow.method} flow", self.encoding and self.encoding.describe(), self.sampling and self.sampling.describe()]
+        return ", ".join(filter(None, parts)) or "imported"
+
+    def differences(self, other: "Recipe") -> str:
+        ours, theirs = _flatten(self.to_dict()), _flatten(other.to_dict())
+        differing = [key for key in ours if ours[key] != theirs.get(key) and not key.endswith("weights_file")]
+        return "; ".join(f"{key} is {ours[key]}, not {theirs.get(key)}" for key in differing[:3]) or "it is imported"
+
+
+def _flatten(content: dict[str, Any], prefix: str = "") -> dict[str, Any]:
+    flat = {}
+    for key, value in content.items():
+        flat |= _flatten(value, f"{key} ") if isinstance(value, dict) else {prefix + key: value}
+    return flat

@@ -1,0 +1,1 @@
+"""The feature store. docs/store-format.md describes what is on disk."""

@@ -1,0 +1,47 @@
+"""Identifying files by content. Every byte is hashed once; a stamp then tells that the file has not changed since."""
+
+import stat
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import NamedTuple
+
+from msf.pipeline.errors import UnreadableError, first_line
+from msf.pipeline.files import digest_files, digest_json
+from msf.pipeline.media.kinds import files_of
+from msf.pipeline.messages import progress
+
+
+class Stamp(NamedTuple):
+    token: str
+    size: int
+
+
+def stamp_of(root: Path, file: str) -> Stamp:
+    try:
+        statuses = [path.stat() for path in files_of(root / file)]
+    except OSError:  # `fingerprint_all` gives the reason
+        statuses = []
+    # The change time also moves when a tool restores the modification time.
+    facts = [(status.st_size, status.st_mtime_ns, status.st_ctime_ns) for status in statuses]
+    return Stamp(digest_json([file, facts]), sum(status.st_size for status in statuses))
+
+
+def fingerprint_all(paths: Sequence[Path]) -> list[str | UnreadableError]:
+    results = []
+    with progress("Hashing", len(paths), "files") as advance, ThreadPoolExecutor(4) as threads:
+        for start in range(0, len(paths), 256):  # a bounded number of tasks, so Ctrl-C is quick
+            for result in threads.map(_fingerprint, paths[start : start + 256]):
+                results.append(result)
+                advance(1)
+    return results
+
+
+def _fingerprint(path: Path) -> str | UnreadableError:
+    try:
+        files = files_of(path)
+        if not all(stat.S_ISREG(file.stat().st_mode) for file in files):  # reading a pipe would never end
+            return UnreadableError("not a regular file")
+        return digest_files(*files)
+    except OSError as error:
+        return UnreadableError(first_line(error))

@@ -1,0 +1,72 @@
+"""The small table that each SOURCE has in a store: its clips with their labels, groups and splits."""
+
+import os
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from msf.pipeline.datasets.clips import Clip, Segment, Source
+from msf.pipeline.files import digest_json, read_json, write_json
+from msf.pipeline.store.fingerprints import Stamp
+
+COLUMNS = ("file", "start_s", "end_s", "labels", "group", "split", "fold", "stamp", "size")
+
+
+@dataclass(frozen=True)
+class Listing:
+    source: Source
+    stamps: dict[str, Stamp]  # by file
+    streams: list[str]  # those that every clip is meant to have
+    listed_at: float = field(default_factory=time.time)
+
+    def write(self, store: Path) -> None:
+        rows = [
+            (c.file, c.segment.start_s, c.segment.end_s, c.labels, c.group, c.split, c.fold, *self.stamps[c.file])
+            for c in self.source.clips
+        ]
+        content = {
+            "location": str(self.source.location),
+            "root": str(self.source.root),
+            "root_from_store": os.path.relpath(self.source.root, store),
+            "listed_at": self.listed_at,
+            "streams": self.streams,
+            "columns": COLUMNS,
+            "rows": rows,
+        }
+        write_json(self.path_in(store), content, indent=None)
+
+    def path_in(self, store: Path) -> Path:
+        return store / "sources" / f"{digest_json(str(self.source.location))}.json"
+
+    def is_moved_copy_of(self, old: "Listing", fingerprints: Mapping[str, str]) -> bool:
+        """Whether `old` has gone from its place and most of its files are here, by content or by name and size."""
+        if old.source.location.exists():
+            return False
+        contents = {fingerprints.get(stamp.token) for stamp in self.stamps.values()} - {None}
+        names = {(file.rpartition("/")[2], stamp.size) for file, stamp in self.stamps.items()}
+        found = sum(
+            fingerprints.get(stamp.token) in contents or (file.rpartition("/")[2], stamp.size) in names
+            for file, stamp in old.stamps.items()
+        )
+        return 2 * found >= len(old.stamps)
+
+
+def read_listings(store: Path) -> list[Listing]:
+    """Oldest first."""
+    listings = []
+    for path in (store / "sources").glob("[!.]*.json"):
+        try:
+            content = read_json(path)
+        except FileNotFoundError:  # another job has just replaced it
+            continue
+        clips, stamps = [], {}
+        for file, start_s, end_s, labels, group, split, fold, token, size in content["rows"]:
+            clips.append(Clip(file, Segment(start_s, end_s), tuple(labels), group, split, fold))
+            stamps[file] = Stamp(token, size)
+        root = Path(content["root"])
+        if not root.exists() and (beside := store / content["root_from_store"]).exists():  # they moved together
+            root = beside.resolve()
+        source = Source(Path(content["location"]), root, clips)
+        listings.append(Listing(source, stamps, content["streams"], content["listed_at"]))
+    return sorted(listings, key=lambda listing: listing.listed_at)

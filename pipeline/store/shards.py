@@ -1,0 +1,117 @@
+"""Shards: immutable HDF5 files with some clips of one stream, each named by the checksum of its bytes."""
+
+import io
+import json
+import time
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+import h5py
+import numpy as np
+from numpy.typing import NDArray
+
+from msf.pipeline.errors import MsfError
+from msf.pipeline.features import Features
+from msf.pipeline.files import check_format_version, digest_bytes, digest_files, write_bytes
+from msf.pipeline.recipes import Recipe
+
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Shard:
+    path: Path
+    recipe: Recipe
+    written_at: float
+    dim: int
+    features_at: int  # byte offset of the contiguous features, which are read without HDF5 in between
+    keys: list[str]
+    offsets: list[int]
+    times_s: NDArray[np.float64]
+    durations_s: list[float]
+    damage: list[str]
+
+
+class StreamIndex:
+    """All that is stored for one stream. Every shard is verified here, so nothing reads a damaged one."""
+
+    def __init__(self, folder: Path, recipe: Recipe) -> None:
+        self.recipe = recipe
+        paths = sorted(folder.glob("[!.]*.h5"))
+        with ThreadPoolExecutor(4) as threads:
+            sound = list(threads.map(_is_sound, paths))
+        self.damaged = [path for path, verdict in zip(paths, sound, strict=True) if verdict is False]
+        shards = [_open_shard(path) for path, verdict in zip(paths, sound, strict=True) if verdict]
+        self.shards = sorted((shard for shard in shards if shard.recipe == recipe), key=lambda s: s.written_at)
+        self.places = {key: (shard, row) for shard in self.shards for row, key in enumerate(shard.keys)}
+        self.dim = max((shard.dim for shard in self.shards), default=0)
+
+    def __contains__(self, key: str | None) -> bool:
+        return key in self.places
+
+    def steps(self, key: str | None) -> int:
+        """0 if the clip lacks this stream, or is not stored."""
+        if key is None or key not in self.places:
+            return 0
+        shard, row = self.places[key]
+        return shard.offsets[row + 1] - shard.offsets[row]
+
+    def duration_s(self, key: str) -> float:
+        shard, row = self.places[key]
+        return shard.durations_s[row]
+
+    def damage(self, key: str) -> str:
+        shard, row = self.places[key]
+        return shard.damage[row]
+
+    def read(self, key: str) -> Features:
+        shard, row = self.places[key]
+        start, stop = shard.offsets[row : row + 2]
+        values = np.empty((stop - start, self.dim), np.float16)
+        with shard.path.open("rb", buffering=0) as file:
+            file.seek(shard.features_at + start * shard.dim * values.itemsize)
+            if values.size and file.readinto(values.data) != values.nbytes:
+                raise MsfError(f"{shard.path} was cut short while it was in use.")
+        return Features(values, shard.times_s[start:stop], shard.durations_s[row], shard.damage[row])
+
+
+def write_shard(folder: Path, recipe: Recipe, clips: Mapping[str, Features]) -> Path:
+    filled = [clip.values for clip in clips.values() if len(clip.values)]
+    content = io.BytesIO()  # HDF5 never touches the disk, so it takes no locks and cannot half-write
+    with h5py.File(content, "w") as file:
+        file.attrs.update(format_version=FORMAT_VERSION, recipe=json.dumps(recipe.to_dict()), written_at=time.time())
+        file["features"] = np.concatenate(filled, dtype="<f2") if filled else np.empty((0, 0), "<f2")
+        file["times_s"] = np.concatenate([clip.times_s for clip in clips.values()])
+        file["offsets"] = np.cumsum([0, *(len(clip.values) for clip in clips.values())])
+        file["keys"] = np.array([key.encode() for key in clips])
+        file["durations_s"] = [clip.duration_s for clip in clips.values()]
+        file["damage"] = np.array([clip.damage.encode(errors="replace") for clip in clips.values()])
+    path = folder / f"{digest_bytes(content.getvalue())}.h5"
+    write_bytes(path, content.getvalue())
+    return path
+
+
+def _is_sound(path: Path) -> bool | None:
+    try:
+        return digest_files(path) == path.stem
+    except FileNotFoundError:  # another job has just set it aside
+        return None
+
+
+def _open_shard(path: Path) -> Shard:
+    with h5py.File(path, "r", locking=False) as file:
+        check_format_version(path, int(file.attrs["format_version"]), FORMAT_VERSION)
+        return Shard(
+            path,
+            Recipe.from_dict(json.loads(file.attrs["recipe"])),
+            float(file.attrs["written_at"]),
+            file["features"].shape[1],
+            file["features"].id.get_offset() or 0,
+            [key.decode() for key in file["keys"][:].tolist()],
+            file["offsets"][:].tolist(),
+            file["times_s"][:],
+            file["durations_s"][:].tolist(),
+            [text.decode() for text in file["damage"][:].tolist()],
+        )

@@ -1,0 +1,120 @@
+"""Reading a store: its recipes, its clips, and the state of each."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from msf.pipeline.datasets.clips import Clip
+from msf.pipeline.errors import MsfError, check_choice, preview
+from msf.pipeline.files import PathLike, check_format_version, read_json
+from msf.pipeline.recipes import Recipe
+from msf.pipeline.store.listings import Listing, read_listings
+from msf.pipeline.store.shards import FORMAT_VERSION, StreamIndex
+
+MARKER = "store.json"
+
+
+@dataclass(frozen=True, slots=True)
+class StoredClip:
+    id: str  # unique in the store
+    clip: Clip
+    listing: Listing
+    fingerprint: str | None  # None until a job has read the file
+
+    @property
+    def key(self) -> str | None:
+        """What its features are found by."""
+        return self.fingerprint and self.fingerprint + self.clip.segment.suffix
+
+    @property
+    def attempt(self) -> str:
+        """What its failure is found by."""
+        return self.listing.stamps[self.clip.file].token + self.clip.segment.suffix
+
+    @property
+    def path(self) -> Path:
+        return self.listing.source.root / self.clip.file
+
+
+def is_store(path: PathLike) -> bool:
+    return Path(path, MARKER).is_file()
+
+
+class Store:
+    """A snapshot: jobs may go on writing meanwhile."""
+
+    def __init__(self, path: PathLike) -> None:
+        self.path = Path(path).absolute()
+        if not is_store(path):
+            raise MsfError(f"no store at {path}; make one with `msf extract SOURCE -o {path}`.")
+        check_format_version(self.path, read_json(self.path / MARKER)["format_version"], FORMAT_VERSION)
+        self.listings = read_listings(self.path)  # first: all that a listing refers to is written before it
+        described = {file.parent.name: read_json(file) for file in self.path.glob("streams/[!.]*/recipe.json")}
+        order = sorted(described, key=lambda name: (name.partition(".")[0] != "rgb", name))
+        self.recipes = {name: Recipe.from_dict(described[name]["recipe"]) for name in order}
+        self.made_with: dict[str, dict[str, object]] = {name: described[name]["made_with"] for name in order}
+        self._indexes: dict[str, StreamIndex] = {}
+
+    @property
+    def streams(self) -> list[str]:
+        """The streams, without their extra views."""
+        return [name for name, recipe in self.recipes.items() if recipe.view is None]
+
+    def index(self, name: str) -> StreamIndex:
+        if name not in self._indexes:
+            check_choice(f"stream in {self.path.name}", name, self.recipes)
+            self._indexes[name] = StreamIndex(self.path / "streams" / name, self.recipes[name])
+        return self._indexes[name]
+
+    @cached_property
+    def fingerprints(self) -> dict[str, str]:
+        return self._merged("fingerprints")
+
+    @cached_property
+    def failures(self) -> dict[str, str]:
+        return self._merged("failures")
+
+    @cached_property
+    def clips(self) -> list[StoredClip]:
+        """Every listed clip. Where two sources list the same content, the newer one speaks for it."""
+        spoken_for: set[str | None] = set()
+        kept = []
+        for listing in reversed(self.listings):
+            clips = self.clips_of(listing)
+            kept.append([clip for clip in clips if (clip.key or clip.attempt) not in spoken_for])
+            spoken_for.update(clip.key or clip.attempt for clip in clips)
+        by_id: dict[str, StoredClip] = {}
+        for clips in sorted(filter(None, kept), key=lambda clips: clips[0].listing.source.location):
+            for clip in clips:
+                name = clip.id
+                while name in by_id:
+                    name = f"{clip.listing.source.root.name or 'other'}/{name}"
+                by_id[name] = clip if name == clip.id else StoredClip(name, clip.clip, clip.listing, clip.fingerprint)
+        return [by_id[name] for name in sorted(by_id)]
+
+    def clips_of(self, listing: Listing) -> list[StoredClip]:
+        return [
+            StoredClip(clip.id, clip, listing, self.fingerprints.get(listing.stamps[clip.file].token))
+            for clip in listing.source.clips
+        ]
+
+    def is_stored(self, clip: StoredClip, streams: Collection[str] | None = None) -> bool:
+        """Whether the clip is finished in those of `streams` that its source was asked for."""
+        key = clip.key
+        names = [name for name in clip.listing.streams if streams is None or name in streams]
+        return key is not None and all(name in self.recipes and key in self.index(name) for name in names)
+
+    def damage(self, clip: StoredClip, streams: Collection[str] | None = None) -> str:
+        """Why a stored clip is only partly decoded, if it is."""
+        return next(filter(None, (self.index(name).damage(clip.key or "") for name in streams or clip.listing.streams)), "")
+
+    def refuse_damaged(self, streams: Collection[str]) -> None:
+        if damaged := [str(path) for name in streams for path in self.index(name).damaged]:
+            raise MsfError(f"damaged shards: {preview(damaged)}. Run `msf extract` again; it redoes only their clips.")
+
+    def _merged(self, kind: str) -> dict[str, str]:
+        merged: dict[str, str] = {}
+        for path in sorted(self.path.glob(f"jobs/[!.]*.{kind}.json")):  # names begin with the time
+            merged |= read_json(path)
+        return merged

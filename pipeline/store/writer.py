@@ -1,0 +1,127 @@
+"""One job's writes to a store. Every file appears whole or not at all, and none is shared, so jobs need no locks."""
+
+import shutil
+import time
+import uuid
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from types import TracebackType
+
+from msf.pipeline.errors import MsfError
+from msf.pipeline.features import Features
+from msf.pipeline.files import PathLike, write_json
+from msf.pipeline.messages import log
+from msf.pipeline.recipes import Recipe
+from msf.pipeline.store.listings import Listing
+from msf.pipeline.store.shards import FORMAT_VERSION, write_shard
+from msf.pipeline.store.store import MARKER, Store, is_store
+
+FLUSH_AFTER_S = 20
+FLUSH_AFTER_BYTES = 128 << 20
+ABANDONED_AFTER_S = 3600
+
+
+def check_destination(path: PathLike, recipes: Sequence[Recipe], *, overwrite: bool) -> None:
+    """Refuse a folder that is something else, and a stream that is stored with another recipe."""
+    folder = Path(path)
+    # The marker is a store's first visible file, so look for it last: another job may be creating it now.
+    is_taken = folder.is_file() or (folder.is_dir() and any(folder.glob("[!.]*")))
+    if not is_store(folder):
+        if is_taken:
+            raise MsfError(f"{path} exists and is not a store; choose a new or empty folder.")
+        return
+    store = Store(folder)
+    for recipe in recipes:
+        if not overwrite and (stored := store.recipes.get(recipe.name, recipe)) != recipe:
+            made_with = store.made_with[recipe.name].items()
+            options = " ".join(f"--{name.replace('_', '-')} {value}" for name, value in made_with)
+            raise MsfError(
+                f"{path} holds {recipe.name} with another recipe ({stored.differences(recipe)}); it was made with "
+                f"`{options}`. Repeat those options, choose another store, or pass --overwrite."
+            )
+
+
+class StoreWriter:
+    """Collects finished clips, and writes them as shards now and then and on the way out, whatever the reason."""
+
+    def __init__(
+        self, path: PathLike, recipes: Sequence[Recipe], made_with: Mapping[str, object], *, overwrite: bool
+    ) -> None:
+        check_destination(path, recipes, overwrite=overwrite)
+        self.path = Path(path).absolute()
+        self.recipes = {recipe.name: recipe for recipe in recipes}
+        self.job = f"{time.time_ns()}-{uuid.uuid4().hex[:8]}"
+        self.finished: defaultdict[str, dict[str, Features]] = defaultdict(dict)
+        self.failures: dict[str, str] = {}
+        self.failures_written = self.bytes_waiting = 0
+        self.flushed_at = time.monotonic()
+
+        if not is_store(self.path):
+            write_json(self.path / MARKER, {"format": "msf store", "format_version": FORMAT_VERSION}, exclusive=True)
+        stored = Store(self.path).recipes
+        for name, recipe in self.recipes.items():
+            if overwrite and stored.get(name, recipe) != recipe:
+                shutil.rmtree(self.path / "streams" / name)
+            content = {"recipe": recipe.to_dict(), "made_with": made_with}
+            write_json(self.path / "streams" / name / "recipe.json", content, exclusive=True)
+        check_destination(path, recipes, overwrite=False)  # a job with other options may have won the race
+        self.store = Store(self.path)
+        self._tidy()
+
+    def add_fingerprints(self, fingerprints: Mapping[str, str]) -> None:
+        if fingerprints:
+            write_json(self.path / "jobs" / f"{self.job}.fingerprints.json", fingerprints, indent=None)
+            self.store.fingerprints.update(fingerprints)
+
+    def add_listing(self, listing: Listing) -> Listing:
+        """Replace the source's table, also if the source has moved. Streams asked of it earlier stay asked for."""
+        replaced = [
+            old
+            for old in self.store.listings
+            if old.source.location == listing.source.location or listing.is_moved_copy_of(old, self.store.fingerprints)
+        ]
+        asked = [name for old in replaced for name in old.streams if name in self.store.recipes]
+        listing = replace(listing, streams=list(dict.fromkeys(asked + listing.streams)))
+        listing.write(self.path)
+        for old in replaced:
+            if old.source.location != listing.source.location:
+                log.info(f"{old.source.location} has moved to {listing.source.location}.")
+                old.path_in(self.path).unlink(missing_ok=True)
+        return listing
+
+    def add(self, key: str, streams: Mapping[str, Features]) -> None:
+        for name, features in streams.items():
+            self.finished[name][key] = features
+            self.bytes_waiting += features.values.nbytes
+
+    def flush_if_due(self) -> None:
+        if self.bytes_waiting > FLUSH_AFTER_BYTES or time.monotonic() - self.flushed_at > FLUSH_AFTER_S:
+            self.flush()
+
+    def flush(self) -> None:
+        for name in list(self.finished):
+            write_shard(self.path / "streams" / name, self.recipes[name], self.finished[name])
+            del self.finished[name]
+        if len(self.failures) > self.failures_written:
+            write_json(self.path / "jobs" / f"{self.job}.failures.json", self.failures)
+        self.failures_written, self.bytes_waiting, self.flushed_at = len(self.failures), 0, time.monotonic()
+
+    def __enter__(self) -> "StoreWriter":
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None) -> None:
+        self.flush()
+
+    def _tidy(self) -> None:
+        for name in self.recipes:
+            for shard in self.store.index(name).damaged:
+                log.warning(f"{shard} is damaged; it is set aside, and its clips are extracted again.")
+                with suppress(FileNotFoundError):
+                    shard.replace(shard.with_suffix(".damaged"))
+        for draft in self.path.rglob(".*.tmp"):  # left by a job that was killed while it wrote
+            with suppress(FileNotFoundError):
+                if time.time() - draft.stat().st_mtime > ABANDONED_AFTER_S:
+                    draft.unlink()
