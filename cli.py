@@ -1,0 +1,341 @@
+"""The `msf` command. Each subcommand parses, calls one function, and prints; heavy imports wait until then."""
+
+import json
+import signal
+import sys
+import tomllib
+from collections.abc import Callable, Sequence
+from dataclasses import asdict
+from types import FrameType
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from msf import decoders, pipeline
+from msf.pipeline.errors import MsfError, UsageError, first_line
+from msf.pipeline.messages import count, log, printable
+
+if TYPE_CHECKING:
+    from msf.decoders.ablation import Ablation
+    from msf.decoders.reports.tables import Table
+    from msf.pipeline.inspection import Tally
+
+FAILED, WRONG_USAGE, SOME_UNREADABLE = 1, 2, 3
+SHOWN_FAULTS = 100
+
+Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
+option, argument = click.option, click.argument
+
+
+def options(*decorators: Decorator) -> Decorator:
+    def apply(function: Callable[..., Any]) -> Callable[..., Any]:
+        for decorator in reversed(decorators):
+            function = decorator(function)
+        return function
+
+    return apply
+
+
+def output(metavar: str, **attributes: Any) -> Decorator:
+    return options(
+        option(
+            "-o",
+            "--output",
+            metavar=metavar,
+            required="default" not in attributes,
+            help="Where to write.",
+            **attributes,
+        ),
+        option("--overwrite", is_flag=True, help="Replace what is there."),
+    )
+
+
+def parse_settings(_: click.Context, __: click.Parameter, pairs: Sequence[str]) -> dict[str, Any]:
+    settings = {}
+    for pair in pairs:
+        name, equals, text = pair.partition("=")
+        if not equals:
+            raise click.BadParameter(f'"{pair}" is not NAME=VALUE.')
+        try:
+            settings[name.strip()] = tomllib.loads(f"value = {text}")["value"]
+        except tomllib.TOMLDecodeError:  # a bare word
+            settings[name.strip()] = text
+    return settings
+
+
+device = option("--device", default="auto", help="auto, cpu, cuda, cuda:N or mps.")
+workers = option("--workers", type=int, metavar="N", help="Worker processes; with --cluster, jobs.")
+scaling = options(
+    device,
+    workers,
+    option("--scheduler", metavar="ADDRESS", help="Use a running Dask cluster."),
+    option("--cluster", metavar="FILE.toml", help="Start workers as Slurm, PBS, SGE or LSF jobs."),
+    option("--shard", metavar="I/N", help="Do one share of the work, as job I of an array of N."),
+)
+max_failed = option(
+    "--max-failed",
+    type=click.FloatRange(0, 1),
+    default=0,
+    metavar="FRACTION",
+    help="Unreadable share up to which the status is 0.",
+)
+networks = options(
+    option("--preset", default="default", help="default, fast or paper."),
+    option("--flow", metavar="METHOD", help="dis, farneback, tvl1, or on a GPU tvl1-torch or raft."),
+    option("--backbone", metavar="NAME", help="For rgb: a timm or torchvision name."),
+    option("--weights", metavar="FILE", help="The backbone's weights, as a local .safetensors file."),
+    option("--flow-backbone", metavar="NAME", help="The backbone for flow."),
+    option("--flow-weights", metavar="FILE", help="Its weights, as a local file."),
+)
+settings = option(
+    "--set",
+    "settings",
+    multiple=True,
+    metavar="NAME=VALUE",
+    callback=parse_settings,
+    help="A setting, such as hidden=128.",
+)
+manifest = option("--manifest", metavar="CSV", help="Take clips, labels, groups and splits from this file.")
+media = option("--source", metavar="DIR", help="Where the media are now, for the report's pictures.")
+learning = options(
+    option("--epochs", type=int, metavar="N", help="Run exactly N epochs."),
+    settings,
+    manifest,
+    option("--refit", is_flag=True, help="End by training on every clip."),
+    option("--keep-case", is_flag=True, help="Labels that differ only by case are different classes."),
+    media,
+)
+sliding = options(
+    option("--timeline", is_flag=True, help="Slide over whole recordings."),
+    option("--window", type=float, metavar="SECONDS", help="Default: as long as the training clips."),
+    option("--stride", type=float, metavar="SECONDS", help="Default: a quarter of the window."),
+    option("--min-confidence", type=float, default=0, metavar="P", help="Give no label below this probability."),
+)
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(package_name="multistream-fusion", message="msf %(version)s")
+def msf() -> None:
+    """From labelled videos to a classifier and an ablation you can trust. Start with `msf demo`."""
+
+
+@msf.command()
+@output("DIR", default="msf-demo")
+def demo(output: str, overwrite: bool) -> None:
+    """Run the whole job on a small synthetic data set."""
+    result = decoders.demo(output, overwrite=overwrite)
+    show_ablation(result.ablation)
+    rows = result.predictions.rows
+    right = sum(f"/{row['label']}/" in row["path"] for row in rows)
+    say(f"Predicted {right} of {count(len(rows), 'new synthetic clip')} right: {result.predictions.files[0]}")
+    say("\nFor your own videos, in one folder a class:\n  msf extract VIDEOS -o store && msf ablate store -o ablation")
+
+
+@msf.command()
+@argument("source")
+@output("STORE")
+@option("--streams", metavar="A,B", help="Among rgb, flow_x and flow_y. Default: those that suit the media.")
+@networks
+@option("--size", type=int, metavar="PIXELS", help="The side of the rgb backbone's input.")
+@option("--sampling", metavar="MODE", help="spread, first or rate.")
+@option("--steps", type=int, metavar="N", help="Steps a clip, for spread and first.")
+@option("--rate", type=float, metavar="HZ", help="Steps a second; clips then differ in length.")
+@option("--folder-fps", type=float, metavar="FPS", help="The frame rate of folders of frames. Default: 25.")
+@option("--views", metavar="mirror", help="Also cache mirrored clips, which training then uses.")
+@option("--background", metavar="LABEL", help="Make a class of the gaps between a manifest's segments.")
+@option("--root", metavar="DIR", help="What the paths of a manifest or list are relative to.")
+@option(
+    "--decode-timeout", type=float, default=60, metavar="SECONDS", help="Give up on a file that is stuck this long."
+)
+@max_failed
+@scaling
+def extract(max_failed: float, **arguments: Any) -> None:
+    """Compute and cache the features of SOURCE.
+
+    SOURCE is a folder of class folders, a folder or file without labels, a manifest, a published list, or a
+    folder of .npy or .npz features. A rerun does only what is new.
+    """
+    result = pipeline.extract(**arguments)
+    say(
+        f"{count(result.clips, 'clip')} in {arguments['output']}; {result.computed:,} computed in {result.seconds:.1f} s."
+    )
+    end_with_faults(result, max_failed)
+
+
+@msf.command("fetch-weights")
+@networks
+def fetch_weights(**arguments: Any) -> None:
+    """Download pretrained weights, for nodes without a network."""
+    say(f"Ready for use offline: {', '.join(pipeline.fetch_weights(**arguments))}.")
+
+
+@msf.command()
+@argument("store")
+@option("--json", "as_json", is_flag=True, help="Print JSON.")
+def inspect(store: str, as_json: bool) -> None:
+    """Show what a store holds, and verify its shards."""
+    summary = pipeline.inspect(store)
+    if as_json:
+        click.echo(json.dumps(asdict(summary), indent=2))
+    else:
+        say(summary.describe())
+    if summary.damaged_shards:
+        raise MsfError(f"{count(len(summary.damaged_shards), 'damaged shard')}; `msf extract` redoes only their clips.")
+
+
+@msf.command()
+@argument("store")
+@output("DIR")
+def export(**arguments: Any) -> None:
+    """Write each clip's features as an .npz file."""
+    say(f"Wrote {count(len(pipeline.export(**arguments)), 'file')} under {arguments['output']}.")
+
+
+@msf.command("train-decoder")
+@argument("store")
+@output("RUN")
+@option(
+    "--decoder",
+    metavar="NAME",
+    help="anchored (the default), single, separate, combined, stochastic, bilinear or linear.",
+)
+@option("--streams", metavar="A,B", help="Default: all in the store.")
+@option("--seed", type=int, default=0, metavar="N", help="Of the model; the split stays the same.")
+@option("--test-list", metavar="LIST", help="An official list of test clips: a file, folder or pattern.")
+@learning
+@device
+def train_decoder(**arguments: Any) -> None:
+    """Train one decoder, and score it on held-out groups."""
+    run = decoders.train_decoder(**arguments)
+    show_scores(run.metrics)
+    say(f"Report: {run.path / 'report.html'}")
+
+
+@msf.command()
+@argument("stores", nargs=-1, required=True)
+@output("DIR")
+@option("--grid", metavar="FILE.toml", help="The values to try of any setting.")
+@option("--decoder", multiple=True, metavar="A,B", help="Default: the paper's four, linear and anchored.")
+@option("--streams", multiple=True, metavar="A,B", help="A subset of streams to try; repeatable.")
+@option("--seed", type=int, multiple=True, metavar="N", help="Repeatable.")
+@option("--folds", type=int, metavar="N", help="Where no split is given. Default: 5.")
+@option("--test-list", multiple=True, metavar="LIST", help="Official lists of test clips; repeatable.")
+@learning
+@scaling
+def ablate(decoder: tuple[str, ...], **arguments: Any) -> None:
+    """Compare decoders, streams, settings and stores."""
+    show_ablation(decoders.ablate(decoder=",".join(decoder), **arguments))
+
+
+@msf.command()
+@argument("run")
+@argument("store")
+@output("DIR")
+@option("--test-list", metavar="LIST", help="Score only the clips of this list.")
+@manifest
+@media
+@sliding
+@option("--background", metavar="LABEL", help="With --timeline: the class of unlabelled time.")
+@device
+def evaluate(**arguments: Any) -> None:
+    """Score a run on other labelled data.
+
+    With --timeline, STORE may be a manifest of labelled segments.
+    """
+    show_scores(decoders.evaluate(**arguments))
+    say(f"Report: {arguments['output']}/report.html")
+
+
+@msf.command()
+@argument("run")
+@argument("sources", nargs=-1, required=True)
+@output("OUT.csv")
+@option("--probabilities", is_flag=True, help="Add a column for each class.")
+@sliding
+@max_failed
+@device
+@workers
+def predict(max_failed: float, **arguments: Any) -> None:
+    """Label files, folders or a store."""
+    result = decoders.predict(**arguments)
+    say(f"Wrote {count(len(result.rows), 'row')}: {', '.join(map(str, result.files[:4]))}")
+    end_with_faults(result, max_failed)
+
+
+def say(text: str) -> None:
+    click.echo(printable(text))
+
+
+def show_table(table: "Table") -> None:
+    lines = [table.columns, *table.rows]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    for line in lines:
+        cells = zip(line, widths, table.numeric, strict=True)
+        say("  ".join(text.rjust(width) if numeric else text.ljust(width) for text, width, numeric in cells).rstrip())
+
+
+def show_scores(metrics: dict[str, Any]) -> None:
+    names = {
+        "map": "mAP",
+        "accuracy": "accuracy",
+        "balanced_accuracy": "balanced",
+        "macro_f1": "macro-F1",
+        "segment_f1": "segment F1",
+    }
+    scores = [f"{name} {100 * metrics[key]:.1f} %" for key, name in names.items() if key in metrics]
+    if "interval" in metrics:
+        scores[0] += " (95 %: {:.1f} to {:.1f})".format(*(100 * bound for bound in metrics["interval"]))
+    say(
+        f"Test {', '.join(scores)}"
+        + (f", on {count(metrics['test_clips'], 'clip')}." if "test_clips" in metrics else ".")
+    )
+
+
+def show_ablation(result: "Ablation") -> None:
+    from msf.decoders.reports.comparison import comparison_table
+
+    if not (result.comparison and result.best):
+        say(f"Trained {count(result.trained, 'cell')}. When all shards are done, rerun without --shard to merge.")
+        return
+    show_table(comparison_table(result.comparison, brief=True))
+    say(f"\nThe winner, by validation score, is in {result.best.path}. Choosing within each fold gives:")
+    show_scores(result.best.metrics)
+    say(f"Report: {result.path / 'report.html'}")
+
+
+def end_with_faults(result: "Tally", max_failed: float) -> None:
+    for kind, faults in (("Partly decoded", result.partial), ("Failed", result.failed)):
+        for fault in faults[:SHOWN_FAULTS]:
+            log.info(f"{kind}: {fault.path}: {fault.reason}")
+        if len(faults) > SHOWN_FAULTS:
+            log.info(f"{kind}: {len(faults) - SHOWN_FAULTS:,} more; `msf inspect --json` lists those of a store.")
+    if len(result.failed) > max_failed * (result.clips + len(result.failed)):
+        log.warning(f"{count(len(result.failed), 'clip')} could not be read; the rest is usable.")
+        sys.exit(SOME_UNREADABLE)
+
+
+class Stopped(BaseException):
+    """Ctrl-C or a batch system's SIGTERM. As it unwinds, finished work is written and workers are stopped."""
+
+
+def stop(number: int, _: FrameType | None) -> None:
+    signal.signal(number, signal.SIG_DFL)  # a second one ends the process at once
+    raise Stopped(number)
+
+
+def main() -> None:
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, stop)
+    try:
+        msf()
+    except Stopped as stopped:
+        click.echo("\nStopped. Finished work is kept; the same command goes on from there.", err=True)
+        sys.exit(128 + stopped.args[0])
+    except (MsfError, OSError) as error:
+        place = f"{error.filename}: " if isinstance(error, OSError) and error.filename else ""
+        click.echo(printable(f"Error: {place}{error if isinstance(error, MsfError) else first_line(error)}"), err=True)
+        sys.exit(WRONG_USAGE if isinstance(error, UsageError) else FAILED)
+
+
+if __name__ == "__main__":
+    main()

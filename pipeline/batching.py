@@ -29,7 +29,9 @@ class Batcher:
                 outputs = self.function([pixels for pixels, _ in batch])
             except torch.OutOfMemoryError as error:
                 if len(batch) == 1:
-                    raise MsfError("the device lacks the memory for even one image; free some, or use --device cpu.") from error
+                    raise MsfError(
+                        "the device lacks the memory for even one image; free some, or use --device cpu."
+                    ) from error
                 self.size = len(batch) // 2
                 continue
             del self.waiting[: len(batch)]

@@ -22,9 +22,13 @@ KEEP_FREED_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRES
 
 class Child:
     def __init__(self, module: str, *, threads: int = 1, environment: Mapping[str, str] | None = None) -> None:
-        settings = KEEP_FREED_MEMORY | os.environ | dict.fromkeys(THREAD_SETTINGS, str(threads)) | {**(environment or {})}
+        settings = (
+            KEEP_FREED_MEMORY | os.environ | dict.fromkeys(THREAD_SETTINGS, str(threads)) | {**(environment or {})}
+        )
         command = [sys.executable, "-P", "-m", module]
-        self.process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=settings, process_group=0)
+        self.process = subprocess.Popen(
+            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=settings, process_group=0
+        )
 
     def send(self, message: object) -> None:
         assert self.process.stdin

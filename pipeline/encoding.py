@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 import torch
@@ -80,7 +81,7 @@ class JobState:
         self.clips: list[ClipPlan] = []
         self.ended = Ended()
         self.assemblies: dict[Maker, list[tuple[Recipe, Assembly[Part, Pixels]]]] = {}
-        self.rows: dict[str, dict[tuple[Part, ...], NDArray[np.float16]]] = {recipe.name: {} for recipe in job.recipes}
+        self.rows: dict[str, dict[tuple[Part, ...], NDArray[Any]]] = {recipe.name: {} for recipe in job.recipes}
 
     def receive(self, message: Message) -> None:
         match message:
@@ -88,10 +89,14 @@ class JobState:
                 self.clips = message.clips
                 for recipe in self.job.recipes:
                     steps = (step for clip in self.clips for step in clip.steps.get(recipe, ()))
-                    self.assemblies.setdefault(STREAMS[recipe.stream].maker(recipe), []).append((recipe, Assembly(steps)))
+                    self.assemblies.setdefault(STREAMS[recipe.stream].maker(recipe), []).append(
+                        (recipe, Assembly(steps))
+                    )
             case Made(maker=FieldMaker(is_deferred=True) as maker):
                 batcher = self.batchers.flow(maker.flow.method, message.pixels.shape)
-                batcher.add(message.pixels, lambda field: self._use(maker, message.part, maker.code(field, message.times_s)))
+                batcher.add(
+                    message.pixels, lambda field: self._use(maker, message.part, maker.code(field, message.times_s))
+                )
             case Made():
                 self._use(message.maker, message.part, message.pixels)
             case Ended():
@@ -112,10 +117,14 @@ class JobState:
     def _features(self, clip: ClipPlan) -> Outcome:
         streams = {}
         for recipe, steps in clip.steps.items():
-            values = np.stack([self.rows[recipe.name][step] for step in steps]) if steps else np.empty((0, 0), np.float16)
+            values = (
+                np.stack([self.rows[recipe.name][step] for step in steps]) if steps else np.empty((0, 0), np.float16)
+            )
             if not np.isfinite(values).all():
                 return f"its {recipe.name} features are not finite"
-            streams[recipe.name] = Features(values, clip.times_s[recipe], clip.duration_s, self.ended.damage or clip.damage)
+            streams[recipe.name] = Features(
+                values, clip.times_s[recipe], clip.duration_s, self.ended.damage or clip.damage
+            )
         return streams
 
 

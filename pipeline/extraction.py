@@ -6,18 +6,20 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from msf.pipeline.arguments import split_names
 from msf.pipeline.cluster.compute import Compute
+from msf.pipeline.datasets.background import with_background
 from msf.pipeline.datasets.clips import Source
+from msf.pipeline.datasets.labels import merge_spellings
 from msf.pipeline.datasets.sources import list_source
 from msf.pipeline.errors import UnreadableError, check_range
 from msf.pipeline.files import PathLike
-from msf.pipeline.arguments import split_names
 from msf.pipeline.importing import holds_features, import_features
 from msf.pipeline.inspection import Tally, tally
 from msf.pipeline.media.kinds import kind_of
 from msf.pipeline.messages import count, log
 from msf.pipeline.presets import RecipeOptions
-from msf.pipeline.readers import DECODE_TIMEOUT_S
+from msf.pipeline.readers import DECODE_TIMEOUT_S, probe_duration_s
 from msf.pipeline.recipes import Recipe
 from msf.pipeline.store.fingerprints import fingerprint_all, stamp_of
 from msf.pipeline.store.listings import Listing
@@ -41,6 +43,7 @@ def extract(
     streams: str | Sequence[str] | None = None,
     views: str | Sequence[str] | None = None,
     root: PathLike | None = None,
+    background: str | None = None,
     overwrite: bool = False,
     decode_timeout: float = DECODE_TIMEOUT_S,
     device: str = "auto",
@@ -61,12 +64,19 @@ def extract(
     listed = list_source(source, root=root)
     recipes = options.recipes(split_names(streams) or default_streams(listed), split_names(views))
     check_destination(output, recipes, overwrite=overwrite)
+    merge_spellings(
+        label for clip in listed.clips for label in clip.labels
+    )  # for its warning; the table keeps them as typed
+    if background:
+        listed = with_background(listed, background.strip(), lambda path: probe_duration_s(path, tuple(recipes)))
     _check_before_writing(recipes, compute, output)
     with StoreWriter(output, recipes, options.given(), overwrite=overwrite) as writer:
         listing = _register(listed, recipes, writer, compute)
         mine = [clip for clip in writer.store.clips_of(listing) if compute.owns(clip.clip.file)]
         computed = _compute_missing(mine, recipes, writer, compute, decode_timeout)
-    counts = tally(Store(output) if computed or writer.failures else writer.store, mine, [recipe.name for recipe in recipes])
+    counts = tally(
+        Store(output) if computed or writer.failures else writer.store, mine, [recipe.name for recipe in recipes]
+    )
     return Extraction(**vars(counts), computed=computed, seconds=time.monotonic() - started)
 
 
@@ -100,7 +110,9 @@ def _check_before_writing(recipes: Sequence[Recipe], compute: Compute, output: P
 def _register(source: Source, recipes: Sequence[Recipe], writer: StoreWriter, compute: Compute) -> Listing:
     """Fingerprint this job's new and changed files, and replace the source's table."""
     stamps = {file: stamp_of(source.root, file) for file in dict.fromkeys(clip.file for clip in source.clips)}
-    new = [file for file, stamp in stamps.items() if stamp.token not in writer.store.fingerprints and compute.owns(file)]
+    new = [
+        file for file, stamp in stamps.items() if stamp.token not in writer.store.fingerprints and compute.owns(file)
+    ]
     results = dict(zip(new, fingerprint_all([source.root / file for file in new]), strict=True))
     writer.add_fingerprints({stamps[file].token: found for file, found in results.items() if isinstance(found, str)})
     for clip in source.clips:
@@ -122,7 +134,9 @@ def _compute_missing(
     from msf.pipeline.scheduling import Order, compute_features  # imports torch, which a rerun can do without
 
     keys = {(first.path, first.clip.segment): key for key, (first, *_) in copies.items()}
-    orders = [Order(*place, tuple(index.recipe for index in indexes if key not in index)) for place, key in keys.items()]
+    orders = [
+        Order(*place, tuple(index.recipe for index in indexes if key not in index)) for place, key in keys.items()
+    ]
     log.info(f"Extracting {count(len(orders), 'clip')} of {len(clips):,}.")
     computed = 0
     with compute_features(orders, compute, timeout_s=timeout_s) as results:

@@ -15,4 +15,6 @@ class Features:
 
     def __post_init__(self) -> None:
         if self.values.ndim != 2 or self.times_s.shape != self.values.shape[:1]:
-            raise ValueError(f"values {self.values.shape} and times_s {self.times_s.shape} must be (steps, dim) and (steps,)")
+            raise ValueError(
+                f"values {self.values.shape} and times_s {self.times_s.shape} must be (steps, dim) and (steps,)"
+            )

@@ -1,12 +1,11 @@
 """Bringing one's own features: a folder of .npy or .npz files, such as video_features or `msf export` writes."""
 
 import re
-
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from typing import Any
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 from zipfile import BadZipFile
 
 import numpy as np
@@ -55,7 +54,9 @@ def holds_features(source: PathLike) -> bool:
     return found
 
 
-def import_features(source: PathLike, output: PathLike, *, streams: Sequence[str], overwrite: bool) -> tuple[Tally, int]:
+def import_features(
+    source: PathLike, output: PathLike, *, streams: Sequence[str], overwrite: bool
+) -> tuple[Tally, int]:
     """Files that are named after clips of the store join those clips; otherwise they are a source of their own.
 
     `streams` renames the arrays, in alphabetical order. Returns the tally, and how many clips were written.
@@ -66,7 +67,10 @@ def import_features(source: PathLike, output: PathLike, *, streams: Sequence[str
     partners = _partners(bundles, Store(output), listed) if is_store(output) else {}
     counts, written, dims = Tally(), 0, dict[str, int]()
     recipes = [Recipe(name) for name in names.values()]
-    with StoreWriter(output, recipes, {}, overwrite=overwrite) as writer, progress("Importing", len(bundles), "clips") as advance:
+    with (
+        StoreWriter(output, recipes, {}, overwrite=overwrite) as writer,
+        progress("Importing", len(bundles), "clips") as advance,
+    ):
         if not partners:
             partners = _register(bundles, listed, list(names.values()), writer)
         elif strays := [name for name in bundles if name not in partners]:
@@ -80,9 +84,15 @@ def import_features(source: PathLike, output: PathLike, *, streams: Sequence[str
                 writer.failures[partner.attempt] = str(error)
                 continue
             key = partner.key or ""
-            new = {stream: features for stream, features in loaded.items() if not _is_stored(writer.store, stream, key, features)}
+            new = {
+                stream: features
+                for stream, features in loaded.items()
+                if not _is_stored(writer.store, stream, key, features)
+            }
             if not overwrite and any(key in writer.store.index(stream) for stream in new):
-                raise MsfError(f"{output} holds other {preview(new)} features for {name}; pass --overwrite to replace them.")
+                raise MsfError(
+                    f"{output} holds other {preview(new)} features for {name}; pass --overwrite to replace them."
+                )
             writer.add(key, new)
             writer.flush_if_due()
             counts.clips, written = counts.clips + 1, written + bool(new)
@@ -98,7 +108,9 @@ def _bundle(source: Source) -> dict[str, Bundle]:
         name, array = match.groups() if suffixed and (match := VIDEO_FEATURES_NAME.fullmatch(stem)) else (stem, UNNAMED)
         bundle = bundles.setdefault(name, Bundle(replace(clip, file=name)))
         if bundle.files.setdefault(array, source.root / clip.file) != source.root / clip.file:
-            raise MsfError(f"{bundle.files[array]} and {source.root / clip.file} are both features of {name}; keep one.")
+            raise MsfError(
+                f"{bundle.files[array]} and {source.root / clip.file} are both features of {name}; keep one."
+            )
     return bundles
 
 
@@ -124,13 +136,19 @@ def _partners(bundles: dict[str, Bundle], store: Store, source: Source) -> dict[
     return {name: clips[found[0]] for name in bundles if (found := index.find(name))}
 
 
-def _register(bundles: dict[str, Bundle], source: Source, streams: list[str], writer: StoreWriter) -> dict[str, StoredClip]:
+def _register(
+    bundles: dict[str, Bundle], source: Source, streams: list[str], writer: StoreWriter
+) -> dict[str, StoredClip]:
     stamps = {}
     for name, bundle in bundles.items():
         files = [file for _, file in sorted(bundle.files.items())]
         stamps[name] = Stamp(digest_files(*files), sum(file.stat().st_size for file in files))
-    writer.add_fingerprints({stamp.token: stamp.token for stamp in stamps.values() if stamp.token not in writer.store.fingerprints})
-    listing = writer.add_listing(Listing(replace(source, clips=[bundle.clip for bundle in bundles.values()]), stamps, streams))
+    writer.add_fingerprints(
+        {stamp.token: stamp.token for stamp in stamps.values() if stamp.token not in writer.store.fingerprints}
+    )
+    listing = writer.add_listing(
+        Listing(replace(source, clips=[bundle.clip for bundle in bundles.values()]), stamps, streams)
+    )
     return {clip.clip.file: clip for clip in writer.store.clips_of(listing)}
 
 
@@ -146,7 +164,9 @@ def _arrays(bundle: Bundle, *, only: Sequence[str]) -> Iterator[tuple[str, NDArr
                     array = name if key == "arr_0" else key
                     yield array, archive[key] if array in only else None
         except (OSError, ValueError, EOFError, TypeError, BadZipFile) as error:
-            raise UnreadableError(f"{path.name} is not a plain NumPy file: {first_line(error).partition('. ')[0]}") from error
+            raise UnreadableError(
+                f"{path.name} is not a plain NumPy file: {first_line(error).partition('. ')[0]}"
+            ) from error
 
 
 def _load(
@@ -161,7 +181,9 @@ def _load(
             continue
         shape = (1,) * (2 - array.ndim) + array.shape
         if array.dtype.kind not in "fiub" or len(shape) != 2 or not array.size or shape[0] > MAX_STEPS:
-            raise UnreadableError(f"{name} is {array.dtype} of shape {array.shape}, not (steps, dim) with 1 to {MAX_STEPS:,} steps")
+            raise UnreadableError(
+                f"{name} is {array.dtype} of shape {array.shape}, not (steps, dim) with 1 to {MAX_STEPS:,} steps"
+            )
         if not np.abs(array).max() <= np.finfo(np.float16).max:
             raise UnreadableError(f"{name} has values that are not finite, or beyond float16's 65,504")
         if shape[1] != dims.setdefault(stream, shape[1]):

@@ -5,7 +5,10 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
+from msf.pipeline.datasets.labels import merge_spellings
+from msf.pipeline.errors import preview
 from msf.pipeline.files import PathLike
+from msf.pipeline.messages import count
 from msf.pipeline.store.shards import FORMAT_VERSION
 from msf.pipeline.store.store import Store, StoredClip
 
@@ -35,15 +38,32 @@ class StoreSummary(Tally):
     bytes: int
     format_version: int = FORMAT_VERSION
 
+    def describe(self) -> str:
+        states = f"{len(self.partial):,} partial, {len(self.failed):,} failed, {self.pending:,} pending"
+        classes = preview((f"{name} ({clips})" for name, clips in self.classes.items()), limit=101)
+        lines = [
+            f"{count(self.clips, 'usable clip')} ({states}), {self.bytes / 1e6:,.1f} MB",
+            *(f"Source: {source}" for source in self.sources),
+            *(
+                f"Stream {name}: {stream['summary']}; {stream['dim']} values a step"
+                for name, stream in self.streams.items()
+            ),
+            f"{count(len(self.classes), 'class')}: {classes}",
+            *(f"Partial: {fault.path}: {fault.reason}" for fault in self.partial),
+            *(f"Failed: {fault.path}: {fault.reason}" for fault in self.failed),
+            *(f"Damaged shard: {path}" for path in self.damaged_shards),
+        ]
+        return "\n".join(lines)
+
 
 def inspect(store: PathLike) -> StoreSummary:
     """Summarise a store and verify its shards."""
     opened = Store(store)
     indexes = {name: opened.index(name) for name in opened.recipes}
-    labels = Counter(label for clip in opened.clips if opened.is_stored(clip) for label in clip.clip.labels)
+    labels = [label for clip in opened.clips if opened.is_stored(clip) for label in clip.clip.labels]
     return StoreSummary(
         **vars(tally(opened, opened.clips)),
-        classes=dict(sorted(labels.items())),
+        classes=dict(sorted(Counter(map(merge_spellings(labels).__getitem__, labels)).items())),
         streams={
             name: {
                 "dim": index.dim,

@@ -5,10 +5,12 @@ import queue
 import time
 from collections.abc import Iterator
 from contextlib import suppress
+from pathlib import Path
 
 from msf.pipeline.children import Child, connect_to_parent
 from msf.pipeline.errors import UnreadableError, first_line
-from msf.pipeline.reading import Ended, Job, Message, read_job
+from msf.pipeline.reading import Ended, Job, Message, Plan, read_job
+from msf.pipeline.recipes import Recipe
 
 DECODE_TIMEOUT_S = 60.0
 SEND_EVERY_S, SEND_EVERY_MESSAGES = 0.2, 16
@@ -35,6 +37,15 @@ def read_safely(job: Job, *, timeout_s: float = DECODE_TIMEOUT_S) -> Iterator[li
         raise
     _idle.put(child)
     yield messages
+
+
+def probe_duration_s(path: Path, recipes: tuple[Recipe, ...] = ()) -> float:
+    """How long a file really plays, whatever its header says."""
+    first, *_ = (message for messages in read_safely(Job(path, (), recipes)) for message in messages)
+    if isinstance(first, Ended):
+        raise UnreadableError(first.failure)
+    assert isinstance(first, Plan)
+    return first.end_s
 
 
 def start_reader() -> None:

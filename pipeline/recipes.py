@@ -37,6 +37,9 @@ class Flow:
     gap_s: float | None  # between the two frames; None takes consecutive frames
     context_s: float | None  # red and blue show the flow this much earlier and later; None gives a grey image
 
+    def describe(self) -> str:
+        return f"{self.method} flow"
+
 
 @dataclass(frozen=True)
 class Recipe:
@@ -64,26 +67,31 @@ class Recipe:
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
 
+    def identity(self) -> dict[str, Any]:
+        """What equal recipes agree on, as one flat table."""
+        return {key: value for key, value in _flatten(self.to_dict()).items() if not key.endswith("weights_file")}
+
     @classmethod
     def from_dict(cls, content: dict[str, Any]) -> "Recipe":
         parts = dict(content)
         if encoding := parts.get("encoding"):
             parts["encoding"] = Encoding(**encoding | {"backbone": Backbone(**encoding["backbone"])})
-        parts |= {name: kind(**parts[name]) for name, kind in (("sampling", Sampling), ("flow", Flow)) if parts.get(name)}
+        parts |= {
+            name: kind(**parts[name]) for name, kind in (("sampling", Sampling), ("flow", Flow)) if parts.get(name)
+        }
         return cls(**parts)
 
     def describe(self) -> str:
-        parts = [self.flow and f"{self.flow.method} flow", self.encoding and self.encoding.describe(), self.sampling and self.sampling.describe()]
-        return ", ".join(filter(None, parts)) or "imported"
+        return ", ".join(part.describe() for part in (self.flow, self.encoding, self.sampling) if part) or "imported"
 
     def differences(self, other: "Recipe") -> str:
-        ours, theirs = _flatten(self.to_dict()), _flatten(other.to_dict())
-        differing = [key for key in ours if ours[key] != theirs.get(key) and not key.endswith("weights_file")]
+        ours, theirs = self.identity(), other.identity()
+        differing = [key for key in ours if ours[key] != theirs.get(key)]
         return "; ".join(f"{key} is {ours[key]}, not {theirs.get(key)}" for key in differing[:3]) or "it is imported"
 
 
 def _flatten(content: dict[str, Any], prefix: str = "") -> dict[str, Any]:
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in content.items():
         flat |= _flatten(value, f"{key} ") if isinstance(value, dict) else {prefix + key: value}
     return flat

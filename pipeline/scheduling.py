@@ -59,7 +59,10 @@ def compute_features(
 
     needs = [order.path for order in (*orders[:1], *orders[-1:])]
     try:
-        with run_tasks(encode_task, tasks, compute, needs=needs) as results, progress("Extracting", len(orders), "clips") as advance:
+        with (
+            run_tasks(encode_task, tasks, compute, needs=needs) as results,
+            progress("Extracting", len(orders), "clips") as advance,
+        ):
             yield finished(results)
     finally:
         stop_readers()

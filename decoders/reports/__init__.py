@@ -1,0 +1,1 @@
+"""Self-contained HTML reports. Every report is a `Page` of tables, figures and cards."""

@@ -18,7 +18,9 @@ from msf.pipeline.backbones.plain import moments
 class FastBackbone:
     """Takes normalised images (batch, 3, height, width) to features (batch, dim)."""
 
-    def __init__(self, folded: Folded, stage: int | None, device: torch.device, dtype: torch.dtype, *, onednn: bool) -> None:
+    def __init__(
+        self, folded: Folded, stage: int | None, device: torch.device, dtype: torch.dtype, *, onednn: bool
+    ) -> None:
         self.mean: list[float] = folded.plan["mean"]
         self.std: list[float] = folded.plan["std"]
         self.dtype = dtype
@@ -115,7 +117,7 @@ def _chain(layers: list[Callable[..., Tensor]], x: Tensor) -> Tensor:
 
 
 def _max_pool(x: Tensor) -> Tensor:
-    return F.max_pool2d(x, 3, 2, 1)
+    return torch.max_pool2d(x, 3, 2, 1)
 
 
 def _average_pool(x: Tensor, *, ceil_mode: bool) -> Tensor:

@@ -4,7 +4,6 @@ The result is a JSON plan and a dict of tensors. It is kept beside the downloade
 without importing timm.
 """
 
-import json
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -12,17 +11,17 @@ from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
-from safetensors import SafetensorError, safe_open
-from safetensors.torch import save
+from safetensors import SafetensorError
 from torch import Tensor, nn
 from torch.nn.utils.fusion import fuse_conv_bn_weights
 
 from msf.pipeline.backbones.plain import PlainBackbone
 from msf.pipeline.backbones.weights import Backbone
 from msf.pipeline.errors import MsfError
-from msf.pipeline.files import digest_json, write_bytes
+from msf.pipeline.files import digest_json
+from msf.pipeline.tensors import read_tensors, write_tensors
 
-PLAN_VERSION = 2
+PLAN_VERSION = 3
 SHORTCUTS = ("downsample", "shortcut")
 
 Layer = dict[str, Any]
@@ -45,11 +44,12 @@ def load_folded(backbone: Backbone) -> Folded:
 
     identity = [PLAN_VERSION, backbone.name, backbone.weights_digest or backbone.locate().resolve().name]
     path = Path(HF_ASSETS_CACHE, "msf", f"{digest_json(identity)}.safetensors")
-    with suppress(OSError, SafetensorError), safe_open(path, "pt") as file:
-        return Folded(json.loads(file.metadata()["plan"]), {name: file.get_tensor(name) for name in file.keys()})  # noqa: SIM118
+    with suppress(OSError, SafetensorError):
+        tensors, plan = read_tensors(path)
+        return Folded(plan, tensors)
     folded = fold(PlainBackbone(backbone))
     with suppress(MsfError):  # a read-only cache only costs start-up time
-        write_bytes(path, save(folded.tensors, {"plan": json.dumps(folded.plan)}))
+        write_tensors(path, folded.tensors, folded.plan)
     return folded
 
 
@@ -71,7 +71,9 @@ def fold(plain: PlainBackbone) -> Folded:
         parts = dict(block.named_children())
         shortcut = [parts.pop(name) for name in SHORTCUTS if name in parts]
         blocks.append({"main": _fold_path(list(parts.values()), tensors), "shortcut": _fold_path(shortcut, tensors)})
-    return Folded({"blocks": blocks, "stage_ends": stage_ends, "heads": heads, "mean": plain.mean, "std": plain.std}, tensors)
+    return Folded(
+        {"blocks": blocks, "stage_ends": stage_ends, "heads": heads, "mean": plain.mean, "std": plain.std}, tensors
+    )
 
 
 def _fold_path(modules: list[nn.Module], tensors: dict[str, Tensor]) -> list[Layer]:
@@ -81,14 +83,22 @@ def _fold_path(modules: list[nn.Module], tensors: dict[str, Tensor]) -> list[Lay
         if type(module) is nn.Conv2d:
             name = f"conv{len(tensors)}"
             tensors[f"{name}.weight"] = module.weight.data
-            tensors[f"{name}.bias"] = module.weight.new_zeros(module.out_channels) if module.bias is None else module.bias
+            tensors[f"{name}.bias"] = (
+                module.weight.new_zeros(module.out_channels) if module.bias is None else module.bias
+            )
             shape = {key: getattr(module, key) for key in ("stride", "padding", "dilation", "groups")}
             layers.append({"kind": "conv", "name": name, "relu": False, **shape})
         elif isinstance(module, nn.BatchNorm2d):
             weight, bias = f"{layers[-1]['name']}.weight", f"{layers[-1]['name']}.bias"
             assert module.running_mean is not None and module.running_var is not None
             tensors[weight], tensors[bias] = fuse_conv_bn_weights(
-                tensors[weight], tensors[bias], module.running_mean, module.running_var, module.eps, module.weight, module.bias
+                tensors[weight],
+                tensors[bias],
+                module.running_mean,
+                module.running_var,
+                module.eps,
+                module.weight,
+                module.bias,
             )
         elif type(module) is nn.ReLU:
             layers[-1]["relu"] = True

@@ -18,6 +18,7 @@ class PlainBackbone(nn.Module):
     def __init__(self, backbone: Backbone, stage: int | None = None) -> None:
         import timm
         from safetensors import SafetensorError
+        from timm.layers.attention_pool2d import AttentionPool2d
 
         super().__init__()
         path = backbone.locate()
@@ -28,9 +29,10 @@ class PlainBackbone(nn.Module):
         except (RuntimeError, SafetensorError) as error:
             raise MsfError(f"{path} does not hold weights for {backbone.name}: {first_line(error)}") from error
         # CLIP's last layer is its embedding; any other network's is an ImageNet classifier.
-        self.has_embedding = isinstance(getattr(self.network, "head", None), timm.layers.AttentionPool2d)
-        self.mean: list[float] = list(self.network.pretrained_cfg["mean"])
-        self.std: list[float] = list(self.network.pretrained_cfg["std"])
+        self.has_embedding = isinstance(getattr(self.network, "head", None), AttentionPool2d)
+        config: Any = self.network.pretrained_cfg
+        self.mean: list[float] = list(config["mean"])
+        self.std: list[float] = list(config["std"])
         self.stage = stage
         self.eval().requires_grad_(False)
 
@@ -69,4 +71,8 @@ def normalise(pixels: Tensor, mean: list[float], std: list[float]) -> Tensor:
     shift = -255 * scale * torch.tensor(mean, device=pixels.device)
     width = pixels.shape[2]
     rows = pixels.expand(-1, -1, -1, 3).flatten(2).float()  # whole rows vectorise; three channels do not
-    return torch.addcmul(shift.repeat(width), rows, scale.repeat(width)).unflatten(2, (width, 3)).permute(0, 3, 1, 2)
+    return (
+        torch.addcmul(shift.repeat(width), rows, scale.repeat(width))
+        .view(*rows.shape[:2], width, 3)
+        .permute(0, 3, 1, 2)
+    )

@@ -64,5 +64,7 @@ def resize(pictures: Sequence[Pixels], encoding: Encoding, device: torch.device)
         if device.type != "cpu":  # bytes travel; only the CPU can interpolate them as they are
             pixels = (pixels.pin_memory() if device.type == "cuda" else pixels).to(device, non_blocking=True).float()
         planes = pixels.expand(-1, -1, -1, 3).contiguous().permute(0, 3, 1, 2)
-        parts.append(F.interpolate(planes, (encoding.height_px, encoding.width_px), mode="bilinear").permute(0, 2, 3, 1))
+        parts.append(
+            F.interpolate(planes, (encoding.height_px, encoding.width_px), mode="bilinear").permute(0, 2, 3, 1)
+        )
     return torch.cat(parts)

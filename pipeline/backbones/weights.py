@@ -22,7 +22,7 @@ class Backbone:
 
     @classmethod
     def named(cls, name: str, weights: PathLike | None = None) -> "Backbone":
-        """Accepts timm's names (`resnet50.a1_in1k`, `resnet50`) and torchvision's (`ResNet50_Weights.IMAGENET1K_V2`)."""
+        """Takes timm's names (`resnet50.a1_in1k`, `resnet50`) and torchvision's (`ResNet50_Weights.IMAGENET1K_V2`)."""
         name = _full_name(name)
         if weights is None:
             return cls(name)

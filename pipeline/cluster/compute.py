@@ -53,5 +53,7 @@ def granted_cpus() -> int:
 def granted_memory_bytes() -> int:
     from distributed.system import MEMORY_LIMIT
 
-    megabytes = int(os.environ.get("SLURM_MEM_PER_NODE", 0)) or int(os.environ.get("SLURM_MEM_PER_CPU", 0)) * granted_cpus()
+    megabytes = (
+        int(os.environ.get("SLURM_MEM_PER_NODE", 0)) or int(os.environ.get("SLURM_MEM_PER_CPU", 0)) * granted_cpus()
+    )
     return min(int(MEMORY_LIMIT), megabytes << 20) if megabytes else int(MEMORY_LIMIT)

@@ -1,5 +1,6 @@
-"""The cluster that a command starts and stops itself: on loopback, and behind TLS because other users share loopback."""
+"""The cluster that a command starts and stops itself: on loopback, behind TLS since other users share loopback."""
 
+import logging
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -56,15 +57,21 @@ def embedded_cluster(layout: Layout) -> Iterator[tuple[Client, Callable[[], None
     with ExitStack() as stack:
         scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="msf-", ignore_cleanup_errors=True))
         workers: list[Child] = []
-        stack.callback(lambda: [worker.stop() for worker in workers])
+        stack.callback(_stop, workers)
         workers += [Child("msf.pipeline.cluster.worker", threads=layout.cpus) for _ in range(layout.workers)]
         security = Security.temporary()
         cluster = LocalCluster(
-            n_workers=0, host=LOOPBACK, scheduler_port=0, protocol="tls", security=security, dashboard_address=f"{LOOPBACK}:0",
-            scheduler_kwargs={"dashboard": False}, silence_logs=50,
-        )  # fmt: skip
+            n_workers=0,
+            host=LOOPBACK,
+            scheduler_port=0,
+            protocol="tls",
+            security=security,
+            dashboard_address=f"{LOOPBACK}:0",
+            scheduler_kwargs={"dashboard": False},
+            silence_logs=logging.CRITICAL,
+        )
         client = stack.enter_context(Client(stack.enter_context(cluster), set_as_default=False))
-        stack.callback(lambda: [worker.stop() for worker in workers])  # before the scheduler, which would wait for them
+        stack.callback(_stop, workers)  # before the scheduler, which would wait for them
         restarts = 0
 
         def seat(rank: int) -> None:
@@ -93,3 +100,8 @@ def embedded_cluster(layout: Layout) -> Iterator[tuple[Client, Callable[[], None
         for rank in range(len(workers)):
             seat(rank)
         yield client, keep_alive
+
+
+def _stop(workers: list[Child]) -> None:
+    for worker in workers:
+        worker.stop()

@@ -40,7 +40,9 @@ def batch_cluster(file: Path, jobs: int | None) -> Iterator[tuple[Client, Callab
     wall_s = walltime_seconds(str(settings["walltime"]), system)
     retire = ["--lifetime", f"{wall_s * 0.85:.0f}s", "--lifetime-stagger", f"{wall_s * 0.05:.0f}s"]
     settings["worker_extra_args"] = [*retire, "--no-dashboard", *settings.get("worker_extra_args", [])]
-    settings["scheduler_options"] = {"dashboard": False, "dashboard_address": "127.0.0.1:0"} | settings.get("scheduler_options", {})
+    settings["scheduler_options"] = {"dashboard": False, "dashboard_address": "127.0.0.1:0"} | settings.get(
+        "scheduler_options", {}
+    )
     shared = settings.pop("shared_temp_directory", Path.cwd())
     with tempfile.TemporaryDirectory(prefix=".msf-keys-", dir=shared) as keys:  # readable by this user alone
         try:
@@ -57,7 +59,7 @@ def batch_cluster(file: Path, jobs: int | None) -> Iterator[tuple[Client, Callab
                     staffed_at = time.monotonic()
                 elif time.monotonic() - staffed_at > timeout_s:
                     raise MsfError(
-                        f"no {system} job has connected for {timeout_s} s: they wait in the queue, or fail as they start. "
+                        f"no {system} job has connected for {timeout_s} s: they are queued, or fail as they start. "
                         f"See the queue and the jobs' logs; start_timeout_s in {file} allows a longer wait."
                     )
 

@@ -42,7 +42,10 @@ def run_tasks(
     level = logger.level
     logger.setLevel(logging.CRITICAL)
     try:
-        with dask.config.set(QUIET if compute.is_embedded else {}), _connect(compute, len(tasks)) as (client, keep_alive):
+        with (
+            dask.config.set(QUIET if compute.is_embedded else {}),
+            _connect(compute, len(tasks)) as (client, keep_alive),
+        ):
             yield _results(client, keep_alive, function, tasks, needs)
     finally:
         logger.setLevel(level)
@@ -118,11 +121,17 @@ def _check_workers(client: "Client", workers: list[str], needs: Sequence[Path]) 
     if not workers:
         return
     ours = importlib.metadata.version(DISTRIBUTION)
-    for worker, theirs in client.run(importlib.metadata.version, DISTRIBUTION, workers=workers, on_error="return").items():
+    for worker, theirs in client.run(
+        importlib.metadata.version, DISTRIBUTION, workers=workers, on_error="return"
+    ).items():
         if theirs != ours and not isinstance(theirs, OSError):  # an OSError is a worker that has just left
             found = f"msf {theirs}" if isinstance(theirs, str) else "no msf"
-            raise MsfError(f"the worker at {worker} has {found}, and this is msf {ours}; install the same version on both.")
+            raise MsfError(
+                f"the worker at {worker} has {found}, and this is msf {ours}; install the same version on both."
+            )
     for path in needs:
         for worker, readable in client.run(os.access, str(path), os.R_OK, workers=workers, on_error="ignore").items():
             if not readable:
-                raise MsfError(f"the worker at {worker} cannot read {path}; workers need the same files at the same paths.")
+                raise MsfError(
+                    f"the worker at {worker} cannot read {path}; workers need the same files at the same paths."
+                )

@@ -36,7 +36,9 @@ def list_folder(root: Path, *, kinds: Collection[str] = MEDIA, frames_anywhere: 
     return clips
 
 
-def walk(root: Path, parts: tuple[str, ...] = (), above: frozenset[int] = frozenset()) -> Iterator[tuple[tuple[str, ...], list[str]]]:
+def walk(
+    root: Path, parts: tuple[str, ...] = (), above: frozenset[int] = frozenset()
+) -> Iterator[tuple[tuple[str, ...], list[str]]]:
     """Each folder under `root` with its visible files. Links are followed, except those that loop."""
     folder = root.joinpath(*parts)
     status = folder.stat()

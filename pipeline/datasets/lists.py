@@ -57,7 +57,9 @@ class NameIndex:
 
     @staticmethod
     def _parts(name: str) -> list[str]:
-        return [part for part in plain_spelling(without_suffix(name)).replace("\\", "/").split("/") if part != "."] or [""]
+        return [part for part in plain_spelling(without_suffix(name)).replace("\\", "/").split("/") if part != "."] or [
+            ""
+        ]
 
 
 def read_test_lists(location: PathLike, files: Sequence[str]) -> list[TestList]:

@@ -96,7 +96,9 @@ def _segment(row: dict[str, str], delimiter: str, faults: list[str]) -> Segment:
         if cell and not match:
             faults.append(f'{column} is "{cell}", not a time such as 83.5 or 1:23.5')
         elif delimiter == "," and re.fullmatch(r"[1-9]\d{0,2},\d{3}", cell):
-            faults.append(f'{column} is "{cell}", where the comma may mark decimals or thousands; write a point or nothing')
+            faults.append(
+                f'{column} is "{cell}", where the comma may mark decimals or thousands; write a point or nothing'
+            )
         parts = [float(part or 0) for part in match.groups()] if match else None
         times.append(round(parts[0] * 3600 + parts[1] * 60 + parts[2], 6) if parts else None)
     start_s, end_s = times
@@ -108,7 +110,10 @@ def _segment(row: dict[str, str], delimiter: str, faults: list[str]) -> Segment:
 def _with_kinetics_paths(table: Table, base: Path) -> Table:
     """Kinetics lists YouTube ids. Its videos come trimmed, and every copy of it lacks some."""
     files = {
-        without_suffix(name): "/".join((*parts, name)) for parts, names in walk(base) for name in names if kind_of(name) == "video"
+        without_suffix(name): "/".join((*parts, name))
+        for parts, names in walk(base)
+        for name in names
+        if kind_of(name) == "video"
     }
     rows = []
     for number, row in table.rows:

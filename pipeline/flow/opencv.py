@@ -1,5 +1,6 @@
 """OpenCV's flow methods, on the CPU."""
 
+from collections.abc import Callable
 from functools import lru_cache, partial
 from typing import Any
 
@@ -10,7 +11,7 @@ from numpy.typing import NDArray
 from msf.pipeline.media.footage import Pixels
 
 CV2: Any = cv2  # its type stubs lack the factories of the contrib modules
-ESTIMATORS = {
+ESTIMATORS: dict[str, Callable[[], Any]] = {
     "dis": partial(CV2.DISOpticalFlow_create, cv2.DISOPTICAL_FLOW_PRESET_MEDIUM),
     "farneback": partial(CV2.FarnebackOpticalFlow_create, numLevels=3, winSize=15, numIters=3, polyN=5, polySigma=1.2),
     "tvl1": lambda: CV2.optflow.DualTVL1OpticalFlow_create(),

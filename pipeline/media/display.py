@@ -5,7 +5,7 @@ from typing import Any
 import cv2
 import numpy as np
 from av.video.frame import VideoFrame
-from av.video.reformatter import VideoReformatter
+from av.video.reformatter import Colorspace, VideoReformatter
 
 from msf.pipeline.media.footage import Pixels, check_pixels
 from msf.pipeline.media.tonemap import HLG, PQ, tone_map
@@ -47,7 +47,7 @@ class VideoPicture:
             width,
             frame.height if frame.interlaced_frame else height,
             "rgb48le" if is_hdr else "rgb24",
-            src_colorspace="ITU709" if frame.colorspace == UNTAGGED and is_hd else None,
+            src_colorspace=Colorspace.ITU709 if frame.colorspace == UNTAGGED and is_hd else None,
             src_color_range=frame.color_range,
             interpolation="AREA",
             threads=1,

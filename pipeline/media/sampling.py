@@ -68,7 +68,9 @@ class Sampling:
         length_s = span.end_s - span.start_s
         steps = self.steps or max(1, round(length_s * (self.rate_hz or 0)))
         if steps > MAX_STEPS:
-            raise UnreadableError(f"{steps:,} steps are past the limit of {MAX_STEPS:,} a clip; lower --rate, or cut segments")
+            raise UnreadableError(
+                f"{steps:,} steps are past the limit of {MAX_STEPS:,} a clip; lower --rate, or cut segments"
+            )
         step_s = min(length_s, 1 / self.rate_hz) if self.rate_hz else length_s / steps
         return np.unique(span.shown_at(span.start_s + (np.arange(steps) + 0.5) * step_s))
 

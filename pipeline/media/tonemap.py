@@ -16,7 +16,7 @@ Light = NDArray[np.float32]
 
 def tone_map(pixels: NDArray[np.uint16], transfer: int) -> Pixels:
     """(height, width, 3) of 16-bit BT.2020 code values to 8-bit BT.709."""
-    signal = pixels.astype(np.float32) / 65535
+    signal = np.divide(pixels, 65535, dtype=np.float32)
     nits = _pq_nits(signal) if transfer == PQ else _hlg_nits(signal)
     light = (nits / WHITE_NITS @ BT2020_TO_BT709.T).clip(min=0)
     brightest = light.max(axis=-1, keepdims=True).clip(min=1e-6)  # one gain for all channels keeps the hue
@@ -26,7 +26,9 @@ def tone_map(pixels: NDArray[np.uint16], transfer: int) -> Pixels:
 
 def _pq_nits(signal: Light) -> Light:
     root = signal ** (1 / 78.84375)
-    return np.asarray(10_000 * ((root - 0.8359375).clip(min=0) / (18.8515625 - 18.6875 * root)) ** (1 / 0.1593017578125))
+    return np.asarray(
+        10_000 * ((root - 0.8359375).clip(min=0) / (18.8515625 - 18.6875 * root)) ** (1 / 0.1593017578125)
+    )
 
 
 def _hlg_nits(signal: Light) -> Light:

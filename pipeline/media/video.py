@@ -3,6 +3,7 @@
 from __future__ import annotations  # PyAV's Packet is generic only in its stubs
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from itertools import chain
 from pathlib import Path
 
@@ -105,8 +106,6 @@ class Video:
 
 def _until_broken(packets: Iterator[Packet[VideoStream]]) -> Iterator[Packet[VideoStream] | None]:
     """The packets that can be read, then None, which drains the decoder."""
-    try:
+    with suppress(av.FFmpegError):  # indexing met the same fault, and has reported it
         yield from (packet for packet in packets if packet.size)
-    except av.FFmpegError:
-        pass  # indexing met the same fault, and has reported it
     yield None

@@ -3,7 +3,7 @@
 import io
 import json
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from msf.pipeline.errors import MsfError
 from msf.pipeline.features import Features
-from msf.pipeline.files import check_format_version, digest_bytes, digest_files, write_bytes
+from msf.pipeline.files import check_format_version, digest_bytes, digest_files, digest_json, write_bytes
 from msf.pipeline.recipes import Recipe
 
 FORMAT_VERSION = 1
@@ -57,6 +57,11 @@ class StreamIndex:
             return 0
         shard, row = self.places[key]
         return shard.offsets[row + 1] - shard.offsets[row]
+
+    def content_digest(self, keys: Sequence[str]) -> str:
+        """Changes when any of these clips' features do. Only imported features can change under one key."""
+        shards = [self.places[key][0].path.name for key in keys if key in self] if self.recipe.is_imported else []
+        return digest_json([keys, [key in self for key in keys], shards])
 
     def duration_s(self, key: str) -> float:
         shard, row = self.places[key]

@@ -1,0 +1,285 @@
+"""`msf ablate`: configurations x folds x seeds, each cell trained once and kept."""
+
+import os
+import uuid
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from msf.decoders.cells import Cell, Pack, pack_cells, train_pack
+from msf.decoders.comparison import Comparison
+from msf.decoders.examples import Examples, labelled_clips
+from msf.decoders.findings import Findings
+from msf.decoders.grid import Grid, Variant
+from msf.decoders.prediction_table import prediction_columns, prediction_row
+from msf.decoders.run import Run, is_finished, load_run, unfinished
+from msf.decoders.scoring import Scored
+from msf.decoders.splits import Positions
+from msf.decoders.study import Study, config_digest, open_cache
+from msf.decoders.training import finish_run, refit_on
+from msf.pipeline.arguments import as_paths, split_names
+from msf.pipeline.cluster.compute import Compute
+from msf.pipeline.cluster.pool import run_tasks
+from msf.pipeline.datasets.tables import write_table
+from msf.pipeline.devices import choose_device, training_dtype
+from msf.pipeline.errors import MsfError, UsageError
+from msf.pipeline.files import PathLike, refuse_to_replace
+from msf.pipeline.messages import count, log, progress
+from msf.pipeline.store.store import Store
+
+
+@dataclass(frozen=True)
+class Ablation:
+    """A job with `shard` only trains its share of the cells, and has no comparison and no winner."""
+
+    path: Path
+    trained: int  # cells that this call trained
+    comparison: Comparison | None = None
+    best: Run | None = None
+
+    @property
+    def results(self) -> list[dict[str, Any]]:
+        """The rows of results.csv."""
+        return self.comparison.result_rows() if self.comparison else []
+
+
+def ablate(
+    stores: PathLike | Sequence[PathLike],
+    output: PathLike,
+    *,
+    grid: PathLike | Mapping[str, Any] | None = None,
+    decoder: str | Sequence[str] | None = None,
+    streams: str | Sequence[str] | None = None,
+    seed: int | Sequence[int] | None = None,
+    epochs: int | None = None,
+    folds: int | None = None,
+    settings: Mapping[str, Any] | None = None,
+    manifest: PathLike | None = None,
+    test_list: PathLike | Sequence[PathLike] | None = None,
+    refit: bool = False,
+    keep_case: bool = False,
+    source: PathLike | None = None,
+    overwrite: bool = False,
+    device: str = "auto",
+    workers: int | None = None,
+    scheduler: str | None = None,
+    cluster: PathLike | None = None,
+    shard: str | None = None,
+) -> Ablation:
+    """Compare decoders. `grid` is a TOML file or its content; other arguments replace its keys.
+
+    Each item of `streams` is one subset, such as "flow_x,flow_y".
+    """
+    compute = Compute(device=device, workers=workers, scheduler=scheduler, cluster=cluster, shard=shard)
+    given = {"decoder": split_names(decoder), "streams": streams, "seeds": seed, "epochs": epochs, "folds": folds}
+    layout = Grid.read(
+        grid, {**(settings or {}), **{key: value for key, value in given.items() if value or value == 0}}
+    )
+    opened, folder = [Store(path) for path in as_paths(stores)], Path(output).absolute()
+    if not opened:
+        raise UsageError("give at least one store.")
+    variants = layout.variants(opened)
+    pack_device = choose_device(device).type if compute.is_embedded else "cuda" if device.startswith("cuda") else "cpu"
+    examples = _shared_examples(opened, variants, manifest, keep_case)
+    study = Study.of(examples[0], test_lists=as_paths(test_list), folds=layout.folds)
+    if not (folder / "cells").is_dir():
+        refuse_to_replace(
+            folder, overwrite=overwrite or (folder / "cells").is_dir()
+        )  # another job may have just made it
+    (folder / "cells").mkdir(parents=True, exist_ok=True)
+
+    cells = _cells(study, examples, variants, list(dict.fromkeys(layout.seeds)))
+    trained = _train_missing(cells, examples, folder, compute, pack_device)
+    if shard is not None:
+        return Ablation(folder, trained)
+
+    varied = [name for name, values in layout.axes.items() if len(values) > 1]
+    comparison = Comparison(
+        study, {cell: Scored.load(cell.path(folder)) for cell in cells}, varied, _store_names(opened)
+    )
+    for label, failed in comparison.failures.items():
+        log.warning(f"{label}: the loss turned NaN in {count(failed, 'cell')}.")
+    _write_tables(folder, comparison)
+    best = _best_run(
+        folder / "best",
+        comparison,
+        examples,
+        refit=refit,
+        source=source,
+        device=device if compute.is_embedded else "auto",
+    )
+    from msf.decoders.reports.ablation import write_ablation_report
+
+    winner = [comparison.results[cell] for cell in comparison.first_seed_cells(comparison.winner)]
+    findings = Findings.of(
+        replace(study, examples=examples[comparison.winner.store]), comparison.winner.config, winner, source
+    )
+    write_ablation_report(folder, comparison, findings, best.metrics)
+    return Ablation(folder, trained, comparison, best)
+
+
+def _shared_examples(
+    stores: Sequence[Store], variants: Sequence[Variant], manifest: PathLike | None, keep_case: bool
+) -> list[Examples]:
+    """The clips that every configuration can use, in each store, with the first store's labels."""
+    found = []
+    for position, store in enumerate(stores):
+        subsets = {variant.config.streams for variant in variants if variant.store == position}
+        clips = labelled_clips(
+            store, [name for name in store.streams if any(name in subset for subset in subsets)], manifest=manifest
+        )
+        found.append(
+            [
+                clip
+                for clip in clips
+                if all(any(store.index(name).steps(clip.key) for name in subset) for subset in subsets)
+            ]
+        )
+        if lacking := len(clips) - len(found[-1]):
+            log.info(f"Left out {count(lacking, 'clip')} that some configuration has no stream of.")
+    by_name = [{name: clip for clip in clips for name in (clip.key, clip.id)} for clips in found[1:]]
+    rows = [[clip, *(names.get(clip.key) or names.get(clip.id) for names in by_name)] for clip in found[0]]
+    shared = [[clip for clip in row if clip] for row in rows if all(row)]
+    if not shared:
+        raise MsfError("the stores and stream subsets have no clip in common, so they cannot be compared.")
+    if len(shared) < max(map(len, found)):
+        log.warning(f"the stores differ in their clips; comparing on the {len(shared):,} that all have.")
+    first = Examples.of(stores[0], [row[0] for row in shared], keep_case=keep_case)
+    columns = [list(column) for column in zip(*shared, strict=True)]
+    return [
+        Examples(store, clips, replace(first.labels, keys=[c.key or "" for c in clips]))
+        for store, clips in zip(stores, columns, strict=True)
+    ]
+
+
+def _store_names(stores: Sequence[Store]) -> list[str]:
+    names = [store.path.name for store in stores]
+    if len(set(names)) == len(names):
+        return names
+    return [
+        os.path.relpath(store.path, os.path.commonpath([store.path.parent for store in stores])) for store in stores
+    ]
+
+
+def _cells(study: Study, examples: Sequence[Examples], variants: Sequence[Variant], seeds: Sequence[int]) -> list[Cell]:
+    inputs: dict[tuple[int, tuple[str, ...], str], str] = {}
+    cells = []
+    for variant in variants:
+        for split in study.plan.splits:
+            if (key := (variant.store, variant.config.streams, split.name)) not in inputs:
+                inputs[key] = study.inputs_digest(examples[variant.store], variant.config, split)
+            cells += [
+                Cell(variant, split, seed, config_digest(variant.config, seed, split.name), inputs[key])
+                for seed in seeds
+            ]
+    return cells
+
+
+def _train_missing(
+    cells: Sequence[Cell], examples: Sequence[Examples], folder: Path, compute: Compute, device: str
+) -> int:
+    # Packs are dealt to the jobs of an array before the finished cells are taken out, so that all jobs agree.
+    packed = [pack for number, pack in enumerate(pack_cells(cells, device)) if compute.owns(number)]
+    on_disk = {path.name for path in (folder / "cells").iterdir()}
+    packed = [left for pack in packed if (left := [cell for cell in pack if cell.path(folder).name not in on_disk])]
+    missing = [cell for pack in packed for cell in pack]
+    outdated = {name.partition("-")[0] for name in on_disk - {cell.path(folder).name for cell in cells}}
+    if changed := sum(cell.name in outdated for cell in missing):
+        log.info(
+            f"The clips, labels, split or recipes of {count(changed, 'finished cell')} have changed: training again."
+        )
+    log.info(f"Training {len(missing):,} of {count(len(cells), 'cell')}.")
+    token = uuid.uuid4().hex
+    owners = [examples[pack[0].variant.store] for pack in packed]
+    packs = [
+        Pack(pack, own.store.path, own.labels, folder, compute.device, token)
+        for pack, own in zip(packed, owners, strict=True)
+    ]
+    needs = [folder, *(own.store.path for own in examples)]
+    with (
+        run_tasks(train_pack, packs, compute, needs=needs) as results,
+        progress("Training", len(missing), "cells") as advance,
+    ):
+        for finished in results:
+            advance(sum(len(pack.cells) for pack, _ in finished))
+    return len(missing)
+
+
+def _write_tables(folder: Path, comparison: Comparison) -> None:
+    rows = comparison.result_rows()
+    write_table(folder / "results.csv", list(next(row for row in rows if row["status"] == "ok")), rows)
+    examples = comparison.study.examples
+    labels = examples.labels
+    identity = ["store", "decoder", "streams", *comparison.varied, "seed", "fold"]
+    predictions = (
+        prediction_row(
+            examples.clips[at].id, probabilities, labels.classes, multi_label=labels.multi_label, every_class=False
+        )
+        | {"true_label": ";".join(labels.classes[number] for number in labels.indices[at])}
+        | row
+        for row, scored in zip(rows, comparison.results.values(), strict=True)
+        for at, probabilities in zip(scored.test.tolist(), scored.probabilities, strict=True)
+    )
+    write_table(
+        folder / "predictions.csv", prediction_columns([], ["true_label", *identity], every_class=False), predictions
+    )
+
+
+def _best_run(
+    folder: Path,
+    comparison: Comparison,
+    stores: Sequence[Examples],
+    *,
+    refit: bool,
+    source: PathLike | None,
+    device: str,
+) -> Run:
+    winner, fold_winners = comparison.winner, comparison.fold_winners()
+    examples, cells = stores[winner.store], comparison.cells[winner]
+    positions = _refit_positions(comparison.study, everything=refit)
+    key = config_digest(winner.config, refit, [cell.path(folder).name for cell in (*cells, *fold_winners)])
+    if is_finished(folder, key):
+        return load_run(folder)
+    with unfinished(folder, overwrite=True) as scratch:
+        log.info(f"Refitting {comparison.label(winner)} on {count(len(positions), 'clip')}.")
+        cache, chosen_device = open_cache(examples.store, examples.labels.keys, winner.config), choose_device(device)
+        cache.load(chosen_device, training_dtype(chosen_device))
+        trainings = [comparison.results[cell].training for cell in cells]
+        classifier = refit_on(positions, cache, examples.labels, winner.config, cells[0].seed, trainings, scratch / key)
+        run = Run.of(folder, classifier, examples, key=key, seed=cells[0].seed)
+        facts = {
+            "train_clips": len(positions),
+            "train_clips_per_second": float(np.mean([training["train_clips_per_second"] for training in trainings])),
+            "parameters": trainings[0]["parameters"],
+            "refit_clips": len(positions),
+            "fold_winners": {cell.split.name: comparison.label(cell.variant) for cell in fold_winners},
+        }
+        # The folds' winners differ in their gates and streams, so only their predictions are pooled.
+        pooled = [replace(comparison.results[cell], gates=[], scores_without=[], training={}) for cell in fold_winners]
+        finish_run(
+            run,
+            Findings.of(replace(comparison.study, examples=examples), winner.config, pooled, source),
+            facts,
+            positions,
+        )
+    return run
+
+
+def _refit_positions(study: Study, *, everything: bool) -> Positions:
+    """All clips outside every test split that the user gave; folds are not such a split."""
+    labels, splits = study.examples.labels, study.plan.splits
+    positions = np.arange(len(labels.keys))
+    if everything or study.plan.origin in ("groups", "fold"):
+        return positions
+    positions = np.setdiff1d(positions, np.concatenate([split.test for split in splits]))
+    if not labels.targets(positions).any(0).all():
+        log.info(
+            f"The test lists together leave some class no clip, so best/ keeps out only the clips of {splits[0].name}."
+        )
+        return np.union1d(splits[0].train, splits[0].val)
+    if len(splits) > 1:
+        log.info(f"best/ is trained outside all {len(splits)} test lists; --refit trains it on every clip.")
+    return positions

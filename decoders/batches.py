@@ -1,0 +1,99 @@
+"""Batches of aligned clips, from memory when a store fits there and from its shards when it does not."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from msf.decoders.alignment import Aligned, align
+from msf.pipeline.store.store import Store
+
+RESIDENT_BYTES = 768 << 20  # beyond this, reading from the page cache costs little next to training
+
+
+@dataclass(frozen=True)
+class Batch:
+    """What a decoder receives. Steps past a clip's length, and streams that it lacks, hold anything."""
+
+    features: list[Tensor]  # for each stream (members, steps, clips, dim)
+    lengths: Tensor  # (members, clips)
+    present: Tensor  # (members, clips, streams), boolean
+
+    @property
+    def valid(self) -> Tensor:
+        """(members, steps, clips): which steps lie within their clip."""
+        return torch.arange(self.features[0].shape[1], device=self.lengths.device)[:, None] < self.lengths[:, None]
+
+
+class Packed:
+    """Clips end to end, without padding."""
+
+    def __init__(
+        self,
+        clips: Iterable[Aligned],
+        lengths: list[int],
+        dims: Sequence[int],
+        device: torch.device,
+        dtype: torch.dtype,
+    ) -> None:
+        self.lengths = torch.tensor(lengths)
+        self.starts = self.lengths.cumsum(0) - self.lengths
+        present = []
+        self.rows = [torch.zeros(sum(lengths), dim, device=device, dtype=dtype) for dim in dims]
+        for clip, start in zip(clips, self.starts.tolist(), strict=True):
+            present.append([values is not None for values in clip.values])
+            for rows, values in zip(self.rows, clip.values, strict=True):
+                if values is not None:
+                    rows[start : start + len(values)] = values.float()  # float32 is the quick way between 16-bit types
+        self.present = torch.tensor(present, device=device)
+
+    @classmethod
+    def of(cls, clips: Sequence[Aligned], dims: Sequence[int], device: torch.device, dtype: torch.dtype) -> "Packed":
+        return cls(clips, [len(clip.times_s) for clip in clips], dims, device, dtype)
+
+    def batch(self, positions: Tensor) -> Batch:
+        """`positions` is (members, clips)."""
+        lengths, device = self.lengths[positions], self.present.device
+        steps = torch.arange(int(lengths.max()))[:, None].minimum(lengths[:, None] - 1)
+        index = (self.starts[positions][:, None] + steps).to(device)  # (members, steps, clips)
+        features = [rows.index_select(0, index.flatten()).view(*index.shape, -1) for rows in self.rows]
+        return Batch(features, lengths.to(device), self.present[positions.to(device)])
+
+
+class Cache:
+    """The chosen streams of some stored clips. With views, position `n * len(keys) + i` is view n of clip i."""
+
+    def __init__(
+        self, store: Store, keys: Sequence[str], streams: Sequence[str], *, max_steps: int, views: Sequence[str] = ()
+    ) -> None:
+        self.keys, self.max_steps = keys, max_steps
+        self.views = [
+            [store.index(f"{name}{suffix}") for name in streams] for suffix in ("", *(f".{v}" for v in views))
+        ]
+        self.dims = [index.dim for index in self.views[0]]
+        self.lengths = [min(max_steps, max(index.steps(key) for index in self.views[0])) for key in keys]
+        self.longest = max(self.lengths)
+        self.device, self.dtype = torch.device("cpu"), torch.float32
+        self.resident: Packed | None = None
+
+    def load(self, device: torch.device, dtype: torch.dtype) -> None:
+        """Prepare for many batches on the device."""
+        self.device, self.dtype = device, dtype
+        lengths = self.lengths * len(self.views)
+        size = sum(lengths) * sum(self.dims) * dtype.itemsize
+        if size <= (torch.cuda.mem_get_info(device)[0] // 2 if device.type == "cuda" else RESIDENT_BYTES):
+            self.resident = Packed(map(self.clip, range(len(lengths))), lengths, self.dims, device, dtype)
+
+    def clip(self, position: int) -> Aligned:
+        view, key = self.views[position // len(self.keys)], self.keys[position % len(self.keys)]
+        indexes = view if all(key in index for index in view) else self.views[0]
+        return align([index.read(key) if key in index else None for index in indexes], max_steps=self.max_steps)
+
+    def batch(self, positions: Tensor) -> Batch:
+        if self.resident:
+            return self.resident.batch(positions)
+        distinct, places = positions.unique(return_inverse=True)
+        return Packed.of(
+            [self.clip(position) for position in distinct.tolist()], self.dims, self.device, self.dtype
+        ).batch(places)

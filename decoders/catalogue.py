@@ -1,0 +1,61 @@
+"""The decoders by name, and how a name, a store and the user's settings become a `Config`."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from msf.decoders.config import SETTINGS, Config
+from msf.decoders.decoder import Decoder
+from msf.decoders.fusion.bilinear import Bilinear
+from msf.decoders.fusion.linear import LinearDecoder
+from msf.decoders.fusion.separate import Separate, Single
+from msf.decoders.fusion.stochastic import Combined, Stochastic
+from msf.decoders.members import Members
+from msf.pipeline.errors import UsageError, check_choice
+from msf.pipeline.store.store import Store
+
+
+@dataclass(frozen=True)
+class Entry:
+    kind: type[Decoder]
+    settings: Mapping[str, Any] = field(default_factory=dict)
+
+
+DECODERS = {
+    "single": Entry(Single),
+    "separate": Entry(Separate),
+    "combined": Entry(Combined),
+    "stochastic": Entry(Stochastic),
+    "linear": Entry(LinearDecoder, {"epochs": 5, "learning_rate": 1e-3}),
+    "bilinear": Entry(Bilinear, {"pooling": "mean"}),
+    "anchored": Entry(Stochastic, {"test_gate": "probabilities", "pooling": "mean", "skip": 0.5}),
+}
+DEFAULT_DECODER = "anchored"
+# Outside the paper's preset: small enough that a whole ablation costs less than the extraction.
+SMALL = {"embed": 96, "hidden": 64, "batch_size": 32, "epochs": 15, "learning_rate": 3e-3, "cosine": True}
+SPREAD_STEPS = 8
+
+
+def configure(store: Store, decoder: str | None, streams: Sequence[str], settings: Mapping[str, Any]) -> Config:
+    """The user's settings win over the decoder's own, and those over the ones that go with the store's preset."""
+    name = decoder or DEFAULT_DECODER
+    check_choice("decoder", name, DECODERS)
+    for key in settings:
+        check_choice("setting", key, SETTINGS)
+    for stream in streams:
+        check_choice(f"stream in {store.path.name}", stream, store.streams)
+    chosen = [stream for stream in store.streams if stream in streams or not streams]
+    if not chosen:
+        raise UsageError(f"{store.path} has no streams yet.")
+    if DECODERS[name].kind.one_stream:
+        chosen = list(streams[:1]) or chosen[:1]
+    defaults: dict[str, Any] = {}
+    if store.made_with[chosen[0]].get("preset") != "paper":
+        samplings = [store.recipes[stream].sampling for stream in chosen]
+        defaults = SMALL | ({"steps": SPREAD_STEPS} if any(s and s.mode == "spread" for s in samplings) else {})
+    return Config(decoder=name, streams=tuple(chosen), **{**defaults, **DECODERS[name].settings, **settings})
+
+
+def build(members: Members, config: Config, dims: Sequence[int], classes: int) -> Decoder:
+    check_choice("decoder", config.decoder, DECODERS)
+    return DECODERS[config.decoder].kind(members, config, dims, classes)

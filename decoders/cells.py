@@ -1,0 +1,103 @@
+"""The cells of an ablation: one trained model each, kept on disk under a key, and trained in packs."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from msf.decoders.batches import Cache
+from msf.decoders.config import Config
+from msf.decoders.examples import Labels
+from msf.decoders.fitting import Assignment, fit
+from msf.decoders.grid import Variant
+from msf.decoders.scoring import Scored, score_fitted
+from msf.decoders.splits import Split
+from msf.decoders.study import open_cache
+from msf.pipeline.cluster.seat import current_seat
+from msf.pipeline.devices import training_dtype
+from msf.pipeline.files import digest_json
+from msf.pipeline.store.store import Store
+
+# How many hidden units times clips a step, over all members, a device takes before packing stops paying.
+PACK_WIDTH = {"cpu": 12_000, "mps": 100_000, "cuda": 500_000}
+
+
+@dataclass(frozen=True, eq=False)
+class Cell:
+    variant: Variant
+    split: Split
+    seed: int
+    name: str  # a hash of the configuration, the seed and the fold's name
+    inputs: str  # a hash of the clips, labels, split and recipes
+
+    @property
+    def assignment(self) -> Assignment:
+        return Assignment(self.seed, self.split.train, self.split.val)
+
+    def path(self, folder: Path) -> Path:
+        return folder / "cells" / f"{self.name}-{self.inputs}.safetensors"
+
+
+@dataclass(frozen=True)
+class Pack:
+    """Cells of one configuration that train as one model."""
+
+    cells: list[Cell]
+    store: Path
+    labels: Labels
+    folder: Path
+    device: str
+    ablation: str  # tells a worker when what it has loaded is from another command
+
+
+def pack_cells(cells: Sequence[Cell], device: str) -> list[list[Cell]]:
+    """The costliest first, so that no worker is left with a long pack at the end."""
+    alike: defaultdict[tuple[Variant, int], list[Cell]] = defaultdict(list)
+    for cell in cells:
+        alike[cell.variant, cell.assignment.batches(cell.variant.config)].append(cell)
+    packs = []
+    for (variant, _), own in alike.items():
+        most = max(1, PACK_WIDTH[device] // (variant.config.hidden * variant.config.batch_size))
+        count = -(-len(own) // most)
+        packs += [own[start::count] for start in range(count)]
+    return sorted(
+        packs, key=lambda pack: -len(pack) * len(pack[0].variant.config.streams) * pack[0].variant.config.epochs
+    )
+
+
+def train_pack(pack: Pack) -> None:
+    """Runs on a worker, and writes each cell's file. A cell whose loss turns NaN is written as failed."""
+    config = pack.cells[0].variant.config
+    cache = _loaded(pack, config, current_seat(pack.device).device)
+    checkpoint = (
+        pack.folder / "cells" / f".{digest_json([cell.path(pack.folder).name for cell in pack.cells])}.checkpoint"
+    )
+    trained = fit(cache, pack.labels, config, [cell.assignment for cell in pack.cells], checkpoint=checkpoint)
+    for cell, fitted in zip(pack.cells, trained, strict=True):
+        scored = None if fitted.diverged else score_fitted(fitted, cache, pack.labels, cell.split)
+        if scored is None or not np.isfinite(scored.probabilities).all():
+            scored = Scored(cell.split.test[:0], np.empty(0), [], np.nan, [], {"failure": "the loss turned NaN"})
+        scored.save(cell.path(pack.folder))
+
+
+_recent: dict[tuple[object, ...], Cache] = {}
+
+
+def _loaded(pack: Pack, config: Config, device: torch.device) -> Cache:
+    """Packs come sorted by their streams, so a worker loads each subset of them about once."""
+    key = (pack.ablation, pack.store, config.streams, config.steps, config.augment, device)
+    if (cache := _recent.get(key)) is None:
+        _recent.clear()
+        cache = open_cache(_store(pack.store, pack.ablation), pack.labels.keys, config)
+        cache.load(device, training_dtype(device))
+        _recent[key] = cache
+    return cache
+
+
+@lru_cache(maxsize=4)
+def _store(path: Path, ablation: str) -> Store:
+    return Store(path)

@@ -1,0 +1,71 @@
+"""Everything that defines how one decoder is built and trained."""
+
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+from msf.pipeline.errors import UsageError, check_choice, check_range
+
+
+def setting(default: Any, *, among: tuple[str, ...] = (), within: tuple[float, float] = (0, 1)) -> Any:
+    return field(default=default, metadata={"among": among, "within": within})
+
+
+def check_settings(config: Any) -> None:
+    """Check the type and the range of each field of a dataclass that was made with `setting`."""
+    for spec in fields(config):
+        if not spec.metadata:
+            continue
+        value, kind = getattr(config, spec.name), type(spec.default)
+        if kind is float and type(value) is int:
+            object.__setattr__(config, spec.name, value := float(value))
+        if type(value) is not kind:
+            raise UsageError(f"{spec.name} is {value!r}, but must be a value like {str(spec.default).lower()}.")
+        if isinstance(value, str):
+            check_choice(spec.name, value, spec.metadata["among"])
+        elif isinstance(value, int | float):
+            check_range(spec.name, value, *spec.metadata["within"])
+
+
+@dataclass(frozen=True, kw_only=True)
+class Config:
+    """The defaults are the paper's recipe. docs/decoders.md explains each setting."""
+
+    decoder: str
+    streams: tuple[str, ...]
+
+    embed: int = setting(512, within=(1, 8192))
+    hidden: int = setting(256, within=(1, 8192))
+    states: int = setting(0, within=(0, 64))  # of `combined`; 0 is one for each stream
+    steps: int = setting(256, within=(1, 100_000))  # at most; longer clips are merged down to it
+
+    state: str = setting("shared", among=("shared", "private"))
+    gate_hidden: int = setting(0, within=(0, 8192))
+    train_gate: str = setting("gumbel", among=("gumbel", "hard", "softmax"))
+    test_gate: str = setting("argmax", among=("argmax", "probabilities", "sampled"))
+    temperature_start: float = setting(5.0, within=(1e-3, 1e3))
+    temperature_decay: float = setting(0.1, within=(0, 100))
+    temperature_min: float = setting(0.1, within=(1e-3, 1e3))
+    entropy_weight: float = setting(0.001, within=(0, 100))
+
+    pooling: str = setting("last", among=("last", "mean"))
+    skip: float = setting(0.0)  # the linear path's share of the logits
+    stream_loss: float = setting(0.0, within=(0, 100))
+    differences: bool = setting(False)
+
+    epochs: int = setting(20, within=(1, 100_000))
+    batch_size: int = setting(40, within=(1, 65_536))
+    learning_rate: float = setting(1e-3, within=(0, float("inf")))
+    cosine: bool = setting(False)
+    weight_decay: float = setting(0.0, within=(0, 100))
+    dropout: float = setting(0.0, within=(0, 0.99))
+    label_smoothing: float = setting(0.0)
+    averaging: float = setting(0.0)
+    balance: bool = setting(False)
+    augment: bool = setting(True)  # with whatever views the store has
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "streams", tuple(self.streams))
+        check_settings(self)
+
+
+SETTINGS = tuple(spec.name for spec in fields(Config) if spec.metadata)

@@ -1,0 +1,129 @@
+"""What every clip classifier has in common."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+
+import torch
+from torch import Tensor, nn
+
+from msf.decoders.batches import Batch
+from msf.decoders.config import Config
+from msf.decoders.members import Members
+
+# One member's training clips, with their targets (clips, classes); at most as many as the argument says.
+Sample = Callable[[int | None], Iterable[tuple[Batch, Tensor]]]
+CLIPS_FOR_STATISTICS = 4096
+
+
+@dataclass(frozen=True)
+class Head:
+    logits: Tensor
+    weight: float = 1.0
+    smoothing: float = 0.0
+
+
+@dataclass
+class Output:
+    logits: Tensor  # (members, clips, classes)
+    gate: Tensor | None = None  # (members, steps, clips, states): the gate's probabilities
+    heads: list[Head] = field(default_factory=list)  # trained in place of `logits`
+    penalty: Tensor | float = 0.0  # (members, clips), added to the loss
+
+
+class Decoder(nn.Module):
+    """Subclasses build their layers from `members`, and define `decode`."""
+
+    one_stream = False  # whether it reads only the first stream
+    gates_streams = False  # whether the gate's states are the streams
+    epoch = 0
+
+    def __init__(self, members: Members, config: Config, dims: Sequence[int], classes: int) -> None:
+        super().__init__()
+        self.members, self.config, self.dims, self.classes = members, config, list(dims), classes
+        self.standardise = nn.ModuleList(Standardise(members, dim) for dim in dims)
+
+    def decode(self, batch: Batch) -> Output:
+        """The features are standardised by now, and zero in a stream that the clip lacks."""
+        raise NotImplementedError
+
+    def prepare(self, member: int, sample: Sample) -> None:
+        """Fit whatever needs no gradients, on this member's training clips."""
+        moments = [Moments() for _ in self.dims]
+        for batch, _ in sample(CLIPS_FOR_STATISTICS):
+            for stream, features in enumerate(batch.features):
+                moments[stream].add(features[batch.valid & batch.present[:, None, :, stream]])
+        for standardise, found in zip(self.standardise, moments, strict=True):
+            assert isinstance(standardise, Standardise)
+            standardise.fit(member, found)
+
+    def standardised(self, batch: Batch, members: slice = slice(None)) -> Batch:
+        features = [standardise(x, members) for standardise, x in zip(self.standardise, batch.features, strict=True)]
+        if not batch.present.all():
+            features = [x * batch.present[:, None, :, stream, None] for stream, x in enumerate(features)]
+        return Batch(features, batch.lengths, batch.present)
+
+    def forward(self, batch: Batch) -> Output:
+        return self.decode(self.standardised(batch))
+
+    def drop(self, x: Tensor) -> Tensor:
+        """Dropout on (members, ..., clips, dim), with one mask for all of a clip's steps."""
+        if not (self.training and self.config.dropout):
+            return x
+        kept = (self.members.uniform(*x.shape[-2:]) >= self.config.dropout) / (1 - self.config.dropout)
+        return x * kept.to(x).view(len(x), *[1] * (x.ndim - 3), *x.shape[-2:])
+
+    def count_parameters(self, *, projections: bool = True) -> int:
+        named = self.named_parameters()
+        return sum(p.numel() for name, p in named if projections or not name.startswith("project.")) // len(
+            self.members
+        )
+
+
+class Moments:
+    """The running mean and deviation of rows."""
+
+    def __init__(self) -> None:
+        self.count = 0
+        self.sums = torch.zeros(2, 1, dtype=torch.float64)
+
+    def add(self, rows: Tensor) -> None:
+        rows = rows.float().cpu().double()
+        self.count += len(rows)
+        self.sums = self.sums + torch.stack([rows.sum(0), rows.square().sum(0)])
+
+    def mean_and_scale(self) -> tuple[Tensor, Tensor]:
+        """The scale has a floor, so a feature that hardly varies in training cannot explode later."""
+        mean, squares = self.sums / max(self.count, 1)
+        deviation = (squares - mean**2).clamp(min=0).sqrt()
+        floor = 0.1 * deviation.mean()
+        return mean.float(), (1 / (deviation + floor) if floor > 1e-6 else torch.ones_like(mean)).float()
+
+
+class Standardise(nn.Module):
+    shift: Tensor
+    scale: Tensor
+
+    def __init__(self, members: Members, dim: int) -> None:
+        super().__init__()
+        self.register_buffer("shift", torch.zeros(len(members), dim))
+        self.register_buffer("scale", torch.ones(len(members), dim))
+
+    def fit(self, member: int, moments: Moments, *, gain: float = 1) -> None:
+        mean, scale = moments.mean_and_scale()
+        self.shift[member], self.scale[member] = -mean * scale * gain, scale * gain
+
+    def forward(self, x: Tensor, members: slice = slice(None)) -> Tensor:
+        shape = (len(x), *[1] * (x.ndim - 2), -1)
+        return torch.addcmul(
+            self.shift[members].to(x.dtype).view(shape), x, self.scale[members].to(x.dtype).view(shape)
+        )
+
+
+def mean_over_steps(x: Tensor, batch: Batch) -> Tensor:
+    """(members, steps, clips, dim) to (members, clips, dim), without the padding."""
+    valid = batch.valid
+    return (x if valid.all() else x * valid[..., None]).sum(1) / batch.lengths[..., None]
+
+
+def last_step(x: Tensor, batch: Batch) -> Tensor:
+    return x.gather(1, (batch.lengths - 1)[:, None, :, None].expand(-1, 1, -1, x.shape[-1]))[:, 0]

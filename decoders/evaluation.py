@@ -1,0 +1,100 @@
+"""`msf evaluate`: a run's scores on other labelled data."""
+
+from collections.abc import Collection, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from msf.decoders.batches import Cache
+from msf.decoders.examples import Examples, Labels, labelled_clips
+from msf.decoders.findings import Findings
+from msf.decoders.grouping import find_groups
+from msf.decoders.run import SEEN_FILE, Run, load_run
+from msf.decoders.scoring import score_classifier
+from msf.pipeline.cluster.compute import Compute
+from msf.pipeline.datasets.lists import read_test_lists
+from msf.pipeline.errors import MsfError, UsageError, preview
+from msf.pipeline.files import PathLike, read_json, refuse_to_replace
+from msf.pipeline.messages import count, log
+from msf.pipeline.store.store import StoredClip
+
+
+def evaluate(
+    run: PathLike | Run,
+    store: PathLike,
+    output: PathLike,
+    *,
+    manifest: PathLike | None = None,
+    test_list: PathLike | None = None,
+    source: PathLike | None = None,
+    timeline: bool = False,
+    window: float | None = None,
+    stride: float | None = None,
+    min_confidence: float = 0,
+    background: str | None = None,
+    device: str = "auto",
+    overwrite: bool = False,
+) -> dict[str, Any]:
+    """Write metrics.json, predictions.csv and report.html, and return the metrics.
+
+    Clips that the run was trained or validated on are left out. With `timeline`, `store` may also be a manifest:
+    the run slides over each recording, and is scored against the labelled segments.
+    """
+    model, folder = run if isinstance(run, Run) else load_run(run), Path(output)
+    refuse_to_replace(folder, overwrite=overwrite)
+    if folder.resolve() == model.path.resolve():
+        raise UsageError(f"{output} is the run itself; choose another folder.")
+    if timeline:
+        from msf.decoders.timeline import Windows
+        from msf.decoders.timeline_scores import evaluate_timelines
+
+        windows = Windows.like(model, window, stride)
+        return evaluate_timelines(
+            model, manifest or store, folder, windows, Compute(device=device), min_confidence, background
+        )
+    from msf.decoders.reports.classifier import write_run_report
+
+    opened = model.open_store(store)
+    clips = labelled_clips(opened, model.config.streams, manifest=manifest)
+    if test_list is not None:
+        lists = read_test_lists(test_list, [clip.clip.file for clip in clips])
+        clips = [clips[at] for at in sorted({at for found in lists for at in found.test})]
+    unseen = _without_seen(clips, read_json(model.path / SEEN_FILE))
+    numbers = model.class_numbers({label for clip in unseen for label in clip.clip.labels})
+    known = [clip for clip in unseen if all(label in numbers for label in clip.clip.labels)]
+    if not known:
+        raise MsfError(f"{store} has none of the run's classes ({preview(model.classes)}).")
+    indices = [tuple(sorted({numbers[label] for label in clip.clip.labels})) for clip in known]
+    examples = Examples(opened, known, Labels([clip.key or "" for clip in known], model.classes, indices))
+    if examples.labels.multi_label and not model.classifier.multi_label:
+        raise MsfError(f"{store} has clips with several labels, and the run gives one label a clip.")
+
+    cache = Cache(opened, examples.labels.keys, model.config.streams, max_steps=model.config.steps)
+    scored = score_classifier(model.classifier, cache, examples.labels, np.arange(len(known)))
+    findings = Findings(
+        examples, find_groups(examples).groups, model.config, [scored], model.classifier.multi_label, None, source
+    )
+    facts = {
+        "decoder": model.config.decoder,
+        "streams": model.config.streams,
+        "clips_of_unknown_classes": len(unseen) - len(known),
+    }
+    metrics = findings.write(folder, facts | {"clips_seen_in_training": len(clips) - len(unseen)})
+    write_run_report(folder, findings, metrics)
+    return metrics
+
+
+def _without_seen(clips: Sequence[StoredClip], seen: dict[str, Collection[str]]) -> list[StoredClip]:
+    keys, groups = set(seen["keys"]), set(seen["groups"])
+    unseen = [clip for clip in clips if clip.key not in keys]
+    if not unseen:
+        log.warning("the run was trained on every one of these clips, so the scores say nothing about new ones.")
+        return list(clips)
+    if len(unseen) < len(clips):
+        log.info(f"Left out {count(len(clips) - len(unseen), 'clip')} that the run was trained or validated on.")
+    if related := sum(clip.clip.named_group in groups for clip in unseen):
+        log.warning(
+            f"the scores may flatter: groups of the same names as those of {count(related, 'clip')} were trained on."
+        )
+    return unseen

@@ -1,0 +1,98 @@
+"""The report of an ablation."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from msf.decoders.comparison import Comparison
+from msf.decoders.findings import Findings
+from msf.decoders.reports.classifier import (
+    analysis_sections,
+    curve_sections,
+    leak_warnings,
+    recipe_section,
+    score_name,
+    score_tiles,
+)
+from msf.decoders.reports.comparison import comparison_table
+from msf.decoders.reports.figures import Figure, interval_chart
+from msf.decoders.reports.page import Page, Section
+from msf.decoders.reports.tables import Table, percent
+from msf.pipeline.errors import preview
+from msf.pipeline.messages import count
+
+CHARTED_ROWS = 30
+
+
+def write_ablation_report(folder: Path, comparison: Comparison, findings: Findings, best: Mapping[str, Any]) -> None:
+    winner = comparison.label(comparison.winner)
+    lead = (
+        f"{comparison.study.describe()} The best validation score is that of {winner}. The figures below pool each "
+        "fold's own winner on its test clips, so the choice does not flatter them."
+    )
+    failures = [
+        f"{label}: the loss turned NaN in {count(n, 'cell')}, so it is not compared."
+        for label, n in comparison.failures.items()
+    ]
+    ranked = sorted(comparison.rows, key=lambda row: -row.score.value)
+    closer = Section(
+        "A closer look",
+        f"The rest of this page is about {winner}, on all its test folds.",
+    )
+    sections = [
+        _comparison_section(comparison),
+        *curve_sections({row.label: row.cells for row in ranked}),
+        *_stream_use_sections(comparison),
+        closer,
+        *analysis_sections(findings),
+        recipe_section(findings),
+    ]
+    tiles = [*score_tiles(best), (f"{len(comparison.results):,}", "models trained")]
+    page = Page(
+        f"Ablation of {' and '.join(comparison.stores)}",
+        lead,
+        tiles,
+        sections,
+        leak_warnings(comparison.study) + failures,
+    )
+    page.write(folder / "report.html")
+
+
+def _comparison_section(comparison: Comparison) -> Section:
+    rows = sorted(comparison.rows, key=lambda row: -row.score.value)[:CHARTED_ROWS]
+    name = score_name(multi_label=comparison.study.examples.labels.multi_label)
+    figure = Figure("comparison", f"The {name} of each configuration, with its interval")
+    scores = [(100 * row.score.value, 100 * row.score.low, 100 * row.score.high) for row in rows]
+    marked = [row.variant == comparison.winner for row in rows]
+    interval_chart(figure, [row.label for row in rows], scores, marked, f"test {name}, %")
+    close = [row.label for row in comparison.rows if row.variant != comparison.winner and row.difference.spans_zero]
+    text = "Means over folds and seeds, in percent. Intervals resample whole groups, and differences are paired. "
+    if close:
+        text += f"Within noise of the winner, so these data cannot rank them against it: {preview(close, limit=8)}."
+    elif len(rows) > 1:
+        text += "Every difference to the winner is beyond noise."
+    return Section("Comparison", text, [figure, comparison_table(comparison)])
+
+
+def _stream_use_sections(comparison: Comparison) -> list[Section]:
+    """The paper's Table II."""
+    gated = [row for row in comparison.rows if len(row.cells[0].training.get("stream_use", ())) > 1]
+    streams = list(dict.fromkeys(name for row in gated for name in row.variant.config.streams))
+    rows = [
+        [row.label]
+        + [
+            percent(
+                float(np.mean([cell.training["stream_use"][name] for cell in row.cells]))
+                if name in row.variant.config.streams
+                else None
+            )
+            for name in streams
+        ]
+        for row in gated
+    ]
+    table = Table("stream-use", ["Configuration", *streams], rows)
+    return (
+        [Section("Stream use", "The gate's mean probability over training clips, in percent.", [table])] if rows else []
+    )

@@ -1,0 +1,59 @@
+"""The sections about classes: the confusion matrix, and each class's figures."""
+
+import numpy as np
+
+from msf.decoders.findings import Findings
+from msf.decoders.metrics import per_class
+from msf.decoders.reports.figures import SHADES, Figure, short
+from msf.decoders.reports.page import Section
+from msf.decoders.reports.tables import Table, percent
+
+NAMED_CLASSES = 30  # beyond this, names do not fit on an axis
+COUNTED_CLASSES = 15
+SHOWN_PAIRS = 15
+
+
+def class_sections(findings: Findings) -> list[Section]:
+    return ([] if findings.multi_label else [_confusion(findings)]) + [_each_class(findings)]
+
+
+def _confusion(findings: Findings) -> Section:
+    classes = findings.examples.labels.classes
+    counts = np.zeros((len(classes), len(classes)), int)
+    np.add.at(counts, (findings.targets.argmax(1), findings.probabilities.argmax(1)), 1)
+    shares = counts / counts.sum(1, keepdims=True).clip(min=1)
+    figure = Figure("confusion", "The confusion matrix")
+    with figure.axes(5.4 if len(classes) > 6 else 4) as (axes,):
+        axes.imshow(shares**0.5, cmap=SHADES, vmin=0, vmax=1, interpolation="none")
+        axes.set(xlabel="predicted", ylabel="labelled")
+        if len(classes) <= NAMED_CLASSES:
+            names, size = [short(name, 20) for name in classes], 9 if len(classes) <= COUNTED_CLASSES else 6
+            axes.set_xticks(range(len(classes)), names, rotation=50, ha="right", rotation_mode="anchor", size=size)
+            axes.set_yticks(range(len(classes)), names, size=size)
+        for row, column in np.argwhere(counts) if len(classes) <= COUNTED_CLASSES else ():
+            axes.text(column, row, str(counts[row, column]), ha="center", va="center", size=8)
+    wrong = counts - np.diag(counts.diagonal())
+    pairs = [np.unravel_index(at, wrong.shape) for at in np.argsort(-wrong, axis=None, kind="stable")[:SHOWN_PAIRS]]
+    rows = [[classes[a], classes[b], str(counts[a, b]), percent(shares[a, b])] for a, b in pairs if wrong[a, b]]
+    table = Table("confusions", ["Labelled", "Predicted", "Clips", "% of the class"], rows)
+    text = "Classes in alphabetical order; the stronger the shade, the larger the share of the row."
+    return Section("Confusions", text, [figure, table] if rows and len(classes) > COUNTED_CLASSES else [figure])
+
+
+def _each_class(findings: Findings) -> Section:
+    classes = findings.examples.labels.classes
+    figures = per_class(findings.probabilities, findings.targets, multi_label=findings.multi_label)
+    streams = findings.config.streams if findings.gates and len(findings.config.streams) > 1 else ()
+    use = np.array([gate.mean(0) for gate in findings.gates])
+    rows = [
+        [
+            classes[at],
+            str(figures["clips"][at]),
+            *(percent(figures[name][at]) for name in ("recall", "precision", "f1")),
+            *(percent(use[findings.targets[:, at], stream].mean()) for stream in range(len(streams))),
+        ]
+        for at in np.argsort(figures["f1"], kind="stable")
+        if figures["clips"][at]
+    ]
+    columns = ["Class", "Test clips", "Recall", "Precision", "F1", *(f"Gate: {name}" for name in streams)]
+    return Section("Each class", "In percent, the weakest class first.", [Table("classes", columns, rows)])

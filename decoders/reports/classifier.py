@@ -1,0 +1,142 @@
+"""The report of one classifier, whose sections an ablation's report reuses for its winner."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from msf.decoders.findings import Findings
+from msf.decoders.reports.classes import class_sections
+from msf.decoders.reports.clips import clip_sections
+from msf.decoders.reports.figures import COLOURS, Figure, legend_below
+from msf.decoders.reports.page import Page, Section
+from msf.decoders.reports.tables import Table, millions, percent
+from msf.decoders.scoring import Scored
+from msf.decoders.study import Study
+from msf.pipeline.messages import count
+
+SHOWN_LEAKS = 200
+
+
+def write_run_report(folder: Path, findings: Findings, metrics: Mapping[str, Any]) -> None:
+    config, study = findings.config, findings.study
+    lead = (
+        study.describe()
+        if study
+        else f"Scored on {count(len(findings.test), 'clip')} of {findings.examples.store.path.name}."
+    )
+    if "fold_winners" in metrics:
+        lead += " The scores pool each fold's own winner, as chosen on its validation groups."
+    if metrics.get("refit_clips"):
+        lead += f" The saved weights were then trained on {count(metrics['refit_clips'], 'clip')}."
+    tiles = score_tiles(metrics) + (
+        [(millions(metrics["parameters"]), "parameters")] if "parameters" in metrics else []
+    )
+    sections = [
+        *curve_sections({config.decoder: findings.cells}),
+        *analysis_sections(findings),
+        recipe_section(findings),
+    ]
+    page = Page(f"{config.decoder} on {' + '.join(config.streams)}", lead, tiles, sections, leak_warnings(study))
+    page.write(folder / "report.html")
+
+
+def score_name(*, multi_label: bool) -> str:
+    return "mAP" if multi_label else "accuracy"
+
+
+def score_tiles(metrics: Mapping[str, Any]) -> list[tuple[str, str]]:
+    low, high = map(percent, metrics["interval"])
+    name = score_name(multi_label="map" in metrics)
+    return [
+        (f"{percent(metrics[name.lower()])} %", f"{name} (95 %: {low} to {high})"),
+        (f"{percent(metrics['balanced_accuracy'])} %", "balanced accuracy"),
+        (f"{percent(metrics['macro_f1'])} %", "macro-F1"),
+    ]
+
+
+def leak_warnings(study: Study | None) -> list[str]:
+    if not (study and study.leaks):
+        return []
+    clips = count(len(study.leaks), "test clip")
+    return [
+        f"The given split may flatter the scores: {clips} with a near-duplicate or a group in training, listed below."
+    ]
+
+
+def curve_sections(named: Mapping[str, Sequence[Scored]]) -> list[Section]:
+    """The paper's Fig 4, on validation clips."""
+    curves = {
+        name: [cell.training for cell in cells if cell.training.get("val_scores")] for name, cells in named.items()
+    }
+    curves = dict(list({name: own for name, own in curves.items() if own}.items())[: len(COLOURS)])
+    if not curves:
+        return []
+    figure = Figure("learning-curves", "Validation score and training loss by epoch")
+    with figure.axes(2.8 + 0.1 * len(curves), columns=2) as panels:
+        for axes, key, title, scale in zip(
+            panels, ("val_scores", "losses"), ("validation score, %", "training loss"), (100, 1), strict=True
+        ):
+            means = [scale * np.mean([training[key] for training in own], axis=0) for own in curves.values()]
+            lines = [axes.plot(np.arange(1, len(mean) + 1), mean, marker=".", markersize=3)[0] for mean in means]
+            axes.set(xlabel="epoch", ylabel=title)
+            axes.locator_params(axis="x", integer=True)
+            axes.grid()
+        if len(curves) > 1:
+            legend_below(panels[0], lines, list(curves), columns=2)
+    return [
+        Section(
+            "Learning curves",
+            "Means over folds and seeds. Each model keeps its epoch of lowest validation loss.",
+            [figure],
+        )
+    ]
+
+
+def analysis_sections(findings: Findings) -> list[Section]:
+    return [
+        *_stream_sections(findings),
+        *class_sections(findings),
+        *clip_sections(findings),
+        *_leak_sections(findings.study),
+    ]
+
+
+def recipe_section(findings: Findings) -> Section:
+    recipes = [[name, findings.examples.store.recipes[name].describe()] for name in findings.config.streams]
+    settings = ", ".join(f"{name} {value}" for name, value in asdict(findings.config).items() if name != "streams")
+    return Section("Recipe", f"{settings}.", [Table("recipes", ["Stream", "Features"], recipes)])
+
+
+def _stream_sections(findings: Findings) -> list[Section]:
+    cells, streams = findings.cells, findings.config.streams
+    if not cells[0].scores_without:
+        return []
+    losses = np.mean([cell.score - np.array(cell.scores_without) for cell in cells], axis=0)
+    columns = {}
+    if "stream_use" in cells[0].training:
+        columns["Gate on training clips, %"] = np.mean(
+            [list(cell.training["stream_use"].values()) for cell in cells], axis=0
+        )
+    if findings.gates:
+        columns["Gate on test clips, %"] = np.mean([gate.mean(0) for gate in findings.gates], axis=0)
+    columns[f"Points of {score_name(multi_label=findings.multi_label)} lost without it"] = losses
+    rows = [[name, *(percent(values[at]) for values in columns.values())] for at, name in enumerate(streams)]
+    text = "Each stream is withheld in turn from the trained model."
+    if findings.gates:
+        text = "The gate's share is only a claim. To check it, each stream is withheld in turn from the trained model."
+    return [Section("What each stream is worth", text, [Table("streams", ["Stream", *columns], rows)])]
+
+
+def _leak_sections(study: Study | None) -> list[Section]:
+    if not (study and study.leaks):
+        return []
+    rows = [[leak.test, leak.train, leak.split, f"{leak.similarity:.2f}"] for leak in study.leaks[:SHOWN_LEAKS]]
+    table = Table("near-duplicates", ["Test clip", "Training clip", "Split", "Similarity"], rows)
+    return [
+        Section(
+            "Near-duplicates across the split", "The split is kept as it was given. The most alike come first.", [table]
+        )
+    ]

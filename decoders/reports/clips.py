@@ -1,0 +1,104 @@
+"""Cards that show single test clips: the gate over time (the paper's Figs 5 and 6), and mistakes."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from msf.decoders.findings import Findings
+from msf.decoders.metrics import decide, is_right
+from msf.decoders.reports.figures import COLOURS
+from msf.decoders.reports.page import Card, Gallery, Section, Strip, image_uri
+from msf.pipeline.errors import UnreadableError
+from msf.pipeline.files import PathLike
+from msf.pipeline.media.sampling import Sampling
+from msf.pipeline.pictures import pictures_of
+from msf.pipeline.recipes import Recipe
+from msf.pipeline.store.store import StoredClip
+
+SHOWN_CLIPS, SHOWN_STEPS, SHOWN_MISTAKES, THUMBNAILS = 4, 8, 12, 3
+NO_MEDIA = " The media are not where the store last saw them, so there are no pictures; --source says where they are."
+
+
+def clip_sections(findings: Findings) -> list[Section]:
+    right = is_right(findings.probabilities, findings.targets, multi_label=findings.multi_label)
+    by_confidence = np.argsort(-findings.probabilities.max(1), kind="stable")
+    sections = []
+    if findings.gates and len(findings.config.streams) > 1:
+        # Of the clips that it got right, those that lean most on each stream, and the surest one.
+        use = np.array([gate.mean(0) for gate in findings.gates]) + right[:, None]
+        chosen = list(dict.fromkeys([*use.argmax(0).tolist(), *by_confidence[right[by_confidence]][:1].tolist()]))
+        cards = [_gate_card(findings, row) for row in chosen[:SHOWN_CLIPS]]
+        text = "The test clips that lean most on each stream. The bar under a picture is the gate's probability for it."
+        sections.append(_section("The gate over time", text, cards, wide=True))
+    if wrong := by_confidence[~right[by_confidence]][:SHOWN_MISTAKES].tolist():
+        text = "A confident mistake often points to a wrong label, or to classes that overlap."
+        sections.append(
+            _section("Most confident mistakes", text, [_mistake_card(findings, row) for row in wrong], wide=False)
+        )
+    return sections
+
+
+def media_path(clip: StoredClip, source: PathLike | None) -> Path:
+    return clip.path if source is None else Path(source, clip.clip.file)
+
+
+def _section(title: str, text: str, cards: Sequence[Card], *, wide: bool) -> Section:
+    return Section(title, text + ("" if any(card.strips for card in cards) else NO_MEDIA), [Gallery(cards, wide)])
+
+
+def _verdict(findings: Findings, row: int) -> str:
+    classes, probabilities = findings.examples.labels.classes, findings.probabilities[row]
+    decided = decide(probabilities[None], multi_label=findings.multi_label)[0]
+    truth, guess = (
+        ", ".join(classes[at] for at in np.flatnonzero(flags)) or "nothing"
+        for flags in (findings.targets[row], decided)
+    )
+    return f"Labelled {truth}; predicted {guess} ({probabilities.max():.0%})."
+
+
+def _strips(findings: Findings, row: int, recipes: Sequence[Recipe], shares: np.ndarray | None) -> list[Strip]:
+    clip = findings.examples.clips[findings.test[row]]
+    try:
+        pictures = pictures_of(media_path(clip, findings.source), clip.clip.segment, recipes)
+    except UnreadableError:
+        return []
+    strips = []
+    for name, (_, shown) in pictures.items():
+        if not shown:
+            continue
+        if shares is None:
+            strips.append(Strip("", [image_uri(picture) for picture in shown]))
+            continue
+        steps = np.unique(np.linspace(0, len(shares) - 1, SHOWN_STEPS).round().astype(int))
+        images = [image_uri(shown[int((step + 0.5) / len(shares) * len(shown))]) for step in steps]
+        stream = findings.config.streams.index(name)
+        label = f"{name}: {shares[:, stream].mean():.0%}"
+        strips.append(Strip(label, images, shares[steps, stream].tolist(), COLOURS[stream % len(COLOURS)]))
+    return strips
+
+
+def _recipes(findings: Findings) -> list[Recipe]:
+    recipes = [findings.examples.store.recipes[name] for name in findings.config.streams]
+    return [recipe for recipe in recipes if recipe.encoding]
+
+
+def _gate_card(findings: Findings, row: int) -> Card:
+    strips = _strips(findings, row, _recipes(findings), findings.gates[row])
+    use = ", ".join(
+        f"{name} {share:.0%}" for name, share in zip(findings.config.streams, findings.gates[row].mean(0), strict=True)
+    )
+    return Card(
+        findings.examples.clips[findings.test[row]].id,
+        _verdict(findings, row) + ("" if strips else f" Gate: {use}."),
+        strips,
+    )
+
+
+def _mistake_card(findings: Findings, row: int) -> Card:
+    frames = [
+        replace(r, stream="rgb", flow=None, sampling=Sampling("spread", THUMBNAILS)) for r in _recipes(findings)[:1]
+    ]
+    strips = _strips(findings, row, frames, None) if frames else []
+    return Card(findings.examples.clips[findings.test[row]].id, _verdict(findings, row), strips)

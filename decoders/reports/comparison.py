@@ -1,0 +1,38 @@
+"""An ablation's main table (the paper's Table I), for the terminal and the report."""
+
+from msf.decoders.comparison import Comparison, Row
+from msf.decoders.reports.tables import Table, millions, percent
+
+
+def comparison_table(comparison: Comparison, *, brief: bool = False) -> Table:
+    several = len(comparison.stores) > 1
+    name = "mAP" if comparison.study.examples.labels.multi_label else "Accuracy"
+
+    def cells(row: Row) -> dict[str, str]:
+        config, score, difference = row.variant.config, row.score, row.difference
+        is_winner = row.variant == comparison.winner
+        shown = {
+            **({"Store": comparison.stores[row.variant.store]} if several else {}),
+            "Decoder": config.decoder,
+            "Streams": "+".join(config.streams),
+            **{setting: str(getattr(config, setting)) for setting in comparison.varied},
+            f"{name} ± SD": f"{percent(score.value)} ± {percent(row.spread)}",
+            "95 % interval": f"{percent(score.low)} to {percent(score.high)}",
+            "Against the winner": ""
+            if is_winner
+            else f"{100 * difference.value:+.1f} ({100 * difference.low:+.1f} to {100 * difference.high:+.1f})",
+            "Verdict": "winner" if is_winner else row.verdict,
+            "Balanced": percent(row.metrics["balanced_accuracy"]),
+            "Macro-F1": percent(row.metrics["macro_f1"]),
+            "Parameters": millions(row.cells[0].training["parameters"]),
+        }
+        return {
+            key: text
+            for key, text in shown.items()
+            if not brief or key not in ("95 % interval", "Balanced", "Macro-F1")
+        }
+
+    rows = [cells(row) for row in comparison.rows]
+    return Table(
+        "comparison", list(rows[0]), [list(row.values()) for row in rows], comparison.whole.index(comparison.winner)
+    )

@@ -1,0 +1,55 @@
+"""A table of text, and its Markdown and LaTeX forms. Users' text stays text in both."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+NUMERIC = re.compile(r"([-+−]?[\d.,]+[\d\s.,%±()\[\]toMk+−-]*|–)?")  # noqa: RUF001
+LATEX = {
+    **{character: f"\\{character}" for character in "&%$#_{}"},
+    **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"},
+    **{"<": r"\textless{}", ">": r"\textgreater{}", "[": "{[}", "]": "{]}", "*": "{*}", "±": r"$\pm$", "\n": " "},
+}
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str  # of its files
+    columns: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    marked: int | None = None  # the row to set in bold
+
+    @property
+    def numeric(self) -> list[bool]:
+        """Which columns are set flush right."""
+        return [bool(at) and all(NUMERIC.fullmatch(row[at]) for row in self.rows) for at in range(len(self.columns))]
+
+    def markdown(self) -> str:
+        def line(cells: Sequence[str]) -> str:
+            return (
+                "| "
+                + " | ".join(re.sub(r"([\\`*_\[\]<>|&~$])", r"\\\1", " ".join(cell.split())) for cell in cells)
+                + " |\n"
+            )
+
+        rule = "|" + "".join("--:|" if numeric else "---|" for numeric in self.numeric) + "\n"
+        return line(self.columns) + rule + "".join(map(line, self.rows))
+
+    def latex(self) -> str:
+        """A tabular that needs the booktabs package."""
+
+        def line(cells: Sequence[str]) -> str:
+            return " & ".join(cell.translate(str.maketrans(LATEX)) for cell in cells) + " \\\\\n"
+
+        layout = "".join("r" if numeric else "l" for numeric in self.numeric)
+        body = "".join(map(line, self.rows))
+        head = f"\\begin{{tabular}}{{{layout}}}\n\\toprule\n{line(self.columns)}"
+        return f"{head}\\midrule\n{body}\\bottomrule\n\\end{{tabular}}\n"
+
+
+def percent(share: float | None) -> str:
+    return "–" if share is None else f"{100 * share:.1f}"  # noqa: RUF001
+
+
+def millions(parameters: int) -> str:
+    return f"{parameters / 1e6:.2f}M"

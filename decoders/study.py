@@ -1,0 +1,77 @@
+"""What a run or an ablation works on: examples, their groups, and the splits."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from functools import cached_property
+
+from msf.decoders.batches import Cache
+from msf.decoders.config import Config
+from msf.decoders.examples import Examples
+from msf.decoders.grouping import Grouping, Leak, find_groups, find_leaks
+from msf.decoders.splits import Split, SplitPlan, plan_splits
+from msf.pipeline.files import PathLike, digest_json
+from msf.pipeline.messages import count, log
+from msf.pipeline.store.store import Store
+
+
+@dataclass(frozen=True)
+class Study:
+    examples: Examples
+    grouping: Grouping
+    plan: SplitPlan
+    leaks: list[Leak]
+
+    @classmethod
+    def of(
+        cls,
+        examples: Examples,
+        *,
+        test_lists: Sequence[PathLike] = (),
+        folds: int | None = None,
+        first_only: bool = False,
+    ) -> "Study":
+        grouping = find_groups(examples)
+        plan = plan_splits(
+            examples, grouping.groups, test_lists=test_lists, folds=folds, limit=1 if first_only else None
+        )
+        leaks = [] if plan.origin == "groups" else find_leaks(examples, grouping, plan.splits)
+        study = cls(examples, grouping, plan, leaks)
+        log.info(study.describe())
+        if leaks:
+            log.warning(
+                f"the given split may flatter the score: {count(len(leaks), 'test clip')} with a near-duplicate or "
+                f"a group in training, such as {leaks[0].test} and {leaks[0].train}. The report lists them."
+            )
+        return study
+
+    def describe(self) -> str:
+        labels = self.examples.labels
+        return (
+            f"{count(len(labels.keys), 'clip')}, {count(len(labels.classes), 'class')}, {self.grouping.describe()}; "
+            f"tested on {self.plan.describe()}."
+        )
+
+    @cached_property
+    def _labels_digest(self) -> str:
+        return digest_json([self.examples.labels.classes, self.examples.labels.indices])
+
+    def inputs_digest(self, examples: Examples, config: Config, split: Split) -> str:
+        """A hash of the clips, labels, split and recipes. `examples` may be the same clips in another store."""
+        store = examples.store
+        names = [name for name, recipe in store.recipes.items() if recipe.stream in config.streams]
+        recipes = [store.recipes[name].identity() for name in names]
+        # Imported features can change under the same key, and a clip may gain a stream or a view.
+        content = [store.index(name).content_digest(examples.labels.keys) for name in names]
+        return digest_json(
+            [self._labels_digest, recipes, content, [part.tolist() for part in (split.train, split.val, split.test)]]
+        )
+
+
+def open_cache(store: Store, keys: Sequence[str], config: Config) -> Cache:
+    views = sorted({recipe.view for recipe in store.recipes.values() if recipe.view}) if config.augment else []
+    views = [view for view in views if all(f"{stream}.{view}" in store.recipes for stream in config.streams)]
+    return Cache(store, keys, config.streams, max_steps=config.steps, views=views)
+
+
+def config_digest(config: Config, *more: object) -> str:
+    return digest_json([asdict(config), *more])

@@ -1,0 +1,128 @@
+"""`msf train-decoder`: one decoder on one split."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from msf.decoders.batches import Cache
+from msf.decoders.catalogue import configure
+from msf.decoders.classifier import Classifier
+from msf.decoders.config import Config
+from msf.decoders.examples import Examples, Labels, labelled_clips
+from msf.decoders.findings import Findings
+from msf.decoders.fitting import Assignment, Fitted, fit
+from msf.decoders.run import CONFIG_FILE, SEEN_FILE, Run, is_finished, load_run, unfinished
+from msf.decoders.scoring import score_fitted
+from msf.decoders.splits import Positions
+from msf.decoders.study import Study, config_digest, open_cache
+from msf.pipeline.arguments import as_paths, split_names
+from msf.pipeline.devices import choose_device, training_dtype
+from msf.pipeline.errors import MsfError, check_range
+from msf.pipeline.files import PathLike, write_json
+from msf.pipeline.messages import count, log, progress
+from msf.pipeline.store.store import Store
+
+
+def train_decoder(
+    store: PathLike,
+    output: PathLike,
+    *,
+    decoder: str | None = None,
+    streams: str | Sequence[str] | None = None,
+    seed: int = 0,
+    epochs: int | None = None,
+    settings: Mapping[str, Any] | None = None,
+    manifest: PathLike | None = None,
+    test_list: PathLike | None = None,
+    refit: bool = False,
+    keep_case: bool = False,
+    source: PathLike | None = None,
+    device: str = "auto",
+    overwrite: bool = False,
+) -> Run:
+    """Train on the store's labelled clips, score on held-out groups, and write a RUN with its report."""
+    check_range("--seed", seed, 0, 2**32 - 1)
+    opened, folder, chosen_device = Store(store), Path(output), choose_device(device)
+    config = configure(
+        opened, decoder, split_names(streams), {**(settings or {}), **({} if epochs is None else {"epochs": epochs})}
+    )
+    examples = Examples.of(opened, labelled_clips(opened, config.streams, manifest=manifest), keep_case=keep_case)
+    study = Study.of(examples, test_lists=as_paths(test_list), first_only=True)
+    labels, (split,) = examples.labels, study.plan.splits
+    key = config_digest(config, seed, refit, study.inputs_digest(examples, config, split))
+    if is_finished(folder, key) and not overwrite:
+        log.info(f"{folder} already holds this run.")
+        return load_run(folder)
+
+    with unfinished(folder, overwrite=overwrite) as scratch:
+        log.info(f"Training {config.decoder} on {', '.join(config.streams)} with {count(len(split.train), 'clip')}.")
+        cache = open_cache(opened, labels.keys, config)
+        cache.load(chosen_device, training_dtype(chosen_device))
+        fitted = _fit_one(cache, labels, config, Assignment(seed, split.train, split.val), scratch / key)
+        scored = score_fitted(fitted, cache, labels, split)
+        classifier, seen = fitted.classifier, np.union1d(split.train, split.val)
+        if refit:
+            seen = np.arange(len(labels.keys))
+            classifier = refit_on(seen, cache, labels, config, seed, [scored.training], scratch / f"{key}-refit")
+        run = Run.of(folder, classifier, examples, key=key, seed=seed)
+        facts = scored.training | {"refit_clips": len(labels.keys) if refit else None}
+        finish_run(run, Findings.of(study, config, [scored], source), facts, seen)
+    return run
+
+
+def refit_on(
+    positions: Positions,
+    cache: Cache,
+    labels: Labels,
+    config: Config,
+    seed: int,
+    trainings: Sequence[Mapping[str, Any]],
+    checkpoint: Path,
+) -> Classifier:
+    """Train with no validation clips, for the epochs and with the temperature that earlier trainings found."""
+    epochs = round(float(np.median([training["best_epoch"] for training in trainings])))
+    classifier = _fit_one(
+        cache, labels, config, Assignment(seed, positions, positions[:0]), checkpoint, epochs
+    ).classifier
+    classifier.temperature = float(np.median([training["temperature"] for training in trainings]))
+    return classifier
+
+
+def finish_run(run: Run, findings: Findings, facts: Mapping[str, Any], seen: Positions) -> None:
+    from msf.decoders.reports.classifier import write_run_report
+
+    (run.path / CONFIG_FILE).unlink(missing_ok=True)
+    assert findings.study
+    ids = [clip.id for clip in findings.examples.clips]
+    splits = {
+        split.name: {side: [ids[at] for at in getattr(split, side).tolist()] for side in ("train", "val", "test")}
+        for split in findings.study.plan.splits
+    }
+    write_json(run.path / "splits.json", splits)
+    clips = [findings.examples.clips[at] for at in seen.tolist()]
+    groups = sorted({group for clip in clips if (group := clip.clip.named_group)})
+    write_json(run.path / SEEN_FILE, {"keys": [clip.key for clip in clips], "groups": groups}, indent=None)
+    metrics = findings.write(run.path, {"decoder": run.config.decoder, "streams": run.config.streams, **facts})
+    write_run_report(run.path, findings, metrics)
+    run.save()
+
+
+def _fit_one(
+    cache: Cache,
+    labels: Labels,
+    config: Config,
+    assignment: Assignment,
+    checkpoint: Path,
+    stop_after: int | None = None,
+) -> Fitted:
+    if checkpoint.exists():
+        log.info("Resuming from a checkpoint.")
+    with progress("Refitting" if stop_after else "Training", stop_after or config.epochs, "epochs") as advance:
+        (fitted,) = fit(
+            cache, labels, config, [assignment], stop_after=stop_after, checkpoint=checkpoint, on_epoch=advance
+        )
+    if fitted.diverged:
+        raise MsfError(f"the loss of {config.decoder} turned NaN; try a lower learning_rate.")
+    return fitted
