@@ -108,7 +108,7 @@ learning = options(
 sliding = options(
     option("--timeline", is_flag=True, help="Slide over whole recordings."),
     option("--window", type=float, metavar="SECONDS", help="Default: as long as the training clips."),
-    option("--stride", type=float, metavar="SECONDS", help="Default: a quarter of the window."),
+    option("--stride", type=float, metavar="SECONDS", help="Default: a fifth of the window."),
     option("--min-confidence", type=float, default=0, metavar="P", help="Give no label below this probability."),
 )
 
@@ -157,7 +157,7 @@ def extract(max_failed: float, **arguments: Any) -> None:
     """
     result = pipeline.extract(**arguments)
     say(
-        f"{count(result.clips, 'clip')} in {arguments['output']}; {result.computed:,} computed in {result.seconds:.1f} s."
+        f"{count(result.clips, 'clip')} in {arguments['output']} ({result.computed:,} new, {result.seconds:.1f} s)."
     )
     end_with_faults(result, max_failed)
 

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from msf.decoders.catalogue import DECODERS
 from msf.decoders.cells import Cell, Pack, pack_cells, train_pack
 from msf.decoders.comparison import Comparison
 from msf.decoders.examples import Examples, labelled_clips
@@ -195,7 +196,7 @@ def _train_missing(
     token = uuid.uuid4().hex
     owners = [examples[pack[0].variant.store] for pack in packed]
     packs = [
-        Pack(pack, own.store.path, own.labels, folder, compute.device, token)
+        Pack(pack, DECODERS[pack[0].variant.config.decoder], own.store.path, own.labels, folder, compute.device, token)
         for pack, own in zip(packed, owners, strict=True)
     ]
     needs = [folder, *(own.store.path for own in examples)]

@@ -21,18 +21,19 @@ class Entry:
     settings: Mapping[str, Any] = field(default_factory=dict)
 
 
+REGULARISED: dict[str, Any] = {"pooling": "mean", "dropout": 0.5, "label_smoothing": 0.2}
 DECODERS = {
     "single": Entry(Single),
     "separate": Entry(Separate),
     "combined": Entry(Combined),
     "stochastic": Entry(Stochastic),
-    "linear": Entry(LinearDecoder, {"epochs": 5, "learning_rate": 1e-3}),
-    "bilinear": Entry(Bilinear, {"pooling": "mean"}),
-    "anchored": Entry(Stochastic, {"test_gate": "probabilities", "pooling": "mean", "skip": 0.5}),
+    "linear": Entry(LinearDecoder, {"epochs": 5, "learning_rate": 5e-3}),
+    "bilinear": Entry(Bilinear, REGULARISED),
+    "anchored": Entry(Stochastic, REGULARISED | {"skip": 0.5, "test_gate": "probabilities", "entropy_weight": 0.1}),
 }
 DEFAULT_DECODER = "anchored"
 # Outside the paper's preset: small enough that a whole ablation costs less than the extraction.
-SMALL = {"embed": 96, "hidden": 64, "batch_size": 32, "epochs": 15, "learning_rate": 3e-3, "cosine": True}
+SMALL = {"embed": 96, "hidden": 64, "batch_size": 32, "epochs": 15, "learning_rate": 3e-3, "cosine": True, "retrain": True}
 SPREAD_STEPS = 8
 
 

@@ -1,5 +1,6 @@
 """The cells of an ablation: one trained model each, kept on disk under a key, and trained in packs."""
 
+import shutil
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,6 +11,7 @@ import numpy as np
 import torch
 
 from msf.decoders.batches import Cache
+from msf.decoders.catalogue import DECODERS, Entry
 from msf.decoders.config import Config
 from msf.decoders.examples import Labels
 from msf.decoders.fitting import Assignment, fit
@@ -47,6 +49,7 @@ class Pack:
     """Cells of one configuration that train as one model."""
 
     cells: list[Cell]
+    entry: Entry  # a worker has not seen the decoders that a user's script adds
     store: Path
     labels: Labels
     folder: Path
@@ -72,16 +75,16 @@ def pack_cells(cells: Sequence[Cell], device: str) -> list[list[Cell]]:
 def train_pack(pack: Pack) -> None:
     """Runs on a worker, and writes each cell's file. A cell whose loss turns NaN is written as failed."""
     config = pack.cells[0].variant.config
+    DECODERS[config.decoder] = pack.entry
     cache = _loaded(pack, config, current_seat(pack.device).device)
-    checkpoint = (
-        pack.folder / "cells" / f".{digest_json([cell.path(pack.folder).name for cell in pack.cells])}.checkpoint"
-    )
-    trained = fit(cache, pack.labels, config, [cell.assignment for cell in pack.cells], checkpoint=checkpoint)
+    checkpoints = pack.folder / "cells" / f".{digest_json([cell.path(pack.folder).name for cell in pack.cells])}"
+    trained = fit(cache, pack.labels, config, [cell.assignment for cell in pack.cells], checkpoints=checkpoints)
     for cell, fitted in zip(pack.cells, trained, strict=True):
         scored = None if fitted.diverged else score_fitted(fitted, cache, pack.labels, cell.split)
         if scored is None or not np.isfinite(scored.probabilities).all():
             scored = Scored(cell.split.test[:0], np.empty(0), [], np.nan, [], {"failure": "the loss turned NaN"})
         scored.save(cell.path(pack.folder))
+    shutil.rmtree(checkpoints, ignore_errors=True)
 
 
 _recent: dict[tuple[object, ...], Cache] = {}

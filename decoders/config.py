@@ -61,6 +61,7 @@ class Config:
     label_smoothing: float = setting(0.0)
     averaging: float = setting(0.0)
     balance: bool = setting(False)
+    retrain: bool = setting(False)  # once validation has chosen the epoch, train again with its clips too
     augment: bool = setting(True)  # with whatever views the store has
 
     def __post_init__(self) -> None:

@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from collections import defaultdict
 from functools import partial
 from pathlib import Path
 
@@ -31,6 +32,7 @@ class Assignment:
     seed: int
     train: Positions
     val: Positions
+    epoch: int | None = None  # the one to keep, where there are no validation clips; by default the last
 
     def batches(self, config: Config) -> int:
         """An epoch. Only assignments that agree on it can train together."""
@@ -54,11 +56,34 @@ def fit(
     config: Config,
     assignments: Sequence[Assignment],
     *,
-    stop_after: int | None = None,
-    checkpoint: Path | None = None,
+    checkpoints: Path | None = None,
     on_epoch: Callable[[int], None] = lambda epochs: None,
 ) -> list[Fitted]:
-    """Each classifier is from the epoch with the lowest validation loss, and is calibrated on its validation clips."""
+    """Validation clips choose each classifier's epoch, by their loss, and its temperature."""
+    fitted = _fit_alike(cache, labels, config, assignments, checkpoints and checkpoints / "first", on_epoch)
+    if not config.retrain:
+        return fitted
+    again = defaultdict(list)
+    for member, (assignment, first) in enumerate(zip(assignments, fitted, strict=True)):
+        if len(assignment.val) and not first.diverged:
+            whole = Assignment(assignment.seed, np.union1d(assignment.train, assignment.val), assignment.val[:0], first.best_epoch)
+            again[whole.batches(config)].append((member, whole))
+    for batches, pack in again.items():
+        seconds = _fit_alike(cache, labels, config, [whole for _, whole in pack], checkpoints and checkpoints / str(batches), on_epoch)
+        for (member, _), second in zip(pack, seconds, strict=True):
+            second.classifier.temperature = fitted[member].classifier.temperature
+            fitted[member] = replace(fitted[member], classifier=second.classifier, diverged=second.diverged)
+    return fitted
+
+
+def _fit_alike(
+    cache: Cache,
+    labels: Labels,
+    config: Config,
+    assignments: Sequence[Assignment],
+    checkpoint: Path | None,
+    on_epoch: Callable[[int], None],
+) -> list[Fitted]:
     problem = _Problem(cache, labels, config, assignments)
     schedule = Schedule(
         epochs=config.epochs,
@@ -67,19 +92,10 @@ def fit(
         weight_decay=config.weight_decay,
         cosine=config.cosine,
         averaging=config.averaging,
-        stop_after=stop_after,
+        stop_after=max(assignment.epoch or config.epochs for assignment in assignments),
     )
     model, members = problem.model, problem.members
-    history = train(
-        model,
-        members,
-        problem.batches,
-        problem.loss,
-        problem.metric,
-        schedule,
-        checkpoint=checkpoint,
-        on_epoch=on_epoch,
-    )
+    history = train(model, members, problem.batches, problem.loss, problem.metric, schedule, checkpoint=checkpoint, on_epoch=on_epoch)
     fitted = []
     for member, best_epoch in enumerate(history.best_epochs):
         state = member_state(model, member)
@@ -87,9 +103,7 @@ def fit(
         merit, _, classifier.temperature = history.scores[best_epoch - 1][member]
         losses, val_scores = [epoch[member] for epoch in history.losses], [epoch[member][1] for epoch in history.scores]
         diverged = history.diverged(member) or not all(tensor.isfinite().all() for tensor in state.values())
-        fitted.append(
-            Fitted(classifier, losses, val_scores, best_epoch, -merit, history.seconds / len(members), diverged)
-        )
+        fitted.append(Fitted(classifier, losses, val_scores, best_epoch, -merit, history.seconds / len(members), diverged))
     return fitted
 
 
@@ -157,7 +171,8 @@ class _Problem:
         held = [torch.from_numpy(assignment.val) for assignment in self.assignments]
         padded = pad_sequence(held, batch_first=True)
         if not padded.numel():
-            return torch.tensor([[0.0, math.nan, 1.0]] * len(held))
+            past = [self.model.epoch >= (assignment.epoch or math.inf) for assignment in self.assignments]
+            return torch.tensor([[-float(flag), math.nan, 1.0] for flag in past])
         logits = torch.cat(
             [self.model(self.cache.batch(chunk)).logits.float().cpu() for chunk in padded.split(self.chunk, 1)], 1
         )

@@ -43,7 +43,7 @@ def group_weights(groups: Positions) -> Iterator[Floats]:
 def resample_scores(
     variants: Sequence[Sequence[Scored]], labels: Labels, groups: Positions, *, multi_label: bool
 ) -> Floats:
-    """(variants, resamples): each variant's mean over its cells. The resamples are shared, so differences are paired."""
+    """(variants, resamples): each variant's mean over its cells. Resamples are shared, so differences are paired."""
     cells = [[(cell, labels.targets(cell.test)) for cell in variant] for variant in variants]
     chunks = [
         [

@@ -23,7 +23,7 @@ from msf.pipeline.scheduling import Order
 from msf.pipeline.store.store import is_store
 
 # The default preset's steps repeat at this stride, so overlapping windows share nearly all their work.
-STRIDES_A_WINDOW = 4
+STRIDES_A_WINDOW = 5
 MAX_WINDOWS = 5_000_000
 USUAL_FPS = 25
 

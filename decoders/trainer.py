@@ -102,10 +102,10 @@ def train(
         if checkpoint and time.monotonic() - saved_at > CHECKPOINT_EVERY_S:
             state.save(checkpoint, history)
             saved_at = time.monotonic()
+    if checkpoint and checkpoint.exists():  # the caller removes it, once the result is safe
+        state.save(checkpoint, history)
     model.load_state_dict(state.best)
     model.eval()
-    if checkpoint:
-        checkpoint.unlink(missing_ok=True)
     return history
 
 

@@ -79,13 +79,11 @@ def refit_on(
     config: Config,
     seed: int,
     trainings: Sequence[Mapping[str, Any]],
-    checkpoint: Path,
+    checkpoints: Path,
 ) -> Classifier:
     """Train with no validation clips, for the epochs and with the temperature that earlier trainings found."""
     epochs = round(float(np.median([training["best_epoch"] for training in trainings])))
-    classifier = _fit_one(
-        cache, labels, config, Assignment(seed, positions, positions[:0]), checkpoint, epochs
-    ).classifier
+    classifier = _fit_one(cache, labels, config, Assignment(seed, positions, positions[:0], epochs), checkpoints).classifier
     classifier.temperature = float(np.median([training["temperature"] for training in trainings]))
     return classifier
 
@@ -109,20 +107,12 @@ def finish_run(run: Run, findings: Findings, facts: Mapping[str, Any], seen: Pos
     run.save()
 
 
-def _fit_one(
-    cache: Cache,
-    labels: Labels,
-    config: Config,
-    assignment: Assignment,
-    checkpoint: Path,
-    stop_after: int | None = None,
-) -> Fitted:
-    if checkpoint.exists():
+def _fit_one(cache: Cache, labels: Labels, config: Config, assignment: Assignment, checkpoints: Path) -> Fitted:
+    if checkpoints.exists():
         log.info("Resuming from a checkpoint.")
-    with progress("Refitting" if stop_after else "Training", stop_after or config.epochs, "epochs") as advance:
-        (fitted,) = fit(
-            cache, labels, config, [assignment], stop_after=stop_after, checkpoint=checkpoint, on_epoch=advance
-        )
+    most = assignment.epoch or config.epochs * (2 if config.retrain else 1)
+    with progress("Training", most, "epochs") as advance:
+        (fitted,) = fit(cache, labels, config, [assignment], checkpoints=checkpoints, on_epoch=advance)
     if fitted.diverged:
         raise MsfError(f"the loss of {config.decoder} turned NaN; try a lower learning_rate.")
     return fitted

@@ -25,10 +25,10 @@ def _preset(rgb: Recipe, flow: Recipe) -> dict[str, Recipe]:
 
 PRESETS = {
     "default": _preset(
-        Recipe("rgb", Sampling("spread", 4), Encoding(CLIP_RESNET50, 224, 224)),
+        Recipe("rgb", Sampling("spread", 5), Encoding(CLIP_RESNET50, 224, 224)),
         Recipe(
             "flow_x",
-            Sampling("spread", 16),
+            Sampling("spread", 15),  # three to each rgb step, so that both are found with the same seeks
             Encoding(RESNET18, 112, 112, stage=3),
             Flow(method="dis", short_side_px=120, limit_px=6, gap_s=0.08, context_s=0.24),
         ),

@@ -39,16 +39,18 @@ class Stochastic(Recurrent):
         gate = self.gate.start(x, batch.present if self.gates_streams and not batch.present.all() else None)
         h = h_k = c_k = self.cells.zeros(x)
         states, all_logits = [], []
+        # fmt: off
         for noise in self.noise(*x.shape[2:4]).to(x.device).unbind(1):
-            logits = gate(h)  # (members, clips, states)          Eq 8
+            logits = gate(h)                              # (members, clips, states)          Eq 8
             z = select(logits, noise, mode, temperature)  # (members, clips, states)          Eq 7
-            z = z.mT.unsqueeze(-1).to(x.dtype)
-            h_k, c_k = cells(h_k, c_k)  # (members, states, clips, hidden)  Eq 5
-            h = fuse(z, h_k)  # (members, 1, clips, hidden)       Eq 4
+            z = z.mT.unsqueeze(-1).to(x.dtype)            # (members, states, clips, 1)
+            h_k, c_k = cells(h_k, c_k)                    # (members, states, clips, hidden)  Eq 5
+            h = fuse(z, h_k)                              # (members, 1, clips, hidden)       Eq 4
             if config.state == "shared":
                 h_k, c_k = h, fuse(z, c_k)
             states.append(h)
-            all_logits.append(logits)  # fmt: skip
+            all_logits.append(logits)
+        # fmt: on
         return torch.cat(states, dim=1), torch.stack(all_logits, dim=1).log_softmax(-1)
 
     def noise(self, steps: int, clips: int) -> Tensor:

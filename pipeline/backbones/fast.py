@@ -100,9 +100,8 @@ class OneDnnConvolution(Convolution):
             self.packed = torch.ops.mkldnn._reorder_convolution_weight(self.weight, *shape, x.shape)
             self.packed_for = x.shape[1:]
         activation = "relu" if self.layer["relu"] else "none"
-        y: Tensor
         if shortcut is None:
-            y = torch.ops.mkldnn._convolution_pointwise(x, self.packed, self.bias, *shape, activation, [], "")
+            y: Tensor = torch.ops.mkldnn._convolution_pointwise(x, self.packed, self.bias, *shape, activation, [], "")
         else:  # sums into the shortcut, which nothing reads afterwards
             y = torch.ops.mkldnn._convolution_pointwise_.binary(
                 shortcut, x, self.packed, self.bias, *shape, "add", 1.0, activation, [], ""

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 DISTRIBUTION = "multistream-fusion"
 CONNECT_TIMEOUT_S = 5
 TASKS_A_THREAD = 2
+INLINE_TASKS = 1  # so few that a cluster could only add its start-up
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
@@ -31,7 +32,7 @@ def run_tasks(
 
     Workers must be able to read the paths in `needs`. A lone task runs in this process.
     """
-    if not tasks or (compute.is_embedded and len(tasks) == 1):
+    if not tasks or (compute.is_embedded and len(tasks) <= INLINE_TASKS):
         yield ([(task, function(task))] for task in tasks)
         return
     import dask
@@ -116,11 +117,15 @@ def _results(
             raise MsfError("one task has killed several workers, most often for lack of memory.") from error
 
 
+def our_version() -> str:
+    return importlib.metadata.version(DISTRIBUTION)
+
+
 def _check_workers(client: "Client", workers: list[str], needs: Sequence[Path]) -> None:
     """Only the standard library is called, since a worker may lack msf."""
     if not workers:
         return
-    ours = importlib.metadata.version(DISTRIBUTION)
+    ours = our_version()
     for worker, theirs in client.run(
         importlib.metadata.version, DISTRIBUTION, workers=workers, on_error="return"
     ).items():

@@ -106,7 +106,7 @@ def _is_sound(path: Path) -> bool | None:
 
 
 def _open_shard(path: Path) -> Shard:
-    with h5py.File(path, "r", locking=False) as file:
+    with path.open("rb") as raw, h5py.File(raw, "r") as file:  # given a path, HDF5 would lock it
         check_format_version(path, int(file.attrs["format_version"]), FORMAT_VERSION)
         return Shard(
             path,

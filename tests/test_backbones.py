@@ -1,0 +1,108 @@
+import os
+import shutil
+
+import av
+import cv2
+import numpy as np
+import pytest
+import timm
+import torch
+from helpers import cosine, features_of, make_clip, msf, real_data
+from safetensors.torch import save_file
+
+from msf.pipeline import MsfError
+from msf.pipeline.backbones.fast import FastBackbone
+from msf.pipeline.backbones.folding import NotFoldableError, fold
+from msf.pipeline.backbones.plain import PlainBackbone
+from msf.pipeline.backbones.weights import Backbone
+from msf.pipeline.batching import Batcher
+from msf.pipeline.devices import has_onednn
+
+CPU = torch.device("cpu")
+
+
+@pytest.fixture(autouse=True)
+def private_cache(tmp_path, monkeypatch):
+    monkeypatch.setattr("huggingface_hub.constants.HF_ASSETS_CACHE", tmp_path / "assets")
+
+
+def random_backbone(architecture, folder):
+    torch.manual_seed(0)
+    network = timm.create_model(architecture)
+    for module in network.modules():
+        if isinstance(module, torch.nn.BatchNorm2d):
+            for tensor in (module.weight, module.running_var):
+                tensor.data.uniform_(0.5, 1)
+            module.running_mean.normal_(0, 0.1)
+    save_file(network.state_dict(), folder / "weights.safetensors")
+    return Backbone.named(architecture, folder / "weights.safetensors")
+
+
+@pytest.mark.parametrize("architecture", ["resnet18", "resnet26d", "resnext50_32x4d", "resnet50_clip"])
+def test_the_fast_form_equals_the_plain_one(architecture, tmp_path):
+    plain = PlainBackbone(random_backbone(architecture, tmp_path))
+    images = torch.randn(2, 3, 96, 64).contiguous(memory_format=torch.channels_last)
+    for plain.stage in (None, 3):
+        for onednn in {False, has_onednn(CPU)}:
+            with torch.inference_mode():
+                fast = FastBackbone(fold(plain), plain.stage, CPU, torch.float32, onednn=onednn)(images)
+            torch.testing.assert_close(fast, plain(images), atol=1e-3, rtol=1e-3)
+
+
+def test_paper_features_match_plain_timm():
+    path = next(real_data("ucf-original").glob("Lunges/*.avi"))
+    with av.open(path) as container:
+        frames = [cv2.resize(frame.to_ndarray(format="rgb24"), (224, 224)) for frame in container.decode(video=0)][:28]
+    network = timm.create_model("resnet50.a1_in1k", pretrained=True, num_classes=0).eval()
+    images = (np.stack(frames) / 255 - network.pretrained_cfg["mean"]) / network.pretrained_cfg["std"]
+    with torch.no_grad():
+        expected = network(torch.from_numpy(images).float().permute(0, 3, 1, 2))
+    assert cosine(features_of(path, ["rgb"], preset="paper", backbone=None, size=None)["rgb"].values, expected) > 0.995
+
+
+def test_a_network_without_a_fast_form_runs_plainly(tmp_path):
+    backbone = random_backbone("seresnet50", tmp_path)
+    with pytest.raises(NotFoldableError):
+        fold(PlainBackbone(backbone))
+    features = features_of(make_clip(tmp_path / "clip.mp4"), ["rgb"], backbone="seresnet50", weights=backbone.weights_file)
+    assert features["rgb"].values.shape == (1, 2048)
+
+
+def test_names_and_local_files(tmp_path):
+    assert Backbone.named("resnet18") == Backbone("resnet18.a1_in1k")
+    assert Backbone.named("ResNet50_Weights.IMAGENET1K_V2") == Backbone("resnet50.tv2_in1k")
+    with pytest.raises(MsfError, match=r'Did you mean "resnet50\.a1_in1k"'):
+        Backbone.named("resnet50.a1_in1kk")
+    (tmp_path / "weights.pth").touch()
+    with pytest.raises(MsfError, match="pickles"):
+        Backbone.named("resnet18", tmp_path / "weights.pth")
+    local, clip = shutil.copy(Backbone("resnet18.a1_in1k").locate(), tmp_path / "w.safetensors"), make_clip(tmp_path / "a.mp4")
+    assert np.array_equal(features_of(clip, weights=local)["rgb"].values, features_of(clip)["rgb"].values)
+
+
+def test_weights_that_cannot_be_downloaded(videos, tmp_path):
+    offline = os.environ | {"HF_HOME": str(tmp_path / "empty"), "HF_HUB_OFFLINE": "1"}
+    (line,) = msf("extract", videos, "-o", tmp_path / "store", status=1, env=offline).stderr.splitlines()
+    assert "cannot download the weights" in line
+    assert not (tmp_path / "store").exists()
+
+
+def test_the_batch_halves_when_memory_runs_out():
+    def double(batch):
+        if len(batch) > 3:
+            raise torch.OutOfMemoryError
+        return 2 * np.array(batch)
+
+    batcher, outputs = Batcher(double, 8), []
+    for number in range(11):
+        batcher.add(number, outputs.append)
+    batcher.flush()
+    assert outputs == list(range(0, 22, 2))
+    assert batcher.size == 2
+
+
+def test_features_that_are_not_finite_are_a_failure(tmp_path):
+    state = timm.create_model("resnet18").state_dict()
+    state["conv1.weight"] *= 1e9
+    save_file(state, tmp_path / "w.safetensors")
+    assert "not finite" in features_of(make_clip(tmp_path / "clip.mp4"), ["rgb"], weights=tmp_path / "w.safetensors")
