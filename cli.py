@@ -156,9 +156,7 @@ def extract(max_failed: float, **arguments: Any) -> None:
     folder of .npy or .npz features. A rerun does only what is new.
     """
     result = pipeline.extract(**arguments)
-    say(
-        f"{count(result.clips, 'clip')} in {arguments['output']} ({result.computed:,} new, {result.seconds:.1f} s)."
-    )
+    say(f"{count(result.clips, 'clip')} in {arguments['output']} ({result.computed:,} new, {result.seconds:.1f} s).")
     end_with_faults(result, max_failed)
 
 

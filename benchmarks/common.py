@@ -71,4 +71,6 @@ def scratch(options: argparse.Namespace) -> tempfile.TemporaryDirectory[str]:
 
 def show(*cells: object) -> None:
     """A row of a Markdown table."""
-    print("| " + " | ".join(f"{cell:.2f}" if isinstance(cell, float) else str(cell) for cell in cells) + " |", flush=True)
+    print(
+        "| " + " | ".join(f"{cell:.2f}" if isinstance(cell, float) else str(cell) for cell in cells) + " |", flush=True
+    )

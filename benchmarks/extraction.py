@@ -30,7 +30,9 @@ def lowest_cosine(path: Path) -> float:
         images = (frames / 255 - network.pretrained_cfg["mean"]) / network.pretrained_cfg["std"]
         with torch.no_grad():
             plain = network(torch.from_numpy(images).float().permute(0, 3, 1, 2))
-        cosines.append(torch.cosine_similarity(plain, torch.from_numpy(store.index("rgb").read(clip.key).values).float()))
+        cosines.append(
+            torch.cosine_similarity(plain, torch.from_numpy(store.index("rgb").read(clip.key).values).float())
+        )
     return float(torch.cat(cosines).min())
 
 
@@ -49,7 +51,11 @@ def main() -> None:
         words, mode = CASES[name]
         store = options.work / f"{options.source}-{name}"
         shutil.rmtree(store, ignore_errors=True)
-        before, ours, after = plain(mode), msf("extract", options.data / options.source, "-o", store, *words), plain(mode)
+        before, ours, after = (
+            plain(mode),
+            msf("extract", options.data / options.source, "-o", store, *words),
+            plain(mode),
+        )
         rate, baseline = len(videos) / ours.seconds, (before + after) / 2
         show(name, len(videos), ours.seconds, rate, f"{baseline:.3f} ({mode})", rate / baseline, ours.peak_gb)
         if name == "paper-rgb":

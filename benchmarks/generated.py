@@ -26,7 +26,12 @@ def generated_store(path: Path, clips: int, classes: int, shapes: Mapping[str, t
         writer.add_fingerprints({stamp.token: stamp.token for stamp in stamps.values()})
         writer.add_listing(Listing(Source(path / "generated", path, listed), stamps, list(shapes)))
         for n, stamp in enumerate(stamps.values()):
-            values = {name: random.random(shape, np.float32) + centres[name][n % classes] for name, shape in shapes.items()}
-            writer.add(stamp.token, {name: Features(v.astype("f2"), (np.arange(len(v)) + 0.5) / len(v), 1) for name, v in values.items()})
+            values = {
+                name: random.random(shape, np.float32) + centres[name][n % classes] for name, shape in shapes.items()
+            }
+            writer.add(
+                stamp.token,
+                {name: Features(v.astype("f2"), (np.arange(len(v)) + 0.5) / len(v), 1) for name, v in values.items()},
+            )
             writer.flush_if_due()
     return path

@@ -1,7 +1,8 @@
 """Batches of aligned clips, from memory when a store fits there and from its shards when it does not."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+import copy
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
@@ -19,6 +20,7 @@ class Batch:
     features: list[Tensor]  # for each stream (members, steps, clips, dim)
     lengths: Tensor  # (members, clips)
     present: Tensor  # (members, clips, streams), boolean
+    is_standard: bool = False
 
     @property
     def valid(self) -> Tensor:
@@ -39,6 +41,7 @@ class Packed:
     ) -> None:
         self.lengths = torch.tensor(lengths)
         self.starts = self.lengths.cumsum(0) - self.lengths
+        self.member_starts: Tensor | int = 0
         present = []
         self.rows = [torch.zeros(sum(lengths), dim, device=device, dtype=dtype) for dim in dims]
         for clip, start in zip(clips, self.starts.tolist(), strict=True):
@@ -52,11 +55,21 @@ class Packed:
     def of(cls, clips: Sequence[Aligned], dims: Sequence[int], device: torch.device, dtype: torch.dtype) -> "Packed":
         return cls(clips, [len(clip.times_s) for clip in clips], dims, device, dtype)
 
+    def transformed(self, members: int, transforms: Sequence[Callable[[Tensor], Tensor]]) -> "Packed":
+        """A copy for each member, with each stream's rows (members, rows, dim) passed through its transform."""
+        other = copy.copy(self)
+        other.rows = [
+            transform(rows.expand(members, -1, -1)).flatten(0, 1)
+            for transform, rows in zip(transforms, self.rows, strict=True)
+        ]
+        other.member_starts = torch.arange(members)[:, None] * len(self.rows[0])
+        return other
+
     def batch(self, positions: Tensor) -> Batch:
         """`positions` is (members, clips)."""
         lengths, device = self.lengths[positions], self.present.device
         steps = torch.arange(int(lengths.max()))[:, None].minimum(lengths[:, None] - 1)
-        index = (self.starts[positions][:, None] + steps).to(device)  # (members, steps, clips)
+        index = ((self.starts[positions] + self.member_starts)[:, None] + steps).to(device)  # (members, steps, clips)
         features = [rows.index_select(0, index.flatten()).view(*index.shape, -1) for rows in self.rows]
         return Batch(features, lengths.to(device), self.present[positions.to(device)])
 
@@ -76,14 +89,25 @@ class Cache:
         self.longest = max(self.lengths)
         self.device, self.dtype = torch.device("cpu"), torch.float32
         self.resident: Packed | None = None
+        self.copies = 0  # how many of the whole cache fit on the device
 
     def load(self, device: torch.device, dtype: torch.dtype) -> None:
         """Prepare for many batches on the device."""
         self.device, self.dtype = device, dtype
         lengths = self.lengths * len(self.views)
         size = sum(lengths) * sum(self.dims) * dtype.itemsize
-        if size <= (torch.cuda.mem_get_info(device)[0] // 2 if device.type == "cuda" else RESIDENT_BYTES):
+        self.copies = (torch.cuda.mem_get_info(device)[0] // 2 if device.type == "cuda" else RESIDENT_BYTES) // size
+        if self.copies:
             self.resident = Packed(map(self.clip, range(len(lengths))), lengths, self.dims, device, dtype)
+
+    def standard_batches(
+        self, members: int, standardise: Sequence[Callable[[Tensor], Tensor]]
+    ) -> Callable[[Tensor], Batch]:
+        """Like `batch`. Where there is room, the features are standardised once here instead of in every batch."""
+        if not self.resident or self.copies <= members:
+            return self.batch
+        packed = self.resident.transformed(members, standardise)
+        return lambda positions: replace(packed.batch(positions), is_standard=True)
 
     def clip(self, position: int) -> Aligned:
         view, key = self.views[position // len(self.keys)], self.keys[position % len(self.keys)]

@@ -33,8 +33,16 @@ DECODERS = {
 }
 DEFAULT_DECODER = "anchored"
 # Outside the paper's preset: small enough that a whole ablation costs less than the extraction.
-SMALL = {"embed": 96, "hidden": 64, "batch_size": 32, "epochs": 15, "learning_rate": 3e-3, "cosine": True, "retrain": True}
-SPREAD_STEPS = 8
+SMALL = {
+    "embed": 96,
+    "hidden": 64,
+    "batch_size": 32,
+    "epochs": 15,
+    "learning_rate": 3e-3,
+    "cosine": True,
+    "retrain": True,
+}
+FEWEST_STEPS = 5
 
 
 def configure(store: Store, decoder: str | None, streams: Sequence[str], settings: Mapping[str, Any]) -> Config:
@@ -52,8 +60,13 @@ def configure(store: Store, decoder: str | None, streams: Sequence[str], setting
         chosen = list(streams[:1]) or chosen[:1]
     defaults: dict[str, Any] = {}
     if store.made_with[chosen[0]].get("preset") != "paper":
-        samplings = [store.recipes[stream].sampling for stream in chosen]
-        defaults = SMALL | ({"steps": SPREAD_STEPS} if any(s and s.mode == "spread" for s in samplings) else {})
+        # Denser streams are averaged down to the sparsest, which validation prefers and which is faster.
+        spread = [
+            s.steps
+            for s in (recipe.sampling for recipe in store.recipes.values())
+            if s and s.mode == "spread" and s.steps
+        ]
+        defaults = SMALL | ({"steps": max(FEWEST_STEPS, min(spread))} if spread else {})
     return Config(decoder=name, streams=tuple(chosen), **{**defaults, **DECODERS[name].settings, **settings})
 
 

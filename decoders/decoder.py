@@ -57,10 +57,12 @@ class Decoder(nn.Module):
             standardise.fit(member, found)
 
     def standardised(self, batch: Batch, members: slice = slice(None)) -> Batch:
-        features = [standardise(x, members) for standardise, x in zip(self.standardise, batch.features, strict=True)]
+        features = batch.features
+        if not batch.is_standard:
+            features = [standardise(x, members) for standardise, x in zip(self.standardise, features, strict=True)]
         if not batch.present.all():
             features = [x * batch.present[:, None, :, stream, None] for stream, x in enumerate(features)]
-        return Batch(features, batch.lengths, batch.present)
+        return Batch(features, batch.lengths, batch.present, is_standard=True)
 
     def forward(self, batch: Batch) -> Output:
         return self.decode(self.standardised(batch))

@@ -1,9 +1,9 @@
 """Training classifiers of one configuration, several at once, each on its own split with its own seed."""
 
 import math
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from collections import defaultdict
 from functools import partial
 from pathlib import Path
 
@@ -66,10 +66,14 @@ def fit(
     again = defaultdict(list)
     for member, (assignment, first) in enumerate(zip(assignments, fitted, strict=True)):
         if len(assignment.val) and not first.diverged:
-            whole = Assignment(assignment.seed, np.union1d(assignment.train, assignment.val), assignment.val[:0], first.best_epoch)
+            whole = Assignment(
+                assignment.seed, np.union1d(assignment.train, assignment.val), assignment.val[:0], first.best_epoch
+            )
             again[whole.batches(config)].append((member, whole))
     for batches, pack in again.items():
-        seconds = _fit_alike(cache, labels, config, [whole for _, whole in pack], checkpoints and checkpoints / str(batches), on_epoch)
+        seconds = _fit_alike(
+            cache, labels, config, [whole for _, whole in pack], checkpoints and checkpoints / str(batches), on_epoch
+        )
         for (member, _), second in zip(pack, seconds, strict=True):
             second.classifier.temperature = fitted[member].classifier.temperature
             fitted[member] = replace(fitted[member], classifier=second.classifier, diverged=second.diverged)
@@ -95,7 +99,16 @@ def _fit_alike(
         stop_after=max(assignment.epoch or config.epochs for assignment in assignments),
     )
     model, members = problem.model, problem.members
-    history = train(model, members, problem.batches, problem.loss, problem.metric, schedule, checkpoint=checkpoint, on_epoch=on_epoch)
+    history = train(
+        model,
+        members,
+        problem.batches,
+        problem.loss,
+        problem.metric,
+        schedule,
+        checkpoint=checkpoint,
+        on_epoch=on_epoch,
+    )
     fitted = []
     for member, best_epoch in enumerate(history.best_epochs):
         state = member_state(model, member)
@@ -103,7 +116,9 @@ def _fit_alike(
         merit, _, classifier.temperature = history.scores[best_epoch - 1][member]
         losses, val_scores = [epoch[member] for epoch in history.losses], [epoch[member][1] for epoch in history.scores]
         diverged = history.diverged(member) or not all(tensor.isfinite().all() for tensor in state.values())
-        fitted.append(Fitted(classifier, losses, val_scores, best_epoch, -merit, history.seconds / len(members), diverged))
+        fitted.append(
+            Fitted(classifier, losses, val_scores, best_epoch, -merit, history.seconds / len(members), diverged)
+        )
     return fitted
 
 
@@ -121,6 +136,7 @@ class _Problem:
                     [c for at in assignment.train for c in labels.indices[at]], minlength=len(labels.classes)
                 )
                 self.class_weights[member, :, 0] = torch.from_numpy(counts.mean() / counts.clip(min=1))
+        self.batch = cache.standard_batches(len(assignments), list(self.model.standardise))
 
     def targets(self, positions: Tensor) -> Tensor:
         targets = self.labels.targets((positions.flatten() % len(self.labels.keys)).tolist())
@@ -148,7 +164,7 @@ class _Problem:
             real = positions >= 0
             positions = positions.where(real, positions[:, :1])
             yield (
-                self.cache.batch(positions),
+                self.batch(positions),
                 self.targets(positions),
                 (real / real.sum(1, keepdim=True)).to(self.cache.device),
             )
@@ -174,7 +190,7 @@ class _Problem:
             past = [self.model.epoch >= (assignment.epoch or math.inf) for assignment in self.assignments]
             return torch.tensor([[-float(flag), math.nan, 1.0] for flag in past])
         logits = torch.cat(
-            [self.model(self.cache.batch(chunk)).logits.float().cpu() for chunk in padded.split(self.chunk, 1)], 1
+            [self.model(self.batch(chunk)).logits.float().cpu() for chunk in padded.split(self.chunk, 1)], 1
         )
         rows = []
         for own, assignment in zip(logits, self.assignments, strict=True):

@@ -1,6 +1,6 @@
 """Which clips must stay on one side of every split, and which test clips of a given split do not."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -36,7 +36,13 @@ class Leak:
 
 def find_groups(examples: Examples) -> Grouping:
     """Clips share a group by name. Without one, those of one file do, and those whose features show one recording."""
-    names = [clip.clip.named_group for clip in examples.clips]
+    # A file that is cut into segments is a recording already. Links between such files would chain all their classes.
+    files = [clip.fingerprint if clip.clip.segment.suffix else None for clip in examples.clips]
+    segments = Counter(files)
+    names = [
+        clip.clip.named_group or (file if segments[file] > 1 else None)
+        for clip, file in zip(examples.clips, files, strict=True)
+    ]
     firsts: dict[tuple[str, str | None], int] = {}
     links = []
     for position, (clip, name) in enumerate(zip(examples.clips, names, strict=True)):

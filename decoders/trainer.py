@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from torch.optim.adam import adam
 
 from msf.decoders.members import Members
+from msf.pipeline.allocator import keep_freed_memory
 from msf.pipeline.tensors import read_tensors, write_tensors
 
 CHECKPOINT_EVERY_S = 20.0
@@ -67,6 +68,7 @@ def train(
     `loss(batch, epoch)` gives (members,). `metric()` gives (members, scores), whose first column chooses the epoch:
     higher is better, and the later epoch wins a tie. Without a metric the last epoch is kept.
     """
+    keep_freed_memory()
     state = _State(model, averaged=schedule.averaging > 0)
     history = state.resume(checkpoint) or History(best_epochs=[0] * len(members))
     on_epoch(len(history.losses))

@@ -83,7 +83,9 @@ def refit_on(
 ) -> Classifier:
     """Train with no validation clips, for the epochs and with the temperature that earlier trainings found."""
     epochs = round(float(np.median([training["best_epoch"] for training in trainings])))
-    classifier = _fit_one(cache, labels, config, Assignment(seed, positions, positions[:0], epochs), checkpoints).classifier
+    classifier = _fit_one(
+        cache, labels, config, Assignment(seed, positions, positions[:0], epochs), checkpoints
+    ).classifier
     classifier.temperature = float(np.median([training["temperature"] for training in trainings]))
     return classifier
 

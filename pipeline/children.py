@@ -15,16 +15,12 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any
 
-THREAD_SETTINGS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
-# glibc otherwise returns each large tensor to the kernel, and pays a page fault for every 4 KiB of the next one.
-KEEP_FREED_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(128 << 20)}
+THREAD_SETTINGS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "OPENCV_FOR_THREADS_NUM")
 
 
 class Child:
     def __init__(self, module: str, *, threads: int = 1, environment: Mapping[str, str] | None = None) -> None:
-        settings = (
-            KEEP_FREED_MEMORY | os.environ | dict.fromkeys(THREAD_SETTINGS, str(threads)) | {**(environment or {})}
-        )
+        settings = os.environ | dict.fromkeys(THREAD_SETTINGS, str(threads)) | {**(environment or {})}
         command = [sys.executable, "-P", "-m", module]
         self.process = subprocess.Popen(
             command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=settings, process_group=0

@@ -13,8 +13,9 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from msf.pipeline.allocator import keep_freed_memory
 from msf.pipeline.assembly import Assembly
-from msf.pipeline.backbones.runner import runner_for
+from msf.pipeline.backbones.runner import Runner, runner_for
 from msf.pipeline.batching import Batcher
 from msf.pipeline.cluster.seat import current_seat
 from msf.pipeline.features import Features
@@ -22,7 +23,7 @@ from msf.pipeline.flow.batched import BATCH_PAIRS, torch_flow
 from msf.pipeline.media.footage import Pixels
 from msf.pipeline.readers import read_safely, start_reader
 from msf.pipeline.reading import ClipPlan, Ended, Job, Made, Message, Plan
-from msf.pipeline.recipes import Encoding, Recipe
+from msf.pipeline.recipes import Recipe
 from msf.pipeline.streams import STREAMS
 from msf.pipeline.streams.base import Maker, Part
 from msf.pipeline.streams.motion import FieldMaker
@@ -41,6 +42,7 @@ class Task:
 def encode_task(task: Task) -> list[list[Outcome]]:
     """An outcome for each segment of each job."""
     start_reader()
+    keep_freed_memory()
     seat = current_seat(task.device)
     readers = max(1, seat.cpus // (CPUS_A_READER if seat.device.type == "cpu" else 2))  # a GPU has two tasks at once
     batchers = Batchers(seat.device)
@@ -56,18 +58,19 @@ class Batchers:
     def __init__(self, device: torch.device) -> None:
         self.device = device
         self.flows: dict[tuple[str, tuple[int, ...]], Batcher] = {}
-        self.backbones: dict[Encoding, Batcher] = {}
+        self.backbones: dict[Runner, Batcher] = {}
 
     def flow(self, method: str, shape: tuple[int, ...]) -> Batcher:
         if (method, shape) not in self.flows:
             self.flows[method, shape] = Batcher(partial(torch_flow, method, self.device), BATCH_PAIRS[self.device.type])
         return self.flows[method, shape]
 
-    def backbone(self, encoding: Encoding) -> Batcher:
-        if encoding not in self.backbones:
-            runner = runner_for(encoding, self.device)
-            self.backbones[encoding] = Batcher(runner, runner.batch_size)
-        return self.backbones[encoding]
+    def backbone(self, recipe: Recipe) -> Batcher:
+        assert recipe.encoding
+        runner = runner_for(recipe.encoding, self.device, natural=recipe.flow is None)
+        if runner not in self.backbones:
+            self.backbones[runner] = Batcher(runner, runner.batch_size)
+        return self.backbones[runner]
 
     def flush(self) -> None:
         for batchers in (self.flows, self.backbones):  # flow feeds the backbones
@@ -104,10 +107,9 @@ class JobState:
 
     def _use(self, maker: Maker, part: Part, pixels: Pixels) -> None:
         for recipe, assembly in self.assemblies[maker]:
-            assert recipe.encoding
             for step, parts in assembly.add(part, pixels):
                 picture = STREAMS[recipe.stream].picture(recipe, parts)
-                self.batchers.backbone(recipe.encoding).add(picture, partial(self.rows[recipe.name].__setitem__, step))
+                self.batchers.backbone(recipe).add(picture, partial(self.rows[recipe.name].__setitem__, step))
 
     def outcomes(self) -> list[Outcome]:
         if self.ended.failure:

@@ -14,11 +14,11 @@ from msf.pipeline.errors import UnreadableError
 from msf.pipeline.media.footage import Pixels
 from msf.pipeline.readers import read_safely
 from msf.pipeline.reading import Job
-from msf.pipeline.recipes import Encoding, Recipe
+from msf.pipeline.recipes import Recipe
 
 
 class _KeepPictures(Batchers):
-    def backbone(self, encoding: Encoding) -> Batcher:
+    def backbone(self, recipe: Recipe) -> Batcher:
         return Batcher(np.stack, 1)
 
 

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from msf.pipeline.allocator import keep_freed_memory
 from msf.pipeline.children import Child, connect_to_parent
 from msf.pipeline.errors import UnreadableError, first_line
 from msf.pipeline.reading import Ended, Job, Message, Plan, read_job
@@ -69,9 +70,9 @@ def _take_child() -> Child:
 
 
 def _serve() -> None:
-    import cv2
+    import msf.pipeline.media.video  # noqa: F401 (a broken installation must not pass for a broken file)
 
-    cv2.setNumThreads(1)
+    keep_freed_memory()
     receive, send = connect_to_parent()
     outbox: list[Message] = []
     sent_at = 0.0

@@ -29,7 +29,9 @@ def test_a_widened_grid_goes_on_and_changed_labels_train_again(toy_store, tmp_pa
     rows = read_csv(tmp_path / "out" / "results.csv")
     assert len({(row["hidden"], row["seed"], row["fold"]) for row in rows}) == len(rows) == 12
     assert len(read_csv(tmp_path / "out" / "predictions.csv")) == 4 * 72
-    (tmp_path / "new.csv").write_text("path,label\n" + "\n".join(f"{c.file},{c.labels == ('a',)}" for c, _ in toy_clips()))
+    (tmp_path / "new.csv").write_text(
+        "path,label\n" + "\n".join(f"{c.file},{c.labels == ('a',)}" for c, _ in toy_clips())
+    )
     assert ablate(toy_store, tmp_path / "out", manifest=tmp_path / "new.csv", **wider).trained == 12
     assert "of 12 finished cells have changed" in capsys.readouterr().err
 
@@ -40,15 +42,21 @@ def test_a_packed_cell_equals_training_it_alone(tmp_path):
     alone = read_csv(train_decoder(store, tmp_path / "run", epochs=4, seed=4).path / "predictions.csv")
     packed = [row for row in read_csv(result.path / "predictions.csv") if (row["seed"], row["fold"]) == ("4", "1")]
     assert [row["path"] for row in packed] == [row["path"] for row in alone]
-    assert [float(row["confidence"]) for row in packed] == pytest.approx([float(row["confidence"]) for row in alone], abs=0.02)
+    assert [float(row["confidence"]) for row in packed] == pytest.approx(
+        [float(row["confidence"]) for row in alone], abs=0.02
+    )
 
 
 def test_shuffled_labels_are_at_chance_and_true_ones_are_not(tmp_path):
     clips = list(toy_clips(groups=30, scene=1))
     order = np.random.default_rng(0).permutation(len(clips))
-    shuffled = [(replace(clip, labels=clips[other][0].labels), x) for (clip, x), other in zip(clips, order, strict=True)]
+    shuffled = [
+        (replace(clip, labels=clips[other][0].labels), x) for (clip, x), other in zip(clips, order, strict=True)
+    ]
     for name, data, low, high in (("shuffled", shuffled, 0.23, 0.43), ("true", clips, 0.85, 1)):
-        result = ablate(write_store(tmp_path / name, data), tmp_path / f"{name}-out", decoder=VIDEO_DECODERS, epochs=5, folds=3)
+        result = ablate(
+            write_store(tmp_path / name, data), tmp_path / f"{name}-out", decoder=VIDEO_DECODERS, epochs=5, folds=3
+        )
         scores = [row.score.value for row in result.comparison.rows] + [result.best.metrics["accuracy"]]
         assert low <= min(scores) <= max(scores) <= high
 
@@ -58,7 +66,10 @@ def test_the_winner_is_chosen_and_scored_on_different_clips(tmp_path):
     result = ablate(store, tmp_path / "out", decoder="single,linear", streams=["rgb", "motion"], epochs=2)
     cells = result.comparison.results.items()
     picked = [
-        max((s for c, s in cells if c.split.name == fold), key=lambda s: (s.training["val_score"], -s.training["val_loss"]))
+        max(
+            (s for c, s in cells if c.split.name == fold),
+            key=lambda s: (s.training["val_score"], -s.training["val_loss"]),
+        )
         for fold in "12345"
     ]
     assert result.best.metrics["accuracy"] == pytest.approx(sum(s.score * len(s.test) for s in picked) / 126)
@@ -66,7 +77,9 @@ def test_the_winner_is_chosen_and_scored_on_different_clips(tmp_path):
 
 
 def test_best_is_refitted_outside_the_given_test_clips(toy_store, tmp_path):
-    (tmp_path / "test.txt").write_text("\n".join(f"{clip.file[:-3]}avi" for clip, _ in toy_clips() if "/0-" in clip.file))
+    (tmp_path / "test.txt").write_text(
+        "\n".join(f"{clip.file[:-3]}avi" for clip, _ in toy_clips() if "/0-" in clip.file)
+    )
     best = ablate(toy_store, tmp_path / "out", decoder="linear", test_list=tmp_path / "test.txt").best
     assert (best.metrics["train_clips"], best.metrics["test_clips"]) == (63, 9)
 
@@ -80,12 +93,19 @@ def test_stores_side_by_side(toy_store, tmp_path):
 
 def test_a_nan_fails_its_cells_only(toy_store, tmp_path):
     ablate(toy_store, tmp_path, decoder="separate", epochs=3, folds=2, settings={"learning_rate": [0.01, 1e38]})
-    assert [row["status"] for row in read_csv(tmp_path / "results.csv")] == ["ok"] * 2 + ["failed: the loss turned NaN"] * 2
+    assert [row["status"] for row in read_csv(tmp_path / "results.csv")] == ["ok"] * 2 + [
+        "failed: the loss turned NaN"
+    ] * 2
 
 
 @pytest.mark.parametrize(
     ("grid", "cause"),
-    [({"hiden": [8]}, 'Did you mean "hidden"'), ({"test_gate": "argmx"}, '"argmax"'), ({"hidden": [0]}, "from 1 to"), ({"dropout": "lots"}, "like 0.0")],
+    [
+        ({"hiden": [8]}, 'Did you mean "hidden"'),
+        ({"test_gate": "argmx"}, '"argmax"'),
+        ({"hidden": [0]}, "from 1 to"),
+        ({"dropout": "lots"}, "like 0.0"),
+    ],
 )
 def test_a_bad_grid_is_refused_before_anything_trains(toy_store, tmp_path, grid, cause):
     with pytest.raises(MsfError, match=cause):
@@ -109,7 +129,9 @@ def test_intervals_resample_groups_and_pair_differences():
     labels, right = Labels([], ["a", "b"], [(0,)] * 400), np.repeat(np.arange(20) % 2, 20)
     better = right | (np.arange(400) % 10 == 0)
     cells = [[Scored(np.arange(400), np.eye(2)[1 - flags], [], 0, [])] for flags in (right, better)]
-    by_clip, by_group = (resample_scores(cells, labels, groups, multi_label=False) for groups in (np.arange(400), np.arange(400) // 20))
+    by_clip, by_group = (
+        resample_scores(cells, labels, groups, multi_label=False) for groups in (np.arange(400), np.arange(400) // 20)
+    )
     assert by_clip[0].std() == pytest.approx(0.5 / 400**0.5, rel=0.1)
     assert by_group[0].std() == pytest.approx(0.5 / 20**0.5, rel=0.1)
     assert not Interval.of(0.05, by_group[1] - by_group[0]).spans_zero

@@ -13,10 +13,15 @@ from safetensors.torch import save_file
 from msf.pipeline import MsfError
 from msf.pipeline.backbones.fast import FastBackbone
 from msf.pipeline.backbones.folding import NotFoldableError, fold
-from msf.pipeline.backbones.plain import PlainBackbone
+from msf.pipeline.backbones.plain import PlainBackbone, normalise
+from msf.pipeline.backbones.runner import resize, runner_for
 from msf.pipeline.backbones.weights import Backbone
 from msf.pipeline.batching import Batcher
+from msf.pipeline.datasets.clips import Segment
 from msf.pipeline.devices import has_onednn
+from msf.pipeline.pictures import pictures_of
+from msf.pipeline.presets import CLIP_RESNET50, RESNET50, RecipeOptions
+from msf.pipeline.recipes import Encoding
 
 CPU = torch.device("cpu")
 
@@ -60,11 +65,29 @@ def test_paper_features_match_plain_timm():
     assert cosine(features_of(path, ["rgb"], preset="paper", backbone=None, size=None)["rgb"].values, expected) > 0.995
 
 
+@pytest.mark.parametrize(("backbone", "stream"), [(RESNET50, "rgb"), (RESNET50, "flow_x"), (CLIP_RESNET50, "rgb")])
+def test_the_fastest_precision_keeps_the_features_of_all_kinds_of_picture(backbone, stream, tmp_path):
+    random = np.random.default_rng(0)
+    pictures = [np.full((9, 9, 3), 0, np.uint8), random.integers(0, 2, (224, 224, 3), np.uint8) * 255]
+    pictures += [cv2.imread(str(path)) for path in sorted(real_data("cub10").glob("*/*"))[::100]]
+    for clip in (make_clip(tmp_path / "clip.mp4"), *sorted(real_data("ucf12").glob("*/*"))[::300]):
+        recipes = RecipeOptions(preset="paper", sampling="spread", steps=2).recipes([stream])
+        pictures += [picture for _, shown in pictures_of(clip, Segment(), recipes).values() for picture in shown]
+    encoding, plain = Encoding(backbone, 224, 224), PlainBackbone(backbone)
+    expected = plain(normalise(resize(pictures, encoding, CPU), plain.mean, plain.std))
+    assert (
+        cosine(np.concatenate([runner_for(encoding, CPU, natural=stream == "rgb")([p]) for p in pictures]), expected)
+        > 0.995
+    )
+
+
 def test_a_network_without_a_fast_form_runs_plainly(tmp_path):
     backbone = random_backbone("seresnet50", tmp_path)
     with pytest.raises(NotFoldableError):
         fold(PlainBackbone(backbone))
-    features = features_of(make_clip(tmp_path / "clip.mp4"), ["rgb"], backbone="seresnet50", weights=backbone.weights_file)
+    features = features_of(
+        make_clip(tmp_path / "clip.mp4"), ["rgb"], backbone="seresnet50", weights=backbone.weights_file
+    )
     assert features["rgb"].values.shape == (1, 2048)
 
 
@@ -76,7 +99,10 @@ def test_names_and_local_files(tmp_path):
     (tmp_path / "weights.pth").touch()
     with pytest.raises(MsfError, match="pickles"):
         Backbone.named("resnet18", tmp_path / "weights.pth")
-    local, clip = shutil.copy(Backbone("resnet18.a1_in1k").locate(), tmp_path / "w.safetensors"), make_clip(tmp_path / "a.mp4")
+    local, clip = (
+        shutil.copy(Backbone("resnet18.a1_in1k").locate(), tmp_path / "w.safetensors"),
+        make_clip(tmp_path / "a.mp4"),
+    )
     assert np.array_equal(features_of(clip, weights=local)["rgb"].values, features_of(clip)["rgb"].values)
 
 

@@ -20,7 +20,11 @@ from msf.pipeline.cluster.pool import run_tasks
 
 KILLS = int(os.environ.get("MSF_TEST_KILLS", 3))
 # The command, but with a shard after every task, so that a kill can fall between and within writes.
-EAGER_MSF = [sys.executable, "-c", "import msf.cli, msf.pipeline.store.writer as w; w.FLUSH_AFTER_S = 0; msf.cli.main()"]
+EAGER_MSF = [
+    sys.executable,
+    "-c",
+    "import msf.cli, msf.pipeline.store.writer as w; w.FLUSH_AFTER_S = 0; msf.cli.main()",
+]
 
 
 def start(videos, store, *more, command=(MSF,)):
@@ -109,7 +113,10 @@ def test_someone_elses_scheduler(scheduler, videos, store, tmp_path):
 
 def test_workers_that_lack_the_files_or_the_version(scheduler):
     compute = Compute(scheduler=scheduler.scheduler_address)
-    with pytest.raises(MsfError, match="cannot read /no/such"), run_tasks(abs, [1], compute, needs=[Path("/no/such")]) as results:
+    with (
+        pytest.raises(MsfError, match="cannot read /no/such"),
+        run_tasks(abs, [1], compute, needs=[Path("/no/such")]) as results,
+    ):
         list(results)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("msf.pipeline.cluster.pool.our_version", lambda: "0.0.0")
@@ -139,5 +146,12 @@ def test_an_unreachable_scheduler(videos, tmp_path):
 def test_a_jobs_grant_and_wall_time(monkeypatch):
     monkeypatch.setenv("SLURM_CPUS_PER_TASK", "1")
     assert granted_cpus() == 1
-    times = [("1-02", "slurm"), ("01:30:00", "pbs"), ("90", "slurm"), ("90", "sge"), ("01:30", "lsf"), ("01:30", "slurm")]
+    times = [
+        ("1-02", "slurm"),
+        ("01:30:00", "pbs"),
+        ("90", "slurm"),
+        ("90", "sge"),
+        ("01:30", "lsf"),
+        ("01:30", "slurm"),
+    ]
     assert [walltime_seconds(*pair) for pair in times] == [93_600, 5400, 5400, 90, 5400, 90]

@@ -10,7 +10,9 @@ from msf.pipeline import extract
 pytestmark = pytest.mark.cuda
 
 
-@pytest.mark.parametrize("options", [{"backbone": None, "size": None}, {"preset": "paper", "steps": 4}, {"flow": "tvl1-torch"}])
+@pytest.mark.parametrize(
+    "options", [{"backbone": None, "size": None}, {"preset": "paper", "steps": 4}, {"flow": "tvl1-torch"}]
+)
 def test_features(tmp_path, options):
     clip = make_clip(tmp_path / "clip.mp4")
     gpu, cpu = (features_of(clip, device=device, **options) for device in ("cuda", "cpu"))

@@ -35,7 +35,7 @@ def listed(source, **options):
 
 
 def test_class_folders(tmp_path):
-    touch(tmp_path, "a/x.MP4", "a/x.jpg", "a/._x.MP4", "b/x.MP4", "b/sub/it's \"舞\".mov", "b/notes.txt", ".git/y.mp4")
+    touch(tmp_path, "a/x.MP4", "a/x.jpg", "a/._x.MP4", "b/x.MP4", 'b/sub/it\'s "舞".mov', "b/notes.txt", ".git/y.mp4")
     touch(tmp_path, "c/photo1.jpg", "c/photo2.jpg", "c/clip/2.png", "c/clip/10.png", "loose.avi")
     (tmp_path / "d").symlink_to(tmp_path / "a")
     (tmp_path / "b" / "loop").symlink_to(tmp_path)
@@ -68,10 +68,24 @@ def test_manifests_as_spreadsheets_save_them(tmp_path, text):
 
 
 def test_all_errors_of_a_manifest_are_listed_by_row(tmp_path):
-    rows = ["clips/no.mp4,a,,,", "", "clips/a/1.mp4,a,soon,,", "clips/a/1.mp4,a,5,3,", "clips/a/1.mp4,a,,,tset", 'clips/a/1.mp4,a,"1,234",,']
+    rows = [
+        "clips/no.mp4,a,,,",
+        "",
+        "clips/a/1.mp4,a,soon,,",
+        "clips/a/1.mp4,a,5,3,",
+        "clips/a/1.mp4,a,,,tset",
+        'clips/a/1.mp4,a,"1,234",,',
+    ]
     with pytest.raises(MsfError) as raised:
         list_source(manifest(tmp_path, "\n".join(["path,label,start_s,end_s,split", *rows, "clips/a/1.mp4,a,1,5,2,5"])))
-    for expected in ('row 2: no file "clips/no.mp4"', 'row 4: start_s is "soon"', "row 5: end_s (3) is not after", 'row 6: the split is "tset"', "row 7: start_s", "row 8: more cells"):
+    for expected in (
+        'row 2: no file "clips/no.mp4"',
+        'row 4: start_s is "soon"',
+        "row 5: end_s (3) is not after",
+        'row 6: the split is "tset"',
+        "row 7: start_s",
+        "row 8: more cells",
+    ):
         assert expected in str(raised.value)
 
 
@@ -115,15 +129,21 @@ def test_ucf_lists_match_any_extension_and_either_spelling():
 def test_hmdb_lists(tmp_path):
     (tmp_path / "run_test_split1.txt").write_text("x.avi 2 \ny.avi 1 \nz.avi 0 \n")
     (tmp_path / "sit_test_split1.txt").write_text("x.avi 1 \nw.avi 2 \n")
-    (found,) = read_test_lists(tmp_path / "*split1.txt", ["run/x.mp4", "run/y.mp4", "run/z.mp4", "sit/x.mp4", "sit/w.mp4"])
+    (found,) = read_test_lists(
+        tmp_path / "*split1.txt", ["run/x.mp4", "run/y.mp4", "run/z.mp4", "sit/x.mp4", "sit/w.mp4"]
+    )
     assert (found.test, found.unused) == ({0, 4}, {2})
     assert Clip("run/My_film_run_f_cm_np1_le_med_3.avi").named_group == "my_film_run"
 
 
 def test_kinetics_and_mmaction2_lists_as_sources(tmp_path):
     touch(tmp_path, "v/abcdefghijk_000005_000015.mp4", "v/b c.mp4", "raw/x/img_00001.jpg", "raw/x/img_00002.jpg")
-    (tmp_path / "k.csv").write_text("label,youtube_id,time_start,time_end,split\nrun,abcdefghijk,5,15,val\nsit,gone,0,10,val")
-    assert list_source(tmp_path / "k.csv").clips == [Clip("abcdefghijk_000005_000015.mp4", Segment(), ("run",), "abcdefghijk", "val")]
+    (tmp_path / "k.csv").write_text(
+        "label,youtube_id,time_start,time_end,split\nrun,abcdefghijk,5,15,val\nsit,gone,0,10,val"
+    )
+    assert list_source(tmp_path / "k.csv").clips == [
+        Clip("abcdefghijk_000005_000015.mp4", Segment(), ("run",), "abcdefghijk", "val")
+    ]
     (tmp_path / "m.txt").write_text("v/abcdefghijk_000005_000015.mp4 0\nv/b c.avi 1 4\nraw/x 2 3\n")
     assert list(listed(tmp_path / "m.txt").values()) == [("0",), ("1", "4"), ("3",)]
 
@@ -131,4 +151,6 @@ def test_kinetics_and_mmaction2_lists_as_sources(tmp_path):
 def test_background_fills_the_gaps(tmp_path):
     source = list_source(manifest(tmp_path, "path,label,start_s,end_s\nclips/a/1.mp4,x,4,6\nclips/a/1.mp4,y,6.5,8.5"))
     added = with_background(source, "nothing", lambda path: 10.5).clips[2:]
-    assert [(clip.id, *clip.labels) for clip in added] == [(f"1.mp4@{span}", "nothing") for span in ("0-2", "2-4", "8.5-10.5")]
+    assert [(clip.id, *clip.labels) for clip in added] == [
+        (f"1.mp4@{span}", "nothing") for span in ("0-2", "2-4", "8.5-10.5")
+    ]

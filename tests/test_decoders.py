@@ -11,7 +11,7 @@ from msf.decoders.catalogue import DECODERS, build
 from msf.decoders.config import Config
 from msf.decoders.fusion.gate import gumbel, select
 from msf.decoders.fusion.linear import RIDGE, ridge
-from msf.decoders.lstm import Cells
+from msf.decoders.lstm import PACK_FROM_STEPS, Cells
 from msf.decoders.members import Members
 from msf.pipeline.features import Features
 
@@ -54,6 +54,18 @@ def test_tuned_decoders_equal_the_plain_equations(name, settings, training):
     torch.testing.assert_close(torch.autograd.grad(ours, parameters), torch.autograd.grad(theirs, parameters))
 
 
+def test_one_member_on_a_long_clip_takes_the_packed_product_and_agrees():
+    model = build(Members([1]), Config(decoder="stochastic", streams=["a", "b"], embed=6, hidden=8), (7, 5), 4).eval()
+    streams = [torch.randn(1, PACK_FROM_STEPS, 2, dim) for dim in (7, 5)]
+    ours = model(Batch(streams, torch.full((1, 2), PACK_FROM_STEPS), torch.ones(1, 2, 2, dtype=torch.bool))).logits[0]
+    theirs = torch.stack(
+        [plain_forward(model, 0, [x[0, :, n] for x in streams], torch.zeros(99, 2))[0] for n in (0, 1)]
+    )
+    torch.testing.assert_close(ours, theirs)
+    weights = [*model.cells.parameters(), *model.project.parameters()]
+    torch.testing.assert_close(*(torch.autograd.grad(logits.square().sum(), weights) for logits in (ours, theirs)))
+
+
 def test_the_cell_is_torchs_lstm():
     cells, reference = Cells(Members([0]), 1, 3, 4), torch.nn.LSTM(3, 4)
     order = torch.arange(16).view(4, 4)[[0, 1, 3, 2]].flatten()  # torch has the candidate before the output gate
@@ -63,7 +75,9 @@ def test_the_cell_is_torchs_lstm():
     torch.testing.assert_close(cells(x[None, None])[0, 0], reference(x)[0])
 
 
-@pytest.mark.parametrize(("name", "millions"), [("single", 0.81), ("separate", 2.44), ("combined", 5.54), ("stochastic", 2.39)])
+@pytest.mark.parametrize(
+    ("name", "millions"), [("single", 0.81), ("separate", 2.44), ("combined", 5.54), ("stochastic", 2.39)]
+)
 def test_parameter_counts_at_the_papers_sizes(name, millions):
     dims = [2048] * (1 if name == "single" else 3)
     model = build(Members([0]), Config(decoder=name, streams=["s"] * len(dims)), dims, 101)

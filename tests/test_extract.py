@@ -11,7 +11,18 @@ import h5py
 import numpy as np
 import psutil
 import pytest
-from helpers import SMALL, SMALL_ARGS, assert_same_features, features_of, make_clip, msf, stored_features, toy_clips, wait_for, write_store
+from helpers import (
+    SMALL,
+    SMALL_ARGS,
+    assert_same_features,
+    features_of,
+    make_clip,
+    msf,
+    stored_features,
+    toy_clips,
+    wait_for,
+    write_store,
+)
 
 from msf.decoders import StoreDataset, train_decoder
 from msf.pipeline import MsfError, Store, export, extract, inspect, readers
@@ -113,10 +124,16 @@ def test_two_recipes_never_mix(few, tmp_path):
     with pytest.raises(MsfError, match=r"flow method is dis, not farneback.*--preset fast"):
         extract(few, tmp_path / "store", flow="farneback", **SMALL)
     extract(few, tmp_path / "store", flow="farneback", overwrite=True, **SMALL)
-    assert {name for (clip, name), values in stored_features(tmp_path / "store").items() if (values == before[clip, name]).all()} == {"rgb"}
+    assert {
+        name
+        for (clip, name), values in stored_features(tmp_path / "store").items()
+        if (values == before[clip, name]).all()
+    } == {"rgb"}
 
 
-@pytest.mark.parametrize("harm", [lambda data: data[:-100], lambda data: data[:5000] + bytes([data[5000] ^ 1]) + data[5001:]])
+@pytest.mark.parametrize(
+    "harm", [lambda data: data[:-100], lambda data: data[:5000] + bytes([data[5000] ^ 1]) + data[5001:]]
+)
 def test_a_damaged_shard_is_named_refused_and_redone(few, tmp_path, harm):
     store = tmp_path / "store"
     extract(few, store, shard="1/2", **SMALL)
@@ -150,7 +167,11 @@ def test_a_full_disk_leaves_a_valid_store(few, tmp_path, monkeypatch):
 def test_export_and_import_round_trip(store, tmp_path):
     assert len(export(store, tmp_path / "out")) == 48
     with np.load(tmp_path / "out" / "disc_up" / "disc_up_03.mp4.npz") as arrays:
-        assert {name: arrays[name].shape for name in arrays} == {"rgb": (1, 512), "flow_x": (4, 768), "flow_y": (4, 768)}
+        assert {name: arrays[name].shape for name in arrays} == {
+            "rgb": (1, 512),
+            "flow_x": (4, 768),
+            "flow_y": (4, 768),
+        }
     with pytest.raises(MsfError, match="--overwrite"):
         export(store, tmp_path / "out")
     extract(tmp_path / "out", tmp_path / "again")
@@ -168,7 +189,11 @@ def test_export_stays_inside_its_folder(tmp_path):
 def test_video_features_files_join_the_clips_of_a_store(few, tmp_path):
     extract(few, tmp_path / "store", **SMALL)
     (tmp_path / "npy").mkdir()
-    for name, values in (("disc_up_00", np.ones((3, 5))), ("disc_up_01", np.full((3, 5), np.nan)), ("disc_left_00", np.array([{}]))):
+    for name, values in (
+        ("disc_up_00", np.ones((3, 5))),
+        ("disc_up_01", np.full((3, 5), np.nan)),
+        ("disc_left_00", np.array([{}])),
+    ):
         np.save(tmp_path / "npy" / f"{name}_resnet.npy", values)
         np.save(tmp_path / "npy" / f"{name}_timestamps_ms.npy", [0, 400, 800])
         np.save(tmp_path / "npy" / f"{name}_fps.npy", 25)

@@ -50,7 +50,9 @@ def test_raft_gets_frames_that_it_accepts(monkeypatch):
 
 
 @pytest.mark.parametrize("method", ["dis", "tvl1-torch"])
-@pytest.mark.parametrize(("label", "moving", "still", "sign"), [("disc_right", "flow_x", "flow_y", 1), ("disc_up", "flow_y", "flow_x", -1)])
+@pytest.mark.parametrize(
+    ("label", "moving", "still", "sign"), [("disc_right", "flow_x", "flow_y", 1), ("disc_up", "flow_y", "flow_x", -1)]
+)
 def test_each_stream_draws_its_own_axis(tmp_path, method, label, moving, still, sign):
     recipes = RecipeOptions(preset="fast", flow=method, steps=1).recipes([moving, still])
     pictures = pictures_of(make_clip(tmp_path / "clip.mp4", label), Segment(), recipes)
@@ -63,7 +65,10 @@ def test_a_mirrored_view_equals_a_mirrored_video(tmp_path):
 
     clip = make_clip(tmp_path / "data" / "clip.mp4")
     extract(clip, tmp_path / "store", preset="fast", backbone="resnet18.a1_in1k", size=112, views="mirror")
-    store, mirrored = Store(tmp_path / "store"), features_of(ffmpeg("-i", clip, "-vf", "hflip", "-crf", 0, tmp_path / "m.mp4"))
+    store, mirrored = (
+        Store(tmp_path / "store"),
+        features_of(ffmpeg("-i", clip, "-vf", "hflip", "-crf", 0, tmp_path / "m.mp4")),
+    )
     for name, features in mirrored.items():
         view, plain = (store.index(stream).read(store.clips[0].key).values for stream in (f"{name}.mirror", name))
         assert cosine(view, features.values) > 0.9

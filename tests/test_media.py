@@ -141,7 +141,9 @@ def test_a_long_video_is_mostly_skipped():
 
 
 def test_size_changes_midstream(plain, tmp_path):
-    parts = [ffmpeg("-i", plain, "-s", size, "-c:v", "libx264", tmp_path / f"{size}.ts") for size in ("320x240", "160x120")]
+    parts = [
+        ffmpeg("-i", plain, "-s", size, "-c:v", "libx264", tmp_path / f"{size}.ts") for size in ("320x240", "160x120")
+    ]
     (tmp_path / "joined.ts").write_bytes(b"".join(part.read_bytes() for part in parts))
     assert open_video(tmp_path / "joined.ts").end_s == pytest.approx(4)
     assert np.abs(frames(tmp_path / "joined.ts", [10, 60]) - frames(plain, [10])).mean() < 6

@@ -28,14 +28,25 @@ def test_predicting_a_test_clip_equals_evaluating_its_cached_features(run, video
     for name in ("config.json", "weights.safetensors"):
         shutil.copy(run.path / name, alone)
     msf("predict", alone, *(videos / row["path"] for row in cached), "-o", tmp_path / "out.csv", "--probabilities")
-    assert probabilities(read_csv(tmp_path / "out.csv"), run.classes) == pytest.approx(probabilities(cached, run.classes), abs=2e-3)
+    assert probabilities(read_csv(tmp_path / "out.csv"), run.classes) == pytest.approx(
+        probabilities(cached, run.classes), abs=2e-3
+    )
     stored = {row["path"]: row for row in predict(run, store, probabilities=True).rows}
-    assert probabilities([stored[row["path"]] for row in cached], run.classes) == pytest.approx(probabilities(cached, run.classes), abs=1e-5)
+    assert probabilities([stored[row["path"]] for row in cached], run.classes) == pytest.approx(
+        probabilities(cached, run.classes), abs=1e-5
+    )
 
 
 def test_an_unreadable_file_costs_its_own_row_and_output_is_not_replaced(run, videos, tmp_path):
     (tmp_path / "junk.mp4").write_text("junk")
-    command = ("predict", run.path, videos / "disc_up" / "disc_up_00.mp4", tmp_path / "junk.mp4", "-o", tmp_path / "out.csv")
+    command = (
+        "predict",
+        run.path,
+        videos / "disc_up" / "disc_up_00.mp4",
+        tmp_path / "junk.mp4",
+        "-o",
+        tmp_path / "out.csv",
+    )
     assert "junk.mp4" in msf(*command, status=3).stderr
     assert [row["label"] for row in read_csv(tmp_path / "out.csv")] == ["disc_up"]
     assert "--overwrite" in msf(*command, status=1).stderr

@@ -54,7 +54,9 @@ def test_labels_stay_text(tmp_path):
 
 
 def test_a_report_on_400_classes_stays_small(tmp_path):
-    store = write_store(tmp_path / "store", toy_clips(classes=[f"class {n}" for n in range(400)], groups=5, clips=1, signal=0.4))
+    store = write_store(
+        tmp_path / "store", toy_clips(classes=[f"class {n}" for n in range(400)], groups=5, clips=1, signal=0.4)
+    )
     run = train_decoder(store, tmp_path / "run", decoder="linear", epochs=1)
     assert (run.path / "report.html").stat().st_size < 500_000
     assert (run.path / "tables" / "confusions.md").exists()

@@ -64,9 +64,13 @@ def slurm():
         (home / "munge.key").write_bytes(os.urandom(128))
         patch.setenv("SLURM_CONF", str(home / "slurm.conf"))
         patch.setenv("PATH", str(Path(MSF).parent), prepend=os.pathsep)
-        munge = [f"--{name}={home}/munge.{name.split('-')[0]}" for name in ("socket", "key-file", "pid-file", "seed-file")]
+        munge = [
+            f"--{name}={home}/munge.{name.split('-')[0]}" for name in ("socket", "key-file", "pid-file", "seed-file")
+        ]
         for command in (["munged", "-F", "-f", *munge], ["slurmctld", "-D"], ["slurmd", "-D", "-N", "localhost"]):
-            daemon = stack.enter_context(subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL))
+            daemon = stack.enter_context(
+                subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+            )
             stack.callback(daemon.terminate)
             wait_for((home / "munge.socket").exists)
         wait_for(lambda: "idle" in subprocess.run(["sinfo", "-h"], capture_output=True, text=True).stdout)
@@ -88,12 +92,24 @@ def cluster_file(*changes):
     text = (SCRIPTS / "cluster.toml").read_text()
     for old, new in (("jobs = 8", "jobs = 2"), ("= 4", "= 1"), *changes):
         text = text.replace(old, new)
-    Path("cluster.toml").write_text(f'{text}scheduler_options = {{ host = "127.0.0.1" }}\nworker_extra_args = ["--host", "127.0.0.1"]\n')
+    Path("cluster.toml").write_text(
+        f'{text}scheduler_options = {{ host = "127.0.0.1" }}\nworker_extra_args = ["--host", "127.0.0.1"]\n'
+    )
     return "cluster.toml"
 
 
 def test_an_array_that_is_cancelled_and_submitted_again(videos, store):
-    submit = ("sbatch", "--parsable", "--array=1-2", *SMALL_JOBS, SCRIPTS / "extract.sbatch", videos, "-o", "store", *SMALL_ARGS)
+    submit = (
+        "sbatch",
+        "--parsable",
+        "--array=1-2",
+        *SMALL_JOBS,
+        SCRIPTS / "extract.sbatch",
+        videos,
+        "-o",
+        "store",
+        *SMALL_ARGS,
+    )
     job = output_of(*submit)
     wait_for(lambda: any("Extracting" in log.read_text() for log in Path().glob("slurm-*_1.out")))
     output_of("scancel", f"{job}_1")
@@ -106,7 +122,9 @@ def test_an_array_that_is_cancelled_and_submitted_again(videos, store):
 
 def test_the_chain_of_extraction_ablation_and_merge(videos):
     settings = os.environ | {"JOBS": "2", "PRESET": "fast", "RESOURCES": " ".join(SMALL_JOBS)}
-    output_of(SCRIPTS / "chain.sh", videos, "store", "results", "--decoder", "linear,single", "--epochs", 2, env=settings)
+    output_of(
+        SCRIPTS / "chain.sh", videos, "store", "results", "--decoder", "linear,single", "--epochs", 2, env=settings
+    )
     drained()
     assert len(read_csv("results/results.csv")) == 10
     assert any("Training 0 of 10" in log.read_text() for log in Path().glob("slurm-*.out"))
@@ -114,7 +132,17 @@ def test_the_chain_of_extraction_ablation_and_merge(videos):
 
 def test_the_gpu_script_with_its_flow_on_the_cpu(videos):
     clip = videos / "disc_up" / "disc_up_00.mp4"
-    output_of("sbatch", "--gres=none", *SMALL_JOBS, SCRIPTS / "extract-gpu.sbatch", clip, "-o", "store", *SMALL_ARGS, "--device=cpu")
+    output_of(
+        "sbatch",
+        "--gres=none",
+        *SMALL_JOBS,
+        SCRIPTS / "extract-gpu.sbatch",
+        clip,
+        "-o",
+        "store",
+        *SMALL_ARGS,
+        "--device=cpu",
+    )
     drained()
     assert (inspect("store").clips, inspect("store").streams["flow_x"]["recipe"]["flow"]["method"]) == (1, "tvl1-torch")
 
@@ -122,7 +150,9 @@ def test_the_gpu_script_with_its_flow_on_the_cpu(videos):
 def test_jobqueue_workers_use_tls_and_are_replaced_when_cancelled(videos, store):
     command = [MSF, "extract", videos, "-o", "store", *SMALL_ARGS, "--cluster", cluster_file(("jobs = 2", "jobs = 1"))]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as extraction:
-        log = wait_for(lambda: next((log for log in Path().glob("slurm-*.out") if "Registered to" in log.read_text()), None))
+        log = wait_for(
+            lambda: next((log for log in Path().glob("slurm-*.out") if "Registered to" in log.read_text()), None)
+        )
         output_of("scancel", log.stem.removeprefix("slurm-"))
         messages = extraction.communicate(timeout=200)[1]
     assert (extraction.returncode, "Traceback" in messages) == (0, False), messages
@@ -133,8 +163,12 @@ def test_jobqueue_workers_use_tls_and_are_replaced_when_cancelled(videos, store)
     assert not list(Path().glob(".msf-keys*"))
 
 
-@pytest.mark.parametrize(("queue", "cause"), [("nowhere", "nvalid partition"), ("closed", "no slurm job has connected")])
+@pytest.mark.parametrize(
+    ("queue", "cause"), [("nowhere", "nvalid partition"), ("closed", "no slurm job has connected")]
+)
 def test_jobs_that_are_rejected_or_never_start(videos, queue, cause):
     file = cluster_file(("start_timeout_s = 3600", f'queue = "{queue}"\nstart_timeout_s = 2'))
-    assert cause in msf("extract", videos, "-o", "store", *SMALL_ARGS, "--cluster", file, status=1).stderr.splitlines()[-1]
+    assert (
+        cause in msf("extract", videos, "-o", "store", *SMALL_ARGS, "--cluster", file, status=1).stderr.splitlines()[-1]
+    )
     drained()

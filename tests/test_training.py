@@ -23,7 +23,10 @@ def weights(run):
 
 
 def test_the_same_seed_gives_the_same_run(toy_store, tmp_path):
-    first, second, other = (train_decoder(toy_store, tmp_path / name, seed=seed, epochs=3) for name, seed in zip("abc", (1, 1, 2), strict=True))
+    first, second, other = (
+        train_decoder(toy_store, tmp_path / name, seed=seed, epochs=3)
+        for name, seed in zip("abc", (1, 1, 2), strict=True)
+    )
     assert torch.equal(weights(first), weights(second))
     assert not torch.equal(weights(first), weights(other))
     assert (first.metrics["epochs"], first.metrics["accuracy"]) == (3, 1)
@@ -33,7 +36,9 @@ def test_the_same_seed_gives_the_same_run(toy_store, tmp_path):
 def test_test_clips_have_no_say_in_the_model(tmp_path):
     def trained(name, distortion):
         clips = [(replace(clip, split="test" if "/0-" in clip.file else "train"), x) for clip, x in toy_clips()]
-        clips = [(clip, {k: v * (distortion if clip.split == "test" else 1) for k, v in x.items()}) for clip, x in clips]
+        clips = [
+            (clip, {k: v * (distortion if clip.split == "test" else 1) for k, v in x.items()}) for clip, x in clips
+        ]
         return train_decoder(write_store(tmp_path / name, clips), tmp_path / f"{name}-run", epochs=3)
 
     plain, distorted = trained("plain", 1), trained("distorted", -7)
@@ -89,14 +94,19 @@ def test_a_manifest_relabels_and_selects(toy_store, tmp_path):
 
 
 def test_imbalanced_classes(tmp_path):
-    store = write_store(tmp_path / "store", toy_clips(groups={"common": 60, "rare": 5}, classes=("common", "rare"), signal=0.4))
+    store = write_store(
+        tmp_path / "store", toy_clips(groups={"common": 60, "rare": 5}, classes=("common", "rare"), signal=0.4)
+    )
     metrics = train_decoder(store, tmp_path / "run", settings={"balance": True}).metrics
     assert min(metrics["balanced_accuracy"], metrics["macro_f1"]) > 0.9
 
 
 def test_several_labels_train_with_a_sigmoid(tmp_path):
     pairs = zip(toy_clips(groups=16), np.random.default_rng(0).random(144) < 0.5, strict=True)
-    clips = [(replace(clip, labels=clip.labels + ("loud",) * int(loud)), x | {"motion": x["motion"] + 2 * loud}) for (clip, x), loud in pairs]
+    clips = [
+        (replace(clip, labels=clip.labels + ("loud",) * int(loud)), x | {"motion": x["motion"] + 2 * loud})
+        for (clip, x), loud in pairs
+    ]
     run = train_decoder(write_store(tmp_path / "store", clips), tmp_path / "run")
     assert min(run.metrics["map"], run.metrics["accuracy"]) > 0.9
     assert "a;loud" in {row["label"] for row in predict(run, tmp_path / "store").rows}
@@ -109,7 +119,9 @@ def test_metrics_equal_scikit_learns():
     assert ours["balanced_accuracy"] == pytest.approx(reference.balanced_accuracy_score(truth, probabilities.argmax(1)))
     assert ours["macro_f1"] == pytest.approx(reference.f1_score(truth, probabilities.argmax(1), average="macro"))
     tied, targets = probabilities.round(1), random.random((200, 4)) < 0.3
-    assert summarise(tied, targets, multi_label=True)["map"] == pytest.approx(reference.average_precision_score(targets, tied))
+    assert summarise(tied, targets, multi_label=True)["map"] == pytest.approx(
+        reference.average_precision_score(targets, tied)
+    )
 
 
 def test_calibration_undoes_overconfidence():
@@ -140,6 +152,10 @@ def test_an_unfinished_extraction_is_mentioned(store, tmp_path, capsys):
 
 def test_the_manuals_decoder_trains(toy_store, tmp_path, monkeypatch):
     monkeypatch.setitem(DECODERS, "peak", None)  # so that it is removed afterwards
-    (example,) = [code for code in re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "python.md").read_text(), re.DOTALL) if "class Peak" in code]
+    (example,) = [
+        code
+        for code in re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "python.md").read_text(), re.DOTALL)
+        if "class Peak" in code
+    ]
     exec(example, {})
     assert train_decoder(toy_store, tmp_path, decoder="peak").metrics["accuracy"] > 0.9

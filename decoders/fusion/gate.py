@@ -26,12 +26,13 @@ class Gate(nn.Module):
         self.output = Linear(members, width, states) if config.gate_hidden else None
 
     def start(self, x: Tensor, allowed: Tensor | None) -> Callable[[Tensor], Tensor]:
-        """A function from h (members, 1, clips, hidden) to the next step's logits (members, clips, states)."""
+        """A function from the fused state to the next step's logits (members, clips, states)."""
         drive = (x.flatten(2, 3) @ self.input_weight.to(x.dtype)).float().sum(1).unflatten(1, x.shape[2:4]) + self.bias
         recurrence = Recurrence(drive, self.state_weight)
 
-        def logits(h: Tensor) -> Tensor:
-            result = recurrence(h.squeeze(1).float())
+        def logits(state: Tensor) -> Tensor:
+            h = state[:, 0, :, : recurrence.weight.shape[1]].float()
+            result = torch.baddbmm(recurrence.next_drive(h), h, recurrence.weight)
             if self.output:
                 result = self.output(result.sigmoid())
             return result if allowed is None else result.masked_fill(~allowed, IMPOSSIBLE)

@@ -13,7 +13,7 @@ from msf.decoders.config import Config
 from msf.decoders.decoder import Output
 from msf.decoders.fusion.gate import Gate, gumbel, select, temperature_at
 from msf.decoders.fusion.recurrent import Recurrent, side_by_side
-from msf.decoders.lstm import Cells
+from msf.decoders.lstm import Cells, fuse
 from msf.decoders.members import Members
 
 SAMPLED_PATHS = 16
@@ -35,23 +35,22 @@ class Stochastic(Recurrent):
     def run(self, x: Tensor, batch: Batch) -> tuple[Tensor, Tensor]:
         config = self.config
         mode, temperature = config.train_gate if self.training else config.test_gate, temperature_at(self.epoch, config)
-        cells = self.cells.start(x if self.gates_streams else side_by_side(x).unsqueeze(1))
+        cells = self.cells.start(
+            x if self.gates_streams else side_by_side(x).unsqueeze(1), shared=config.state == "shared"
+        )
         gate = self.gate.start(x, batch.present if self.gates_streams and not batch.present.all() else None)
-        h = h_k = c_k = self.cells.zeros(x)
+        fused = own = self.cells.zeros(x)
         states, all_logits = [], []
         # fmt: off
         for noise in self.noise(*x.shape[2:4]).to(x.device).unbind(1):
-            logits = gate(h)                              # (members, clips, states)          Eq 8
-            z = select(logits, noise, mode, temperature)  # (members, clips, states)          Eq 7
-            z = z.mT.unsqueeze(-1).to(x.dtype)            # (members, states, clips, 1)
-            h_k, c_k = cells(h_k, c_k)                    # (members, states, clips, hidden)  Eq 5
-            h = fuse(z, h_k)                              # (members, 1, clips, hidden)       Eq 4
-            if config.state == "shared":
-                h_k, c_k = h, fuse(z, c_k)
-            states.append(h)
+            logits = gate(fused)                                     # (members, clips, states)              Eq 8
+            z = select(logits, noise, mode, temperature)             # (members, clips, states)              Eq 7
+            own = cells(fused if config.state == "shared" else own)  # (members, states, clips, 2 * hidden)  Eq 5
+            fused = fuse(z, own)                                     # (members, 1, clips, 2 * hidden)       Eq 4
+            states.append(fused)
             all_logits.append(logits)
         # fmt: on
-        return torch.cat(states, dim=1), torch.stack(all_logits, dim=1).log_softmax(-1)
+        return torch.cat(states, dim=1)[..., : config.hidden], torch.stack(all_logits, dim=1).log_softmax(-1)
 
     def noise(self, steps: int, clips: int) -> Tensor:
         """(members, steps, clips, states). At test all clips share a path, so no clip depends on its batch."""
@@ -71,7 +70,3 @@ class Stochastic(Recurrent):
 
 class Combined(Stochastic):
     gates_streams = False
-
-
-def fuse(z: Tensor, states: Tensor) -> Tensor:
-    return (z * states).sum(1, keepdim=True)

@@ -1,8 +1,4 @@
-"""The fast form of a folded ResNet, for inference.
-
-On x86 each convolution runs with its bias, shortcut and ReLU in one oneDNN call on prepacked weights. These are the
-calls that `torch.compile` would emit, without its compile time or its need for a C++ compiler.
-"""
+"""The fast form of a folded ResNet, for inference."""
 
 from collections.abc import Callable
 from functools import partial
@@ -11,42 +7,58 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from msf.pipeline.backbones.convolutions import Convolution, OneDnnConvolution, integer_bottleneck
 from msf.pipeline.backbones.folding import Folded, Layer
 from msf.pipeline.backbones.plain import moments
+
+# The stem and the first bottleneck carry offsets of 30 beside a signal of 1. They make nine tenths of bfloat16's error.
+DELICATE_BLOCKS = 2
 
 
 class FastBackbone:
     """Takes normalised images (batch, 3, height, width) to features (batch, dim)."""
 
     def __init__(
-        self, folded: Folded, stage: int | None, device: torch.device, dtype: torch.dtype, *, onednn: bool
+        self,
+        folded: Folded,
+        stage: int | None,
+        device: torch.device,
+        dtype: torch.dtype,
+        *,
+        onednn: bool,
+        integer: bool = False,
     ) -> None:
         self.mean: list[float] = folded.plan["mean"]
         self.std: list[float] = folded.plan["std"]
         self.dtype = dtype
         self.stage = stage
         self.heads: int = folded.plan["heads"]
-        tensors = {name: tensor.to(device, dtype) for name, tensor in folded.tensors.items()}
-        self.head = {name.removeprefix("head."): tensor for name, tensor in tensors.items() if name.startswith("head.")}
+        head = {name: tensor for name, tensor in folded.tensors.items() if name.startswith("head.")}
+        self.head = {name.removeprefix("head."): tensor.to(device, dtype) for name, tensor in head.items()}
+        plan = folded.plan["blocks"][: folded.plan["stage_ends"][stage or -1]]
+        is_delicate = dtype == torch.bfloat16 and [layer["kind"] for layer in plan[1]["main"]].count("conv") == 3
+        self.dtypes = [torch.float32 if is_delicate and at < DELICATE_BLOCKS else dtype for at in range(len(plan))]
 
-        def build(layer: Layer) -> Callable[..., Tensor]:
+        def build(layer: Layer, dtype: torch.dtype) -> Callable[..., Tensor]:
             if layer["kind"] == "max_pool":
                 return _max_pool
             if layer["kind"] == "average_pool":
                 return partial(_average_pool, ceil_mode=layer["ceil_mode"])
-            kind = OneDnnConvolution if onednn else Convolution
-            return kind(layer, tensors[f"{layer['name']}.weight"], tensors[f"{layer['name']}.bias"])
+            weight, bias = (folded.tensors[f"{layer['name']}.{part}"].to(device, dtype) for part in ("weight", "bias"))
+            return (OneDnnConvolution if onednn else Convolution)(layer, weight, bias)
 
         self.blocks = [
-            {path: [build(layer) for layer in layers] for path, layers in block.items()}
-            for block in folded.plan["blocks"][: folded.plan["stage_ends"][stage or -1]]
+            {path: [build(layer, own) for layer in layers] for path, layers in block.items()}
+            for block, own in zip(plan, self.dtypes, strict=True)
         ]
+        for block in self.blocks[DELICATE_BLOCKS:] if integer else ():
+            if [type(layer) for layer in block["main"]] == [OneDnnConvolution] * 3:
+                block["main"] = integer_bottleneck(block["main"], folded.tensors)
 
-    def __call__(self, images: Tensor) -> Tensor:
-        x = images.to(self.dtype)
-        for block in self.blocks:
+    def __call__(self, x: Tensor) -> Tensor:
+        for block, dtype in zip(self.blocks, self.dtypes, strict=True):
             *first, last = block["main"]
-            y = _chain(first, x)
+            y = _chain(first, x := x.to(dtype))
             x = last(y, _chain(block["shortcut"], x)) if "shortcut" in block else last(y)
         if self.stage is not None:
             return moments(x)
@@ -73,40 +85,6 @@ class FastBackbone:
         grid = positions[1:].T.reshape(1, -1, side, side).float()
         grid = F.interpolate(grid, maps.shape[2:], mode="bicubic", antialias=True)
         return torch.cat([positions[:1], grid[0].flatten(1).T.to(self.dtype)])
-
-
-class Convolution:
-    """Convolution, plus the shortcut if there is one, then ReLU if the layer has one."""
-
-    def __init__(self, layer: Layer, weight: Tensor, bias: Tensor) -> None:
-        self.layer = layer
-        self.weight = weight.contiguous(memory_format=torch.channels_last)
-        self.bias = bias
-
-    def __call__(self, x: Tensor, shortcut: Tensor | None = None) -> Tensor:
-        shape = (self.layer[key] for key in ("stride", "padding", "dilation", "groups"))
-        y = F.conv2d(x, self.weight, self.bias, *shape)
-        if shortcut is not None:
-            y += shortcut
-        return y.relu_() if self.layer["relu"] else y
-
-
-class OneDnnConvolution(Convolution):
-    packed_for: torch.Size | None = None
-
-    def __call__(self, x: Tensor, shortcut: Tensor | None = None) -> Tensor:
-        shape = [self.layer[key] for key in ("padding", "stride", "dilation", "groups")]
-        if self.packed_for != x.shape[1:]:  # the best weight layout depends on the image size
-            self.packed = torch.ops.mkldnn._reorder_convolution_weight(self.weight, *shape, x.shape)
-            self.packed_for = x.shape[1:]
-        activation = "relu" if self.layer["relu"] else "none"
-        if shortcut is None:
-            y: Tensor = torch.ops.mkldnn._convolution_pointwise(x, self.packed, self.bias, *shape, activation, [], "")
-        else:  # sums into the shortcut, which nothing reads afterwards
-            y = torch.ops.mkldnn._convolution_pointwise_.binary(
-                shortcut, x, self.packed, self.bias, *shape, "add", 1.0, activation, [], ""
-            )
-        return y
 
 
 def _chain(layers: list[Callable[..., Tensor]], x: Tensor) -> Tensor:

@@ -11,6 +11,7 @@ from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
+import torch
 from safetensors import SafetensorError
 from torch import Tensor, nn
 from torch.nn.utils.fusion import fuse_conv_bn_weights
@@ -21,7 +22,7 @@ from msf.pipeline.errors import MsfError
 from msf.pipeline.files import digest_json
 from msf.pipeline.tensors import read_tensors, write_tensors
 
-PLAN_VERSION = 3
+PLAN_VERSION = 5
 SHORTCUTS = ("downsample", "shortcut")
 
 Layer = dict[str, Any]
@@ -100,6 +101,7 @@ def _fold_path(modules: list[nn.Module], tensors: dict[str, Tensor]) -> list[Lay
                 module.weight,
                 module.bias,
             )
+            tensors[f"{layers[-1]['name']}.spread"] = torch.stack([module.bias, module.weight.abs()])  # mean, deviation
         elif type(module) is nn.ReLU:
             layers[-1]["relu"] = True
         elif type(module) is nn.MaxPool2d and (module.kernel_size, module.stride, module.padding) == (3, 2, 1):

@@ -1,0 +1,72 @@
+"""What each part of the default decoder is worth, on validation clips only.
+
+Each outer split's training clips are dealt into four inner folds, and a model is scored on its inner fold after its
+last epoch. No outer test clip is read.
+"""
+
+import numpy as np
+import torch
+from common import arguments, show, store_of
+
+from msf.decoders.catalogue import configure
+from msf.decoders.examples import Examples, labelled_clips
+from msf.decoders.fitting import Assignment, fit
+from msf.decoders.splits import deal
+from msf.decoders.study import Study, open_cache
+from msf.pipeline import Store
+from msf.pipeline.devices import choose_device, training_dtype
+
+INNER_FOLDS = 4
+VARIANTS = [
+    ("linear", {}),
+    ("stochastic", {}),
+    ("stochastic", {"test_gate": "probabilities"}),
+    ("stochastic", {"test_gate": "sampled"}),
+    ("stochastic", {"entropy_weight": 0.1, "test_gate": "probabilities"}),
+    ("anchored", {}),
+    ("anchored", {"skip": 0}),
+    ("anchored", {"skip": 1}),
+    ("anchored", {"pooling": "last"}),
+    ("anchored", {"stream_loss": 1}),
+    ("anchored", {"differences": True}),
+    ("anchored", {"averaging": 0.3}),
+    ("bilinear", {}),
+    ("bilinear", {"skip": 0.5}),
+]
+
+
+def main() -> None:
+    options, device = arguments(__doc__), choose_device()
+    problems = []
+    for name, lists in (("ucf12", [options.data / "ucf-lists"]), ("ut-interaction", [])):
+        store = Store(store_of(options, name))
+        study = Study.of(Examples.of(store, labelled_clips(store, store.streams)), test_lists=lists)
+        assignments = []
+        for split in study.plan.splits:
+            rest = np.union1d(split.train, split.val)
+            parts = deal(study.examples.labels, study.grouping.groups, rest, INNER_FOLDS)
+            assignments += [
+                Assignment(len(assignments) + k, rest[parts != k], rest[parts == k]) for k in range(INNER_FOLDS)
+            ]
+        problems.append((store, study.examples.labels, assignments))
+    show("decoder", "settings", "ucf12", "ut-interaction")
+    for decoder, settings in VARIANTS:
+        scores = []
+        for store, labels, assignments in problems:
+            config = configure(store, decoder, [], settings | {"retrain": False})
+            cache = open_cache(store, labels.keys, config)
+            cache.load(device, training_dtype(device))
+            packs = [
+                [a for a in assignments if a.batches(config) == n] for n in {a.batches(config) for a in assignments}
+            ]
+            scores.append(100 * np.mean([f.val_scores[-1] for pack in packs for f in fit(cache, labels, config, pack)]))
+        show(
+            decoder,
+            ", ".join(f"{key}={value}" for key, value in settings.items()),
+            *(f"{score:.1f}" for score in scores),
+        )
+
+
+if __name__ == "__main__":
+    torch.set_flush_denormal(True)
+    main()
