@@ -143,7 +143,7 @@ def main() -> None:
             name = (config.decoder, ",".join(config.streams))
             show(*name, float(np.mean(packed[name])), float(np.mean(scores)), seconds)
     print(
-        f"msf ablate, the whole command: {ours.seconds:.1f} s, {ours.peak_gb:.2f} GB; msf extract: {extraction.seconds:.1f} s"
+        f"whole commands: ablate {ours.seconds:.1f} s, {ours.peak_gb:.2f} GB; extract {extraction.seconds:.1f} s"
     )
     print(f"plain loop, training alone: {plain_s:.1f} s; ratio {plain_s / ours.seconds:.2f}")
 

@@ -1,4 +1,4 @@
-"""Whole `msf extract` commands against the plain loop, which is timed before and after each and is spared its start-up."""
+"""Whole `msf extract` commands against the plain loop, timed before and after each and spared its start-up."""
 
 import shutil
 import sys

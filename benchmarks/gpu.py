@@ -1,4 +1,4 @@
-"""On a machine with a GPU: whole extractions by device and flow method, and how many cores DIS needs to keep it busy."""
+"""On a machine with a GPU: whole extractions by device and flow method, and the cores that DIS needs to feed it."""
 
 import time
 from pathlib import Path
@@ -33,7 +33,7 @@ def main() -> None:
             runner(pictures)
         network_s += (time.perf_counter() - started) / (10 * len(pictures)) * recipe.sampling.steps
     print(
-        f"a clip: {1000 * decode_s:.0f} ms of one core to decode with DIS, {1000 * network_s:.1f} ms on {options.device}"
+        f"a clip: {1000 * decode_s:.0f} ms of a core to decode with DIS, {1000 * network_s:.1f} ms of network"
     )
     print(f"cores that keep {options.device} busy: {decode_s / network_s:.1f}")
     for flow in filter(None, options.flows.split(",")):

@@ -114,11 +114,11 @@ def ablate(
     )
     from msf.decoders.reports.ablation import write_ablation_report
 
-    winner = [comparison.results[cell] for cell in comparison.first_seed_cells(comparison.winner)]
-    findings = Findings.of(
-        replace(study, examples=examples[comparison.winner.store]), comparison.winner.config, winner, source
-    )
-    write_ablation_report(folder, comparison, findings, best.metrics)
+    def findings_of(variant: Variant) -> Findings:
+        scored = [comparison.results[cell] for cell in comparison.first_seed_cells(variant)]
+        return Findings.of(replace(study, examples=examples[variant.store]), variant.config, scored, source)
+
+    write_ablation_report(folder, comparison, findings_of, best.metrics)
     return Ablation(folder, trained, comparison, best)
 
 

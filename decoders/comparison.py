@@ -85,6 +85,11 @@ class Comparison:
     def first_seed_cells(self, variant: Variant) -> list[Cell]:
         return [cell for cell in self.cells[variant] if cell.seed == self.cells[variant][0].seed]
 
+    def best_gated(self) -> Variant:
+        """The best of those whose gate chooses among streams, or the winner if there is none."""
+        gated = [row.variant for row in self.rows if len(row.cells[0].training.get("stream_use", ())) > 1]
+        return self._best_by_validation({variant: self.cells[variant] for variant in gated}) if gated else self.winner
+
     def fold_winners(self) -> list[Cell]:
         """For each fold, the cell that its own validation groups prefer. No test clip has a say."""
         winners = []
@@ -125,6 +130,5 @@ class Comparison:
             mean_score = float(np.mean([training["val_score"] or 0 for training in trainings]))
             return round(mean_score, 9), -float(np.mean([training["val_loss"] for training in trainings]))
 
-        return max(
-            reversed(self.whole), key=merit
-        )  # with no validation clips at all, the default decoder, which is last
+        # With no validation clips at all, the last: in the default grid that is the default decoder.
+        return max((variant for variant in reversed(self.whole) if variant in cells), key=merit)

@@ -53,6 +53,15 @@ class Findings:
         return [gate for cell in self.cells for gate in cell.gates]
 
     @cached_property
+    def stream_use(self) -> Floats:
+        """(clips, streams): each clip's mean of the gate."""
+        return np.array([gate.mean(0) for gate in self.gates])
+
+    @property
+    def has_gate(self) -> bool:
+        return bool(self.gates) and len(self.config.streams) > 1
+
+    @cached_property
     def interval(self) -> Interval:
         pooled = Scored(
             self.test, self.probabilities, [], score(self.probabilities, self.targets, multi_label=self.multi_label), []

@@ -176,7 +176,8 @@ class _Fuse(torch.autograd.Function):
 
 def _sum_cells(states: Tensor) -> Tensor:
     """Several times faster than `sum`, for few cells in bfloat16."""
-    return reduce(torch.add, states.split(1, dim=1))
+    total: Tensor = reduce(torch.add, states.split(1, dim=1))
+    return total
 
 
 def bilinear(h: Tensor, x: Tensor) -> Tensor:

@@ -4,12 +4,14 @@ import time
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from msf.pipeline.arguments import split_names
 from msf.pipeline.cluster.compute import Compute
 from msf.pipeline.datasets.background import with_background
 from msf.pipeline.datasets.clips import Source
+from msf.pipeline.datasets.folders import MEDIA
 from msf.pipeline.datasets.labels import merge_spellings
 from msf.pipeline.datasets.sources import list_source
 from msf.pipeline.errors import UnreadableError, check_range
@@ -58,10 +60,11 @@ def extract(
     check_range("--decode-timeout", decode_timeout, 0.1, 86_400)
     compute = Compute(device=device, workers=workers, scheduler=scheduler, cluster=cluster, shard=shard)
     options = RecipeOptions(**recipe_options)
-    if holds_features(source):
-        counts, computed = import_features(source, output, streams=split_names(streams), overwrite=overwrite)
+    kinds = ("features",) if Path(source).is_dir() and holds_features(Path(source)) else MEDIA
+    listed = list_source(source, root=root, kinds=kinds)
+    if all(kind_of(clip.file) == "features" for clip in listed.clips):
+        counts, computed = import_features(listed, output, streams=split_names(streams), overwrite=overwrite)
         return Extraction(**vars(counts), computed=computed, seconds=time.monotonic() - started)
-    listed = list_source(source, root=root)
     recipes = options.recipes(split_names(streams) or default_streams(listed), split_names(views))
     check_destination(output, recipes, overwrite=overwrite)
     merge_spellings(

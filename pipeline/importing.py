@@ -42,12 +42,10 @@ class Bundle:
     files: dict[str, Path] = field(default_factory=dict)
 
 
-def holds_features(source: PathLike) -> bool:
-    """Whether the source has feature files and no media."""
-    if not Path(source).is_dir():
-        return kind_of(Path(source).name) == "features"
+def holds_features(folder: Path) -> bool:
+    """Whether the folder has feature files and no media."""
     found = False
-    for kind in (kind_of(name) for _, names in walk(Path(source)) for name in names):
+    for kind in (kind_of(name) for _, names in walk(folder) for name in names):
         if kind in MEDIA:
             return False
         found |= kind == "features"
@@ -55,13 +53,12 @@ def holds_features(source: PathLike) -> bool:
 
 
 def import_features(
-    source: PathLike, output: PathLike, *, streams: Sequence[str], overwrite: bool
+    listed: Source, output: PathLike, *, streams: Sequence[str], overwrite: bool
 ) -> tuple[Tally, int]:
     """Files that are named after clips of the store join those clips; otherwise they are a source of their own.
 
     `streams` renames the arrays, in alphabetical order. Returns the tally, and how many clips were written.
     """
-    listed = list_source(source, kinds=("features",))
     bundles = _bundle(listed)
     names = _stream_names(bundles, streams)
     partners = _partners(bundles, Store(output), listed) if is_store(output) else {}

@@ -14,7 +14,7 @@ from msf.pipeline import MsfError
 from msf.pipeline.backbones.fast import FastBackbone
 from msf.pipeline.backbones.folding import NotFoldableError, fold
 from msf.pipeline.backbones.plain import PlainBackbone, normalise
-from msf.pipeline.backbones.runner import resize, runner_for
+from msf.pipeline.backbones.runner import resize, resize_with_torch, runner_for
 from msf.pipeline.backbones.weights import Backbone
 from msf.pipeline.batching import Batcher
 from msf.pipeline.datasets.clips import Segment
@@ -89,6 +89,13 @@ def test_a_network_without_a_fast_form_runs_plainly(tmp_path):
         make_clip(tmp_path / "clip.mp4"), ["rgb"], backbone="seresnet50", weights=backbone.weights_file
     )
     assert features["rgb"].values.shape == (1, 2048)
+
+
+def test_a_gpus_way_to_resize_agrees_with_the_cpus():
+    random = np.random.default_rng(0)
+    pictures = [random.integers(0, 256, shape, np.uint8) for shape in ((60, 80, 3), (60, 80, 3), (33, 20, 1))]
+    difference = resize_with_torch(pictures, (48, 40), CPU) - resize(pictures, Encoding(RESNET50, 48, 40), CPU)
+    assert difference.abs().max() < 1.1
 
 
 def test_names_and_local_files(tmp_path):

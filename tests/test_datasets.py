@@ -54,10 +54,13 @@ def test_split_folders_above_the_classes(tmp_path):
     "text",
     [
         "path,label,group,split,start_s,end_s\nclips/a/1.mp4,007,g1,train,83.5,90\nclips/b/dive 3.mp4,NA,g2,test,,\n",
-        "\ufeffPath;LABEL;Group;Split;Start_s;End_s\r\nclips\\a\\1.mp4;007;g1;Train;83,5;90\r\nclips\\b\\dive 3.mp4;NA;g2;TEST\r\n",
-        "My clips, 2026\n\npath,label,group,split,Start (s),End (s),\n,,,\nclips/a/1.mp4, 007 ,g1,train,1:23.5,0:01:30,\n\n"
+        "\ufeffPath;LABEL;Group;Split;Start_s;End_s\r\n"
+        "clips\\a\\1.mp4;007;g1;Train;83,5;90\r\nclips\\b\\dive 3.mp4;NA;g2;TEST\r\n",
+        "My clips, 2026\n\npath,label,group,split,Start (s),End (s),\n,,,\n"
+        "clips/a/1.mp4, 007 ,g1,train,1:23.5,0:01:30,\n\n"
         '"clips/b/dive 3.mp4",NA,g2,test,,,\n',
-        "sep=\t\nfile\tclass\tgroup\tsplit\tstart\tend\n./clips/a/1.mp4\t007\tg1\ttraining\t1:23,5\t90\nclips/b/dive 3.mp4\tNA\tg2\ttest",
+        "sep=\t\nfile\tclass\tgroup\tsplit\tstart\tend\n"
+        "./clips/a/1.mp4\t007\tg1\ttraining\t1:23,5\t90\nclips/b/dive 3.mp4\tNA\tg2\ttest",
     ],
 )  # fmt: skip
 def test_manifests_as_spreadsheets_save_them(tmp_path, text):

@@ -31,7 +31,8 @@ def make(name, dims=(7, 5, 6), **settings):
     ("name", "settings"),
     [
         ("single", {}), ("separate", {}), ("combined", {}), ("combined", {"states": 2}), ("stochastic", {}),
-        ("stochastic", {"state": "private"}), ("stochastic", {"gate_hidden": 5}), ("stochastic", {"dims": (3, 4, 5, 6, 7)}),
+        ("stochastic", {"state": "private"}), ("stochastic", {"gate_hidden": 5}),
+        ("stochastic", {"dims": (3, 4, 5, 6, 7)}),
     ],
 )  # fmt: skip
 def test_tuned_decoders_equal_the_plain_equations(name, settings, training):
@@ -86,7 +87,7 @@ def test_parameter_counts_at_the_papers_sizes(name, millions):
 
 @pytest.mark.parametrize(
     ("name", "settings"),
-    [*((name, DECODERS[name].settings) for name in ("separate", "combined", "stochastic", "linear", "bilinear", "anchored")),
+    [*((name, DECODERS[name].settings) for name in DECODERS if name != "single"),
      ("stochastic", {"test_gate": "sampled", "differences": True})],
 )  # fmt: skip
 def test_padding_missing_streams_and_neighbours_change_nothing(name, settings):

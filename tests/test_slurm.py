@@ -160,11 +160,11 @@ def test_jobqueue_workers_use_tls_and_are_replaced_when_cancelled(videos, store)
     assert len(list(Path().glob("slurm-*.out"))) == 2
     assert_same_features("store", store)
     drained()
-    assert not list(Path().glob(".msf-keys*"))
+    assert not list(Path().glob(".dask-jobqueue*"))
 
 
 @pytest.mark.parametrize(
-    ("queue", "cause"), [("nowhere", "nvalid partition"), ("closed", "no slurm job has connected")]
+    ("queue", "cause"), [("nowhere", "nvalid partition"), ("closed", "no job has connected")]
 )
 def test_jobs_that_are_rejected_or_never_start(videos, queue, cause):
     file = cluster_file(("start_timeout_s = 3600", f'queue = "{queue}"\nstart_timeout_s = 2'))

@@ -1,6 +1,6 @@
 """The report of an ablation."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -13,20 +13,21 @@ from msf.decoders.reports.classifier import (
     curve_sections,
     leak_warnings,
     recipe_section,
-    score_name,
     score_tiles,
 )
 from msf.decoders.reports.comparison import comparison_table
 from msf.decoders.reports.figures import Figure, interval_chart
 from msf.decoders.reports.page import Page, Section
-from msf.decoders.reports.tables import Table, percent
+from msf.decoders.reports.tables import Table, percent, score_name
+from msf.decoders.reports.streams import stream_sections
+from msf.decoders.grid import Variant
 from msf.pipeline.errors import preview
 from msf.pipeline.messages import count
 
 CHARTED_ROWS = 30
 
 
-def write_ablation_report(folder: Path, comparison: Comparison, findings: Findings, best: Mapping[str, Any]) -> None:
+def write_ablation_report(folder: Path, comparison: Comparison, findings_of: Callable[[Variant], Findings], best: Mapping[str, Any]) -> None:
     winner = comparison.label(comparison.winner)
     lead = (
         f"{comparison.study.describe()} The best validation score is that of {winner}. The figures below pool each "
@@ -37,15 +38,16 @@ def write_ablation_report(folder: Path, comparison: Comparison, findings: Findin
         for label, n in comparison.failures.items()
     ]
     ranked = sorted(comparison.rows, key=lambda row: -row.score.value)
-    closer = Section(
-        "A closer look",
-        f"The rest of this page is about {winner}, on all its test folds.",
-    )
+    findings, gated = findings_of(comparison.winner), comparison.best_gated()
+    closer = f"The rest of this page is about {winner}, on all its test folds."
+    if gated != comparison.winner:
+        closer += f" It has no gate, so the sections on streams are about {comparison.label(gated)}."
     sections = [
         _comparison_section(comparison),
         *curve_sections({row.label: row.cells for row in ranked}),
         *_stream_use_sections(comparison),
-        closer,
+        Section("A closer look", closer),
+        *stream_sections(findings_of(gated)),
         *analysis_sections(findings),
         recipe_section(findings),
     ]

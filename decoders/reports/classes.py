@@ -43,17 +43,14 @@ def _confusion(findings: Findings) -> Section:
 def _each_class(findings: Findings) -> Section:
     classes = findings.examples.labels.classes
     figures = per_class(findings.probabilities, findings.targets, multi_label=findings.multi_label)
-    streams = findings.config.streams if findings.gates and len(findings.config.streams) > 1 else ()
-    use = np.array([gate.mean(0) for gate in findings.gates])
     rows = [
         [
             classes[at],
             str(figures["clips"][at]),
             *(percent(figures[name][at]) for name in ("recall", "precision", "f1")),
-            *(percent(use[findings.targets[:, at], stream].mean()) for stream in range(len(streams))),
         ]
         for at in np.argsort(figures["f1"], kind="stable")
         if figures["clips"][at]
     ]
-    columns = ["Class", "Test clips", "Recall", "Precision", "F1", *(f"Gate: {name}" for name in streams)]
+    columns = ["Class", "Test clips", "Recall", "Precision", "F1"]
     return Section("Each class", "In percent, the weakest class first.", [Table("classes", columns, rows)])

@@ -9,10 +9,11 @@ import numpy as np
 
 from msf.decoders.findings import Findings
 from msf.decoders.reports.classes import class_sections
-from msf.decoders.reports.clips import clip_sections
+from msf.decoders.reports.clips import mistake_sections
+from msf.decoders.reports.streams import stream_sections
 from msf.decoders.reports.figures import COLOURS, Figure, legend_below
 from msf.decoders.reports.page import Page, Section
-from msf.decoders.reports.tables import Table, millions, percent
+from msf.decoders.reports.tables import Table, millions, percent, score_name
 from msf.decoders.scoring import Scored
 from msf.decoders.study import Study
 from msf.pipeline.messages import count
@@ -36,15 +37,11 @@ def write_run_report(folder: Path, findings: Findings, metrics: Mapping[str, Any
     )
     sections = [
         *curve_sections({config.decoder: findings.cells}),
-        *analysis_sections(findings),
+        *stream_sections(findings), *analysis_sections(findings),
         recipe_section(findings),
     ]
     page = Page(f"{config.decoder} on {' + '.join(config.streams)}", lead, tiles, sections, leak_warnings(study))
     page.write(folder / "report.html")
-
-
-def score_name(*, multi_label: bool) -> str:
-    return "mAP" if multi_label else "accuracy"
 
 
 def score_tiles(metrics: Mapping[str, Any]) -> list[tuple[str, str]]:
@@ -96,38 +93,13 @@ def curve_sections(named: Mapping[str, Sequence[Scored]]) -> list[Section]:
 
 
 def analysis_sections(findings: Findings) -> list[Section]:
-    return [
-        *_stream_sections(findings),
-        *class_sections(findings),
-        *clip_sections(findings),
-        *_leak_sections(findings.study),
-    ]
+    return [*class_sections(findings), *mistake_sections(findings), *_leak_sections(findings.study)]
 
 
 def recipe_section(findings: Findings) -> Section:
     recipes = [[name, findings.examples.store.recipes[name].describe()] for name in findings.config.streams]
     settings = ", ".join(f"{name} {value}" for name, value in asdict(findings.config).items() if name != "streams")
     return Section("Recipe", f"{settings}.", [Table("recipes", ["Stream", "Features"], recipes)])
-
-
-def _stream_sections(findings: Findings) -> list[Section]:
-    cells, streams = findings.cells, findings.config.streams
-    if not cells[0].scores_without:
-        return []
-    losses = np.mean([cell.score - np.array(cell.scores_without) for cell in cells], axis=0)
-    columns = {}
-    if "stream_use" in cells[0].training:
-        columns["Gate on training clips, %"] = np.mean(
-            [list(cell.training["stream_use"].values()) for cell in cells], axis=0
-        )
-    if findings.gates:
-        columns["Gate on test clips, %"] = np.mean([gate.mean(0) for gate in findings.gates], axis=0)
-    columns[f"Points of {score_name(multi_label=findings.multi_label)} lost without it"] = losses
-    rows = [[name, *(percent(values[at]) for values in columns.values())] for at, name in enumerate(streams)]
-    text = "Each stream is withheld in turn from the trained model."
-    if findings.gates:
-        text = "The gate's share is only a claim. To check it, each stream is withheld in turn from the trained model."
-    return [Section("What each stream is worth", text, [Table("streams", ["Stream", *columns], rows)])]
 
 
 def _leak_sections(study: Study | None) -> list[Section]:

@@ -18,26 +18,23 @@ from msf.pipeline.recipes import Recipe
 from msf.pipeline.store.store import StoredClip
 
 SHOWN_CLIPS, SHOWN_STEPS, SHOWN_MISTAKES, THUMBNAILS = 4, 8, 12, 3
-NO_MEDIA = " The media are not where the store last saw them, so there are no pictures; --source says where they are."
+NO_MEDIA = " There are no media to take pictures from; if they have moved, --source says where to."
 
 
-def clip_sections(findings: Findings) -> list[Section]:
+def gate_section(findings: Findings) -> Section:
+    """Of the clips that it got right, those that lean most on each stream."""
+    right = is_right(findings.probabilities, findings.targets, multi_label=findings.multi_label)
+    chosen = list(dict.fromkeys((findings.stream_use + right[:, None]).argmax(0).tolist()))
+    text = "The test clips that lean most on each stream. The bar under a picture is the gate's probability for it."
+    return _section("The gate over time", text, [_gate_card(findings, row) for row in chosen[:SHOWN_CLIPS]], wide=True)
+
+
+def mistake_sections(findings: Findings) -> list[Section]:
     right = is_right(findings.probabilities, findings.targets, multi_label=findings.multi_label)
     by_confidence = np.argsort(-findings.probabilities.max(1), kind="stable")
-    sections = []
-    if findings.gates and len(findings.config.streams) > 1:
-        # Of the clips that it got right, those that lean most on each stream, and the surest one.
-        use = np.array([gate.mean(0) for gate in findings.gates]) + right[:, None]
-        chosen = list(dict.fromkeys([*use.argmax(0).tolist(), *by_confidence[right[by_confidence]][:1].tolist()]))
-        cards = [_gate_card(findings, row) for row in chosen[:SHOWN_CLIPS]]
-        text = "The test clips that lean most on each stream. The bar under a picture is the gate's probability for it."
-        sections.append(_section("The gate over time", text, cards, wide=True))
-    if wrong := by_confidence[~right[by_confidence]][:SHOWN_MISTAKES].tolist():
-        text = "A confident mistake often points to a wrong label, or to classes that overlap."
-        sections.append(
-            _section("Most confident mistakes", text, [_mistake_card(findings, row) for row in wrong], wide=False)
-        )
-    return sections
+    cards = [_mistake_card(findings, row) for row in by_confidence[~right[by_confidence]][:SHOWN_MISTAKES].tolist()]
+    text = "A confident mistake often points to a wrong label, or to classes that overlap."
+    return [_section("Most confident mistakes", text, cards, wide=False)] if cards else []
 
 
 def media_path(clip: StoredClip, source: PathLike | None) -> Path:

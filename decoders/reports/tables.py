@@ -53,3 +53,7 @@ def percent(share: float | None) -> str:
 
 def millions(parameters: int) -> str:
     return f"{parameters / 1e6:.2f}M"
+
+
+def score_name(*, multi_label: bool) -> str:
+    return "mAP" if multi_label else "accuracy"

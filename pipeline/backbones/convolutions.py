@@ -104,7 +104,7 @@ def _to_bytes(x: Tensor) -> Tensor:
 
 
 def _levels(mean: Tensor, deviation: Tensor) -> tuple[Tensor, Tensor]:
-    """For channels that are normal before their ReLU: what one of 255 levels stands for, and their mean level after it."""
+    """For channels that are normal before their ReLU: what one of 255 levels stands for, and their mean level."""
     unit = (mean + CEILING_DEVIATIONS * deviation).clamp(min=1e-3) / 255
     z = mean / deviation.clamp(min=1e-12)
     return unit, (mean * torch.special.ndtr(z) + deviation * (-(z**2) / 2).exp() / (2 * torch.pi) ** 0.5) / unit

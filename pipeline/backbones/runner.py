@@ -79,6 +79,11 @@ def resize(pictures: Sequence[Pixels], encoding: Encoding, device: torch.device)
     if device.type == "cpu":
         resized = (np.atleast_3d(cv2.resize(picture, size[::-1])) for picture in pictures)
         return torch.from_numpy(np.stack([np.broadcast_to(picture, (*size, 3)) for picture in resized]))
+    return resize_with_torch(pictures, size, device)
+
+
+def resize_with_torch(pictures: Sequence[Pixels], size: tuple[int, int], device: torch.device) -> Tensor:
+    """Bytes travel to the device, and become floats there."""
     parts = []
     for _, run in groupby(pictures, key=lambda picture: picture.shape):
         pixels = torch.from_numpy(np.stack(list(run)))

@@ -1,10 +1,11 @@
 """Workers as Slurm, PBS, SGE or LSF jobs, through dask-jobqueue."""
 
 import inspect
-import tempfile
+import logging
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from typing import Any
 from pathlib import Path
 
 from distributed import Client
@@ -36,34 +37,57 @@ def batch_cluster(file: Path, jobs: int | None) -> Iterator[tuple[Client, Callab
     listed_jobs, timeout_s = settings.pop("jobs", 1), settings.pop("start_timeout_s", START_TIMEOUT_S)
     jobs = jobs or listed_jobs
 
-    # A worker retires before its job's wall time; the adaptive cluster then submits another.
+    # A worker retires before its job's wall time; another job then takes its place.
     wall_s = walltime_seconds(str(settings["walltime"]), system)
     retire = ["--lifetime", f"{wall_s * 0.85:.0f}s", "--lifetime-stagger", f"{wall_s * 0.05:.0f}s"]
     settings["worker_extra_args"] = [*retire, "--no-dashboard", *settings.get("worker_extra_args", [])]
     settings["scheduler_options"] = {"dashboard": False, "dashboard_address": "127.0.0.1:0"} | settings.get(
         "scheduler_options", {}
     )
-    shared = settings.pop("shared_temp_directory", Path.cwd())
-    with tempfile.TemporaryDirectory(prefix=".msf-keys-", dir=shared) as keys:  # readable by this user alone
-        try:
-            cluster = kind(n_workers=jobs, security=True, shared_temp_directory=keys, silence_logs=50, **settings)
-        except (OSError, RuntimeError, ValueError) as error:
-            raise MsfError(f"{system} did not accept the jobs of {file}: {_complaint(error)}") from error
-        with cluster, Client(cluster, set_as_default=False) as client:
-            cluster.adapt(minimum_jobs=jobs, maximum_jobs=jobs)
-            staffed_at = time.monotonic()
+    settings.setdefault("shared_temp_directory", str(Path.cwd()))  # for the TLS keys, which only this user can read
+    try:
+        cluster = kind(security=True, silence_logs=logging.CRITICAL, **settings)
+    except (OSError, RuntimeError, ValueError) as error:
+        raise MsfError(f"cannot set up the cluster of {file}: {_complaint(error)}") from error
+    try:
+        with Client(cluster, set_as_default=False) as client:
+            yield client, _Fleet(cluster, jobs, timeout_s, file).keep_alive
+    finally:
+        with suppress(AssertionError):  # Dask's last check fails on a job that was never accepted
+            cluster.close()
 
-            def keep_alive() -> None:
-                nonlocal staffed_at
-                if client.nthreads():
-                    staffed_at = time.monotonic()
-                elif time.monotonic() - staffed_at > timeout_s:
-                    raise MsfError(
-                        f"no {system} job has connected for {timeout_s} s: they are queued, or fail as they start. "
-                        f"See the queue and the jobs' logs; start_timeout_s in {file} allows a longer wait."
-                    )
 
-            yield client, keep_alive
+class _Fleet:
+    """Keeps the number of jobs up. Dask's adaptive scaling hides rejections, and misses lost jobs of several workers."""
+
+    def __init__(self, cluster: Any, jobs: int, timeout_s: float, file: Path) -> None:
+        self.cluster, self.jobs, self.timeout_s, self.file = cluster, jobs, timeout_s, file
+        self.connected: set[str] = set()
+        self.staffed_at = time.monotonic()
+
+    def keep_alive(self) -> None:
+        workers = {worker["name"] for worker in self.cluster.scheduler_info["workers"].values()}
+        # A job's workers have its name, with a number after it if there are several.
+        running = {job for job in self.cluster.worker_spec if job in workers or any(w.startswith(f"{job}-") for w in workers)}
+        ended, self.connected = self.connected - running, running
+        if ended or len(self.cluster.worker_spec) < self.jobs:
+            try:
+                self.cluster.sync(self._submit, ended)
+            except (OSError, RuntimeError, ValueError) as error:
+                raise MsfError(f"the batch system did not accept a job of {self.file}: {_complaint(error)}") from error
+        if running:
+            self.staffed_at = time.monotonic()
+        elif time.monotonic() - self.staffed_at > self.timeout_s:
+            raise MsfError(
+                f"no job has connected for {self.timeout_s} s: they are queued, or fail as they start. "
+                f"See the queue and the jobs' logs; start_timeout_s in {self.file} allows a longer wait."
+            )
+
+    async def _submit(self, ended: set[str]) -> None:
+        await self.cluster.scale_down(ended)
+        while len(self.cluster.worker_spec) < self.jobs:
+            self.cluster.worker_spec.update(self.cluster.new_worker_spec())
+        await self.cluster
 
 
 def walltime_seconds(text: str, system: str) -> int:

@@ -39,17 +39,19 @@ def run_tasks(
 
     from msf.pipeline.cluster.embedded import QUIET
 
-    logger = logging.getLogger("distributed")
-    level = logger.level
-    logger.setLevel(logging.CRITICAL)
+    # Whatever goes wrong there reaches the caller as one error; Dask would also log it at length.
+    levels = {logger: logger.level for logger in map(logging.getLogger, ("distributed", "tornado", "asyncio"))}
+    for logger in levels:
+        logger.setLevel(logging.CRITICAL)
     try:
         with (
-            dask.config.set(QUIET if compute.is_embedded else {}),
+            dask.config.set(QUIET if compute.is_embedded else {"distributed.comm.timeouts.connect": "10s"}),
             _connect(compute, len(tasks)) as (client, keep_alive),
         ):
-            yield _results(client, keep_alive, function, tasks, needs)
+            yield _results(client, keep_alive, function, tasks, None if compute.is_embedded else needs)
     finally:
-        logger.setLevel(level)
+        for logger, level in levels.items():
+            logger.setLevel(level)
 
 
 def _connect(compute: Compute, tasks: int) -> AbstractContextManager[tuple["Client", Callable[[], None]]]:
@@ -85,7 +87,7 @@ def _results(
     keep_alive: Callable[[], None],
     function: Callable[[Task], Result],
     tasks: Sequence[Task],
-    needs: Sequence[Path],
+    needs: Sequence[Path] | None,
 ) -> Iterator[list[tuple[Task, Result]]]:
     """The scheduler holds a few tasks for each worker thread, however many there are in all."""
     from distributed import KilledWorker
@@ -100,7 +102,8 @@ def _results(
             threads = client.nthreads()
         except OSError as error:
             raise MsfError(f"lost the Dask scheduler: {first_line(error)}") from error
-        _check_workers(client, sorted(threads.keys() - checked), needs)
+        if needs is not None:  # the embedded workers share this installation and these files
+            _check_workers(client, sorted(threads.keys() - checked), needs)
         checked.update(threads)
         while waiting and len(running) < TASKS_A_THREAD * sum(threads.values()):
             future = client.submit(function, waiting[-1], pure=False)

@@ -19,6 +19,11 @@ def list_source(
     source: PathLike, *, root: PathLike | None = None, kinds: Collection[str] = MEDIA, frames_anywhere: bool = False
 ) -> Source:
     """Every clip of a folder, a manifest, a published list or a single file."""
+    listed = _read(source, root, kinds, frames_anywhere)
+    return replace(listed, location=listed.location.resolve())  # one source, by whichever link it is reached
+
+
+def _read(source: PathLike, root: PathLike | None, kinds: Collection[str], frames_anywhere: bool) -> Source:
     path = Path(os.path.abspath(source))  # noqa: PTH100 (links must keep their names)
     base = None if root is None else Path(root)
     if not path.exists():

@@ -77,13 +77,13 @@ class Store:
 
     @cached_property
     def clips(self) -> list[StoredClip]:
-        """Every listed clip. Where two sources list the same content, the newer one speaks for it."""
-        spoken_for: set[str | None] = set()
-        kept = []
-        for listing in reversed(self.listings):
-            clips = self.clips_of(listing)
-            kept.append([clip for clip in clips if (clip.key or clip.attempt) not in spoken_for])
-            spoken_for.update(clip.key or clip.attempt for clip in clips)
+        """Every listed clip. Where two sources list the same content, the newer one that has labels speaks for it."""
+        listed = [self.clips_of(listing) for listing in self.listings]
+        speakers: dict[str, StoredClip] = {}
+        for clip in (clip for clips in listed for clip in clips if len(listed) > 1):
+            if clip.clip.labels or not speakers.get(clip.key or clip.attempt, clip).clip.labels:
+                speakers[clip.key or clip.attempt] = clip
+        kept = [[c for c in clips if not speakers or speakers[c.key or c.attempt].listing is c.listing] for clips in listed]
         by_id: dict[str, StoredClip] = {}
         for clips in sorted(filter(None, kept), key=lambda clips: clips[0].listing.source.location):
             for clip in clips:
