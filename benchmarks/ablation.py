@@ -142,9 +142,7 @@ def main() -> None:
             plain_s += (seconds := time.perf_counter() - started)
             name = (config.decoder, ",".join(config.streams))
             show(*name, float(np.mean(packed[name])), float(np.mean(scores)), seconds)
-    print(
-        f"whole commands: ablate {ours.seconds:.1f} s, {ours.peak_gb:.2f} GB; extract {extraction.seconds:.1f} s"
-    )
+    print(f"whole commands: ablate {ours.seconds:.1f} s, {ours.peak_gb:.2f} GB; extract {extraction.seconds:.1f} s")
     print(f"plain loop, training alone: {plain_s:.1f} s; ratio {plain_s / ours.seconds:.2f}")
 
 

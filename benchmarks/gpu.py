@@ -25,16 +25,14 @@ def main() -> None:
         list(read_job(Job(video, (Segment(),), recipes)))
     decode_s, network_s = (time.perf_counter() - started) / len(videos[::20]), 0.0
     for recipe in recipes:
-        runner = runner_for(recipe.encoding, choose_device(options.device), natural=recipe.flow is None)
+        runner = runner_for(recipe.encoding, choose_device(options.device))
         pictures = [np.zeros((recipe.encoding.height_px, recipe.encoding.width_px, 3), np.uint8)] * runner.batch_size
         runner(pictures)
         started = time.perf_counter()
         for _ in range(10):
             runner(pictures)
         network_s += (time.perf_counter() - started) / (10 * len(pictures)) * recipe.sampling.steps
-    print(
-        f"a clip: {1000 * decode_s:.0f} ms of a core to decode with DIS, {1000 * network_s:.1f} ms of network"
-    )
+    print(f"a clip: {1000 * decode_s:.0f} ms of a core to decode with DIS, {1000 * network_s:.1f} ms of network")
     print(f"cores that keep {options.device} busy: {decode_s / network_s:.1f}")
     for flow in filter(None, options.flows.split(",")):
         with scratch(options) as folder:

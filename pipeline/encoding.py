@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from msf.pipeline.allocator import keep_freed_memory
 from msf.pipeline.assembly import Assembly
-from msf.pipeline.backbones.runner import Runner, runner_for
+from msf.pipeline.backbones.runner import Runner, allows_integers, runner_for
 from msf.pipeline.batching import Batcher
 from msf.pipeline.cluster.seat import current_seat
 from msf.pipeline.features import Features
@@ -65,9 +65,10 @@ class Batchers:
             self.flows[method, shape] = Batcher(partial(torch_flow, method, self.device), BATCH_PAIRS[self.device.type])
         return self.flows[method, shape]
 
-    def backbone(self, recipe: Recipe) -> Batcher:
+    def backbone(self, recipe: Recipe, picture: Pixels) -> Batcher:
         assert recipe.encoding
-        runner = runner_for(recipe.encoding, self.device, natural=recipe.flow is None)
+        integer = recipe.flow is None and allows_integers(recipe.encoding, self.device, picture)
+        runner = runner_for(recipe.encoding, self.device, integer=integer)
         if runner not in self.backbones:
             self.backbones[runner] = Batcher(runner, runner.batch_size)
         return self.backbones[runner]
@@ -109,7 +110,7 @@ class JobState:
         for recipe, assembly in self.assemblies[maker]:
             for step, parts in assembly.add(part, pixels):
                 picture = STREAMS[recipe.stream].picture(recipe, parts)
-                self.batchers.backbone(recipe).add(picture, partial(self.rows[recipe.name].__setitem__, step))
+                self.batchers.backbone(recipe, picture).add(picture, partial(self.rows[recipe.name].__setitem__, step))
 
     def outcomes(self) -> list[Outcome]:
         if self.ended.failure:

@@ -14,7 +14,6 @@ from numpy.typing import NDArray
 from msf.pipeline.datasets.clips import Clip, Source
 from msf.pipeline.datasets.folders import MEDIA, walk
 from msf.pipeline.datasets.lists import NameIndex
-from msf.pipeline.datasets.sources import list_source
 from msf.pipeline.errors import MsfError, UnreadableError, UsageError, first_line, preview
 from msf.pipeline.features import Features
 from msf.pipeline.files import PathLike, digest_files
@@ -52,9 +51,7 @@ def holds_features(folder: Path) -> bool:
     return found
 
 
-def import_features(
-    listed: Source, output: PathLike, *, streams: Sequence[str], overwrite: bool
-) -> tuple[Tally, int]:
+def import_features(listed: Source, output: PathLike, *, streams: Sequence[str], overwrite: bool) -> tuple[Tally, int]:
     """Files that are named after clips of the store join those clips; otherwise they are a source of their own.
 
     `streams` renames the arrays, in alphabetical order. Returns the tally, and how many clips were written.

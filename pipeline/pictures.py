@@ -18,7 +18,7 @@ from msf.pipeline.recipes import Recipe
 
 
 class _KeepPictures(Batchers):
-    def backbone(self, recipe: Recipe) -> Batcher:
+    def backbone(self, recipe: Recipe, picture: Pixels) -> Batcher:
         return Batcher(np.stack, 1)
 
 

@@ -14,7 +14,7 @@ from msf.pipeline import MsfError
 from msf.pipeline.backbones.fast import FastBackbone
 from msf.pipeline.backbones.folding import NotFoldableError, fold
 from msf.pipeline.backbones.plain import PlainBackbone, normalise
-from msf.pipeline.backbones.runner import resize, resize_with_torch, runner_for
+from msf.pipeline.backbones.runner import allows_integers, resize, resize_with_torch, runner_for
 from msf.pipeline.backbones.weights import Backbone
 from msf.pipeline.batching import Batcher
 from msf.pipeline.datasets.clips import Segment
@@ -70,15 +70,16 @@ def test_the_fastest_precision_keeps_the_features_of_all_kinds_of_picture(backbo
     random = np.random.default_rng(0)
     pictures = [np.full((9, 9, 3), 0, np.uint8), random.integers(0, 2, (224, 224, 3), np.uint8) * 255]
     pictures += [cv2.imread(str(path)) for path in sorted(real_data("cub10").glob("*/*"))[::100]]
+    pictures.append(cv2.putText(np.full((224, 224, 3), 255, np.uint8), "Some text", (9, 99), 0, 1, (0, 0, 0), 2))
+    pictures += [picture // 10 for picture in pictures[2:4]]
     for clip in (make_clip(tmp_path / "clip.mp4"), *sorted(real_data("ucf12").glob("*/*"))[::300]):
         recipes = RecipeOptions(preset="paper", sampling="spread", steps=2).recipes([stream])
         pictures += [picture for _, shown in pictures_of(clip, Segment(), recipes).values() for picture in shown]
     encoding, plain = Encoding(backbone, 224, 224), PlainBackbone(backbone)
     expected = plain(normalise(resize(pictures, encoding, CPU), plain.mean, plain.std))
-    assert (
-        cosine(np.concatenate([runner_for(encoding, CPU, natural=stream == "rgb")([p]) for p in pictures]), expected)
-        > 0.995
-    )
+    integer = [stream == "rgb" and allows_integers(encoding, CPU, picture) for picture in pictures]
+    runs = zip(pictures, integer, strict=True)
+    assert cosine([runner_for(encoding, CPU, integer=flag)([picture])[0] for picture, flag in runs], expected) > 0.995
 
 
 def test_a_network_without_a_fast_form_runs_plainly(tmp_path):

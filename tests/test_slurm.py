@@ -163,9 +163,7 @@ def test_jobqueue_workers_use_tls_and_are_replaced_when_cancelled(videos, store)
     assert not list(Path().glob(".dask-jobqueue*"))
 
 
-@pytest.mark.parametrize(
-    ("queue", "cause"), [("nowhere", "nvalid partition"), ("closed", "no job has connected")]
-)
+@pytest.mark.parametrize(("queue", "cause"), [("nowhere", "nvalid partition"), ("closed", "no job has connected")])
 def test_jobs_that_are_rejected_or_never_start(videos, queue, cause):
     file = cluster_file(("start_timeout_s = 3600", f'queue = "{queue}"\nstart_timeout_s = 2'))
     assert (

@@ -8,6 +8,7 @@ import numpy as np
 
 from msf.decoders.comparison import Comparison
 from msf.decoders.findings import Findings
+from msf.decoders.grid import Variant
 from msf.decoders.reports.classifier import (
     analysis_sections,
     curve_sections,
@@ -18,16 +19,17 @@ from msf.decoders.reports.classifier import (
 from msf.decoders.reports.comparison import comparison_table
 from msf.decoders.reports.figures import Figure, interval_chart
 from msf.decoders.reports.page import Page, Section
-from msf.decoders.reports.tables import Table, percent, score_name
 from msf.decoders.reports.streams import stream_sections
-from msf.decoders.grid import Variant
+from msf.decoders.reports.tables import Table, percent, score_name
 from msf.pipeline.errors import preview
 from msf.pipeline.messages import count
 
 CHARTED_ROWS = 30
 
 
-def write_ablation_report(folder: Path, comparison: Comparison, findings_of: Callable[[Variant], Findings], best: Mapping[str, Any]) -> None:
+def write_ablation_report(
+    folder: Path, comparison: Comparison, findings_of: Callable[[Variant], Findings], best: Mapping[str, Any]
+) -> None:
     winner = comparison.label(comparison.winner)
     lead = (
         f"{comparison.study.describe()} The best validation score is that of {winner}. The figures below pool each "

@@ -10,9 +10,9 @@ import numpy as np
 from msf.decoders.findings import Findings
 from msf.decoders.reports.classes import class_sections
 from msf.decoders.reports.clips import mistake_sections
-from msf.decoders.reports.streams import stream_sections
 from msf.decoders.reports.figures import COLOURS, Figure, legend_below
 from msf.decoders.reports.page import Page, Section
+from msf.decoders.reports.streams import stream_sections
 from msf.decoders.reports.tables import Table, millions, percent, score_name
 from msf.decoders.scoring import Scored
 from msf.decoders.study import Study
@@ -37,7 +37,8 @@ def write_run_report(folder: Path, findings: Findings, metrics: Mapping[str, Any
     )
     sections = [
         *curve_sections({config.decoder: findings.cells}),
-        *stream_sections(findings), *analysis_sections(findings),
+        *stream_sections(findings),
+        *analysis_sections(findings),
         recipe_section(findings),
     ]
     page = Page(f"{config.decoder} on {' + '.join(config.streams)}", lead, tiles, sections, leak_warnings(study))

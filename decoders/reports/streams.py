@@ -18,13 +18,17 @@ def _worth(findings: Findings) -> Section:
     cells, columns = findings.cells, {}
     text = f"Each stream is withheld in turn from the trained {findings.config.decoder}."
     if "stream_use" in cells[0].training:
-        columns["Gate on training clips, %"] = np.mean([list(cell.training["stream_use"].values()) for cell in cells], 0)
+        columns["Gate on training clips, %"] = np.mean(
+            [list(cell.training["stream_use"].values()) for cell in cells], 0
+        )
     if findings.has_gate:
         columns["Gate on test clips, %"] = findings.stream_use.mean(0)
         text = f"The gate's share is only a claim. {text}"
     losses = np.mean([cell.score - np.array(cell.scores_without) for cell in cells], axis=0)
     columns[f"Points of {score_name(multi_label=findings.multi_label)} lost without it"] = losses
-    rows = [[name, *(percent(values[at]) for values in columns.values())] for at, name in enumerate(findings.config.streams)]
+    rows = [
+        [name, *(percent(values[at]) for values in columns.values())] for at, name in enumerate(findings.config.streams)
+    ]
     return Section("What each stream is worth", text, [Table("streams", ["Stream", *columns], rows)])
 
 

@@ -7,8 +7,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from msf.pipeline.backbones.convolutions import Convolution, OneDnnConvolution, integer_bottleneck
+from msf.pipeline.backbones.convolutions import Convolution, OneDnnConvolution
 from msf.pipeline.backbones.folding import Folded, Layer
+from msf.pipeline.backbones.integer import integer_blocks
 from msf.pipeline.backbones.plain import moments
 
 # The stem and the first bottleneck carry offsets of 30 beside a signal of 1. They make nine tenths of bfloat16's error.
@@ -51,14 +52,13 @@ class FastBackbone:
             {path: [build(layer, own) for layer in layers] for path, layers in block.items()}
             for block, own in zip(plan, self.dtypes, strict=True)
         ]
-        for block in self.blocks[DELICATE_BLOCKS:] if integer else ():
-            if [type(layer) for layer in block["main"]] == [OneDnnConvolution] * 3:
-                block["main"] = integer_bottleneck(block["main"], folded.tensors)
+        if integer:
+            self.blocks[DELICATE_BLOCKS:] = integer_blocks(folded, DELICATE_BLOCKS)
 
     def __call__(self, x: Tensor) -> Tensor:
         for block, dtype in zip(self.blocks, self.dtypes, strict=True):
             *first, last = block["main"]
-            y = _chain(first, x := x.to(dtype))
+            y = _chain(first, x := x.to(dtype) if x.is_floating_point() else x)
             x = last(y, _chain(block["shortcut"], x)) if "shortcut" in block else last(y)
         if self.stage is not None:
             return moments(x)

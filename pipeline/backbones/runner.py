@@ -13,28 +13,26 @@ from torch.nn import functional as F
 
 from msf.pipeline.backbones.fast import FastBackbone
 from msf.pipeline.backbones.folding import NotFoldableError, load_folded
+from msf.pipeline.backbones.integer import fits_the_levels
 from msf.pipeline.backbones.plain import PlainBackbone, normalise
 from msf.pipeline.backbones.weights import Backbone
-from msf.pipeline.devices import has_onednn, inference_dtype
+from msf.pipeline.devices import has_bfloat16, has_onednn, inference_dtype
 from msf.pipeline.errors import MsfError, first_line
 from msf.pipeline.media.footage import Pixels
 from msf.pipeline.recipes import Encoding
 
-# Tests hold these to a cosine of 0.995 in 8 bits, on natural pictures. Flow pictures are too faint for that.
-INTEGER_BACKBONES = (Backbone("resnet50.a1_in1k"),)
+INTEGER_BACKBONE = Backbone("resnet50.a1_in1k")  # the one that is checked to keep a cosine of 0.995 in 8 bits
 # On a CPU, batches pay only while their activations stay in cache.
 BATCH_PIXELS = {"cpu": 4 * 224**2, "mps": 32 * 224**2, "cuda": 256 * 224**2}
 
 
 class Runner:
-    def __init__(self, encoding: Encoding, device: torch.device, dtype: torch.dtype, *, natural: bool) -> None:
+    def __init__(self, encoding: Encoding, device: torch.device, dtype: torch.dtype, *, integer: bool) -> None:
         self.encoding, self.device, self.dtype = encoding, device, dtype
         self.batch_size = max(1, BATCH_PIXELS[device.type] // (encoding.height_px * encoding.width_px))
         self.network: FastBackbone | PlainBackbone
         try:
             folded = load_folded(encoding.backbone)
-            checked = natural and encoding.backbone in INTEGER_BACKBONES and encoding.stage is None
-            integer = checked and device.type == "cpu" and dtype == torch.bfloat16  # such a CPU has VNNI too
             self.network = FastBackbone(
                 folded, encoding.stage, device, dtype, onednn=has_onednn(device), integer=integer
             )
@@ -68,9 +66,15 @@ class Runner:
 
 @lru_cache(maxsize=4)
 def runner_for(
-    encoding: Encoding, device: torch.device, dtype: torch.dtype | None = None, *, natural: bool = False
+    encoding: Encoding, device: torch.device, dtype: torch.dtype | None = None, *, integer: bool = False
 ) -> Runner:
-    return Runner(encoding, device, dtype or inference_dtype(device), natural=natural)
+    return Runner(encoding, device, dtype or inference_dtype(device), integer=integer)
+
+
+def allows_integers(encoding: Encoding, device: torch.device, picture: Pixels) -> bool:
+    """A CPU with bfloat16 has VNNI too."""
+    suits = encoding.backbone == INTEGER_BACKBONE and encoding.stage is None and encoding.height_px >= 224
+    return suits and device.type == "cpu" and has_bfloat16(device) and fits_the_levels(picture)
 
 
 def resize(pictures: Sequence[Pixels], encoding: Encoding, device: torch.device) -> Tensor:

@@ -5,8 +5,8 @@ import logging
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from typing import Any
 from pathlib import Path
+from typing import Any
 
 from distributed import Client
 
@@ -58,7 +58,7 @@ def batch_cluster(file: Path, jobs: int | None) -> Iterator[tuple[Client, Callab
 
 
 class _Fleet:
-    """Keeps the number of jobs up. Dask's adaptive scaling hides rejections, and misses lost jobs of several workers."""
+    """Keeps the number of jobs up. Dask's adaptive scaling hides rejections, and misses some lost jobs."""
 
     def __init__(self, cluster: Any, jobs: int, timeout_s: float, file: Path) -> None:
         self.cluster, self.jobs, self.timeout_s, self.file = cluster, jobs, timeout_s, file
@@ -68,7 +68,9 @@ class _Fleet:
     def keep_alive(self) -> None:
         workers = {worker["name"] for worker in self.cluster.scheduler_info["workers"].values()}
         # A job's workers have its name, with a number after it if there are several.
-        running = {job for job in self.cluster.worker_spec if job in workers or any(w.startswith(f"{job}-") for w in workers)}
+        running = {
+            job for job in self.cluster.worker_spec if job in workers or any(w.startswith(f"{job}-") for w in workers)
+        }
         ended, self.connected = self.connected - running, running
         if ended or len(self.cluster.worker_spec) < self.jobs:
             try:

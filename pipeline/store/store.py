@@ -83,7 +83,9 @@ class Store:
         for clip in (clip for clips in listed for clip in clips if len(listed) > 1):
             if clip.clip.labels or not speakers.get(clip.key or clip.attempt, clip).clip.labels:
                 speakers[clip.key or clip.attempt] = clip
-        kept = [[c for c in clips if not speakers or speakers[c.key or c.attempt].listing is c.listing] for clips in listed]
+        kept = [
+            [c for c in clips if not speakers or speakers[c.key or c.attempt].listing is c.listing] for clips in listed
+        ]
         by_id: dict[str, StoredClip] = {}
         for clips in sorted(filter(None, kept), key=lambda clips: clips[0].listing.source.location):
             for clip in clips:
