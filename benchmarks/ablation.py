@@ -41,7 +41,9 @@ class PlainProbe(nn.Module):
         self.linear.load_state_dict({"weight": solution[:-1].T, "bias": solution[-1]})
 
     def summaries(self, streams):
-        return [x.mean(1) for x in streams] + [x.var(1, correction=0).sqrt() for x in streams if self.spread]
+        return [x.mean(1) for x in streams] + [
+            (x - x.mean(1, keepdim=True)).square().mean(1).sqrt() for x in streams if self.spread
+        ]
 
     def inputs(self, streams):
         blocks = zip(self.scalers, self.summaries(streams), self.weights, strict=True)

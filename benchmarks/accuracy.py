@@ -23,7 +23,7 @@ def write_manifest(path: Path, rows: list[tuple[object, ...]], *columns: str) ->
 
 def main() -> None:
     options = arguments(__doc__, parts="official,ut,fast,scrambled,shuffled")
-    parts, seeds = options.parts.split(","), [word for seed in range(3) for word in ("--seed", seed)]
+    parts, seeds = options.parts.split(","), [word for seed in range(2) for word in ("--seed", seed)]
     ucf, lists = store_of(options, "ucf12"), ("--test-list", options.data / "ucf-lists")
     clips, chance = Store(ucf).clips, random.Random(0)
     with scratch(options) as name:

@@ -1,32 +1,29 @@
 """`msf ablate`: configurations x folds x seeds, each cell trained once and kept."""
 
-import os
 import uuid
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
+from msf.decoders.best import best_run
 from msf.decoders.catalogue import DECODERS
 from msf.decoders.cells import Cell, Pack, pack_cells, train_pack
 from msf.decoders.comparison import Comparison
-from msf.decoders.examples import Examples, labelled_clips
+from msf.decoders.examples import Examples
 from msf.decoders.findings import Findings
 from msf.decoders.grid import Grid, Variant
 from msf.decoders.prediction_table import prediction_columns, prediction_row
-from msf.decoders.run import Run, is_finished, load_run, unfinished
+from msf.decoders.run import Run
 from msf.decoders.scoring import Scored
-from msf.decoders.splits import Positions
-from msf.decoders.study import Study, config_digest, open_cache
-from msf.decoders.training import finish_run, refit_on
+from msf.decoders.stores import shared_examples, store_names
+from msf.decoders.study import Study, config_digest
 from msf.pipeline.arguments import as_paths, split_names
 from msf.pipeline.cluster.compute import Compute
 from msf.pipeline.cluster.pool import run_tasks
 from msf.pipeline.datasets.tables import write_table
-from msf.pipeline.devices import choose_device, training_dtype
-from msf.pipeline.errors import MsfError, UsageError
+from msf.pipeline.devices import choose_device
+from msf.pipeline.errors import UsageError
 from msf.pipeline.files import PathLike, refuse_to_replace
 from msf.pipeline.messages import count, log, progress
 from msf.pipeline.store.store import Store
@@ -84,12 +81,11 @@ def ablate(
         raise UsageError("give at least one store.")
     variants = layout.variants(opened)
     pack_device = choose_device(device).type if compute.is_embedded else "cuda" if device.startswith("cuda") else "cpu"
-    examples = _shared_examples(opened, variants, manifest, keep_case)
+    examples = shared_examples(opened, variants, manifest, keep_case)
     study = Study.of(examples[0], test_lists=as_paths(test_list), folds=layout.folds)
-    if not (folder / "cells").is_dir():
-        refuse_to_replace(
-            folder, overwrite=overwrite or (folder / "cells").is_dir()
-        )  # another job may have just made it
+    is_taken = any(folder.glob("[!.]*"))  # looked at first: another job of an array may be making cells/ now
+    if is_taken and not (folder / "cells").is_dir():
+        refuse_to_replace(folder, overwrite=overwrite)
     (folder / "cells").mkdir(parents=True, exist_ok=True)
 
     cells = _cells(study, examples, variants, list(dict.fromkeys(layout.seeds)))
@@ -99,12 +95,12 @@ def ablate(
 
     varied = [name for name, values in layout.axes.items() if len(values) > 1]
     comparison = Comparison(
-        study, {cell: Scored.load(cell.path(folder)) for cell in cells}, varied, _store_names(opened)
+        study, {cell: Scored.load(cell.path(folder)) for cell in cells}, varied, store_names(opened)
     )
     for label, failed in comparison.failures.items():
         log.warning(f"{label}: the loss turned NaN in {count(failed, 'cell')}.")
     _write_tables(folder, comparison)
-    best = _best_run(
+    best = best_run(
         folder / "best",
         comparison,
         examples,
@@ -120,49 +116,6 @@ def ablate(
 
     write_ablation_report(folder, comparison, findings_of, best.metrics)
     return Ablation(folder, trained, comparison, best)
-
-
-def _shared_examples(
-    stores: Sequence[Store], variants: Sequence[Variant], manifest: PathLike | None, keep_case: bool
-) -> list[Examples]:
-    """The clips that every configuration can use, in each store, with the first store's labels."""
-    found = []
-    for position, store in enumerate(stores):
-        subsets = {variant.config.streams for variant in variants if variant.store == position}
-        clips = labelled_clips(
-            store, [name for name in store.streams if any(name in subset for subset in subsets)], manifest=manifest
-        )
-        found.append(
-            [
-                clip
-                for clip in clips
-                if all(any(store.index(name).steps(clip.key) for name in subset) for subset in subsets)
-            ]
-        )
-        if lacking := len(clips) - len(found[-1]):
-            log.info(f"Left out {count(lacking, 'clip')} that some configuration has no stream of.")
-    by_name = [{name: clip for clip in clips for name in (clip.key, clip.id)} for clips in found[1:]]
-    rows = [[clip, *(names.get(clip.key) or names.get(clip.id) for names in by_name)] for clip in found[0]]
-    shared = [[clip for clip in row if clip] for row in rows if all(row)]
-    if not shared:
-        raise MsfError("the stores and stream subsets have no clip in common, so they cannot be compared.")
-    if len(shared) < max(map(len, found)):
-        log.warning(f"the stores differ in their clips; comparing on the {len(shared):,} that all have.")
-    first = Examples.of(stores[0], [row[0] for row in shared], keep_case=keep_case)
-    columns = [list(column) for column in zip(*shared, strict=True)]
-    return [
-        Examples(store, clips, replace(first.labels, keys=[c.key or "" for c in clips]))
-        for store, clips in zip(stores, columns, strict=True)
-    ]
-
-
-def _store_names(stores: Sequence[Store]) -> list[str]:
-    names = [store.path.name for store in stores]
-    if len(set(names)) == len(names):
-        return names
-    return [
-        os.path.relpath(store.path, os.path.commonpath([store.path.parent for store in stores])) for store in stores
-    ]
 
 
 def _cells(study: Study, examples: Sequence[Examples], variants: Sequence[Variant], seeds: Sequence[int]) -> list[Cell]:
@@ -227,60 +180,3 @@ def _write_tables(folder: Path, comparison: Comparison) -> None:
     write_table(
         folder / "predictions.csv", prediction_columns([], ["true_label", *identity], every_class=False), predictions
     )
-
-
-def _best_run(
-    folder: Path,
-    comparison: Comparison,
-    stores: Sequence[Examples],
-    *,
-    refit: bool,
-    source: PathLike | None,
-    device: str,
-) -> Run:
-    winner, fold_winners = comparison.winner, comparison.fold_winners()
-    examples, cells = stores[winner.store], comparison.cells[winner]
-    positions = _refit_positions(comparison.study, everything=refit)
-    key = config_digest(winner.config, refit, [cell.path(folder).name for cell in (*cells, *fold_winners)])
-    if is_finished(folder, key):
-        return load_run(folder)
-    with unfinished(folder, overwrite=True) as scratch:
-        log.info(f"Refitting {comparison.label(winner)} on {count(len(positions), 'clip')}.")
-        cache, chosen_device = open_cache(examples.store, examples.labels.keys, winner.config), choose_device(device)
-        cache.load(chosen_device, training_dtype(chosen_device))
-        trainings = [comparison.results[cell].training for cell in cells]
-        classifier = refit_on(positions, cache, examples.labels, winner.config, cells[0].seed, trainings, scratch / key)
-        run = Run.of(folder, classifier, examples, key=key, seed=cells[0].seed)
-        facts = {
-            "train_clips": len(positions),
-            "train_clips_per_second": float(np.mean([training["train_clips_per_second"] for training in trainings])),
-            "parameters": trainings[0]["parameters"],
-            "refit_clips": len(positions),
-            "fold_winners": {cell.split.name: comparison.label(cell.variant) for cell in fold_winners},
-        }
-        # The folds' winners differ in their gates and streams, so only their predictions are pooled.
-        pooled = [replace(comparison.results[cell], gates=[], scores_without=[], training={}) for cell in fold_winners]
-        finish_run(
-            run,
-            Findings.of(replace(comparison.study, examples=examples), winner.config, pooled, source),
-            facts,
-            positions,
-        )
-    return run
-
-
-def _refit_positions(study: Study, *, everything: bool) -> Positions:
-    """All clips outside every test split that the user gave; folds are not such a split."""
-    labels, splits = study.examples.labels, study.plan.splits
-    positions = np.arange(len(labels.keys))
-    if everything or study.plan.origin in ("groups", "fold"):
-        return positions
-    positions = np.setdiff1d(positions, np.concatenate([split.test for split in splits]))
-    if not labels.targets(positions).any(0).all():
-        log.info(
-            f"The test lists together leave some class no clip, so best/ keeps out only the clips of {splits[0].name}."
-        )
-        return np.union1d(splits[0].train, splits[0].val)
-    if len(splits) > 1:
-        log.info(f"best/ is trained outside all {len(splits)} test lists; --refit trains it on every clip.")
-    return positions

@@ -91,7 +91,7 @@ _recent: dict[tuple[object, ...], Cache] = {}
 
 
 def _loaded(pack: Pack, config: Config, device: torch.device) -> Cache:
-    """Packs come sorted by their streams, so a worker loads each subset of them about once."""
+    """Packs of one subset of streams mostly come together, so a worker loads each subset about once."""
     key = (pack.ablation, pack.store, config.streams, config.steps, config.augment, device)
     if (cache := _recent.get(key)) is None:
         _recent.clear()

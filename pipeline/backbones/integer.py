@@ -18,7 +18,7 @@ from msf.pipeline.backbones.folding import Folded, Layer
 from msf.pipeline.media.footage import Pixels
 
 # Where level 255 lies, in deviations above a channel's mean. Lower saturates, and higher wastes levels.
-CEILING_DEVIATIONS, RESIDUAL_DEVIATIONS = 10, 7
+CEILING_DEVIATIONS, RESIDUAL_DEVIATIONS = 10, 9
 BYTE_STAGES = (2, 3)
 SHORTCUT_ZERO = 128  # a projected shortcut is signed
 CONTRAST = (30, 100)  # standard deviations, of 255
