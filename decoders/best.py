@@ -13,7 +13,8 @@ from msf.decoders.run import Run, is_finished, load_run, unfinished
 from msf.decoders.splits import Positions
 from msf.decoders.study import Study, config_digest, open_cache
 from msf.decoders.training import finish_run, refit_on
-from msf.pipeline.devices import choose_device, training_dtype
+from msf.pipeline.cluster.seat import current_seat
+from msf.pipeline.devices import training_dtype
 from msf.pipeline.files import PathLike
 from msf.pipeline.messages import count, log
 
@@ -35,7 +36,10 @@ def best_run(
         return load_run(folder)
     with unfinished(folder, overwrite=True) as scratch:
         log.info(f"Refitting {comparison.label(winner)} on {count(len(positions), 'clip')}.")
-        cache, chosen_device = open_cache(examples.store, examples.labels.keys, winner.config), choose_device(device)
+        cache, chosen_device = (
+            open_cache(examples.store, examples.labels.keys, winner.config),
+            current_seat(device).device,
+        )
         cache.load(chosen_device, training_dtype(chosen_device))
         trainings = [comparison.results[cell].training for cell in cells]
         classifier = refit_on(positions, cache, examples.labels, winner.config, cells[0].seed, trainings, scratch / key)

@@ -11,7 +11,7 @@ from msf.decoders.config import Config
 from msf.decoders.members import Members
 
 # One member's training clips, with their targets (clips, classes); at most as many as the argument says.
-Sample = Callable[[int | None], Iterable[tuple[Batch, Tensor]]]
+Sample = Callable[[int], Iterable[tuple[Batch, Tensor]]]
 CLIPS_FOR_STATISTICS = 4096
 
 

@@ -142,9 +142,9 @@ class _Problem:
         targets = self.labels.targets((positions.flatten() % len(self.labels.keys)).tolist())
         return torch.from_numpy(targets).view(*positions.shape, -1).to(self.cache.device, torch.float32)
 
-    def sample(self, positions: Positions, limit: int | None) -> Iterator[tuple[Batch, Tensor]]:
+    def sample(self, positions: Positions, limit: int) -> Iterator[tuple[Batch, Tensor]]:
         views = np.concatenate([positions + view * len(self.labels.keys) for view in range(len(self.cache.views))])
-        if limit is not None and len(views) > limit:
+        if len(views) > limit:
             views = np.sort(np.random.default_rng(0).choice(views, limit, replace=False))
         for chunk in torch.from_numpy(views).split(self.chunk):
             yield self.cache.batch(chunk[None]), self.targets(chunk)

@@ -94,21 +94,24 @@ def plan_splits(
             raise MsfError(
                 f'the split "{name}" has {preview(names)} only among its test clips, so no model can learn that.'
             )
+        # Each fold validates on other groups, so that their mean says more than one of them.
         own_val = (
-            val if len(val) else _hold_out(labels, groups, rest, deal(labels, groups, rest, VALIDATION_PARTS) == 0)
+            val
+            if len(val)
+            else _hold_out(labels, groups, rest, deal(labels, groups, rest, VALIDATION_PARTS, seed=len(splits)) == 0)
         )
         splits.append(Split(name, np.setdiff1d(rest, own_val), own_val, test))
     return SplitPlan(splits, origin)
 
 
-def deal(labels: Labels, groups: Positions, positions: Positions, parts: int) -> Positions:
+def deal(labels: Labels, groups: Positions, positions: Positions, parts: int, *, seed: int = 0) -> Positions:
     """The part of each clip at `positions`. Large groups go first, each to the part that has least of its classes."""
     contents: defaultdict[int, Counter[int]] = defaultdict(Counter)
     for position, group in zip(positions.tolist(), groups[positions].tolist(), strict=True):
         contents[group].update(labels.indices[position])
     totals = Counter(number for position in positions.tolist() for number in labels.indices[position])
     order = list(contents)
-    random.Random(0).shuffle(order)
+    random.Random(seed).shuffle(order)
     order.sort(key=lambda group: -contents[group].total().bit_length())  # roughly, or part 0 would get all the largest
     held = [[0] * len(labels.classes) for _ in range(parts)]
     sizes, part_of = [0] * parts, {}

@@ -18,7 +18,8 @@ from msf.decoders.scoring import score_fitted
 from msf.decoders.splits import Positions
 from msf.decoders.study import Study, config_digest, open_cache
 from msf.pipeline.arguments import as_paths, split_names
-from msf.pipeline.devices import choose_device, training_dtype
+from msf.pipeline.cluster.seat import current_seat
+from msf.pipeline.devices import training_dtype
 from msf.pipeline.errors import MsfError, check_range
 from msf.pipeline.files import PathLike, write_json
 from msf.pipeline.messages import count, log, progress
@@ -44,7 +45,7 @@ def train_decoder(
 ) -> Run:
     """Train on the store's labelled clips, score on held-out groups, and write a RUN with its report."""
     check_range("--seed", seed, 0, 2**32 - 1)
-    opened, folder, chosen_device = Store(store), Path(output), choose_device(device)
+    opened, folder, chosen_device = Store(store), Path(output), current_seat(device).device
     config = configure(
         opened, decoder, split_names(streams), {**(settings or {}), **({} if epochs is None else {"epochs": epochs})}
     )

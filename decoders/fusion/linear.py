@@ -10,6 +10,7 @@ from msf.decoders.config import Config
 from msf.decoders.decoder import CLIPS_FOR_STATISTICS, Decoder, Moments, Output, Sample, Standardise, mean_over_steps
 from msf.decoders.members import Linear, Members
 
+CLIPS_FOR_RIDGE = 20_000  # with more, gradient descent does as well
 RIDGE = 0.5  # for summaries of unit length
 LOGIT_SCALE = 12.0  # from ridge's fit of 0 and 1 to logits
 SPREAD_WEIGHT = 1 / 3
@@ -56,7 +57,9 @@ class Probe(nn.Module):
         for standardise, found, (dim, weight) in zip(self.standardise, moments, self.blocks, strict=True):
             assert isinstance(standardise, Standardise)
             standardise.fit(member, found, gain=(weight / total / dim) ** 0.5)
-        weights = ridge((self.inputs(standardised(batch, own), own)[0], targets) for batch, targets in sample(None))
+        weights = ridge(
+            (self.inputs(standardised(batch, own), own)[0], targets) for batch, targets in sample(CLIPS_FOR_RIDGE)
+        )
         self.classify.weight[member] = LOGIT_SCALE * weights[:-1]
         self.classify.bias[member] = LOGIT_SCALE * (weights[-1] - 0.5)
 

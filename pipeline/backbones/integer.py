@@ -48,7 +48,7 @@ def fits_the_levels(picture: Pixels) -> bool:
     if not CONTRAST[0] < cv2.meanStdDev(green)[1].item() < CONTRAST[1] or min(green.shape) < 3:
         return False
     changes = (cv2.absdiff(green[2:], green[:-2]), cv2.absdiff(green[:, 2:], green[:, :-2]))
-    return sum(np.count_nonzero(change > HARD_EDGE) for change in changes) < HARD_EDGE_SHARE * green.size
+    return sum(int(np.count_nonzero(change > HARD_EDGE)) for change in changes) < HARD_EDGE_SHARE * green.size
 
 
 def integer_blocks(folded: Folded, first: int) -> list[Block]:

@@ -29,4 +29,6 @@ def current_seat(device: str) -> Seat:
             number = re.search(r"(\d*)$", str(worker.name))
             rank = int(number[1] or 0) if number else 0
             return Seat(choose_device(device, rank=rank), getattr(worker, "msf_cpus", worker.state.nthreads))
-    return Seat(choose_device(device), granted_cpus())
+    cpus = granted_cpus()
+    torch.set_num_threads(min(cpus, torch.get_num_threads()))  # torch sees the whole node, whatever the job was given
+    return Seat(choose_device(device), cpus)

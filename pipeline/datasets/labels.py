@@ -8,6 +8,8 @@ from collections.abc import Iterable
 from msf.pipeline.errors import preview
 from msf.pipeline.messages import log
 
+INVISIBLE = dict.fromkeys([0x00, 0xAD, *range(0x200B, 0x2010), 0x2060, 0xFEFF])
+
 
 def split_label_cells(cells: Iterable[str]) -> dict[str, tuple[str, ...]]:
     """The labels in each distinct cell. `;` and `|` separate labels.
@@ -24,7 +26,8 @@ def split_label_cells(cells: Iterable[str]) -> dict[str, tuple[str, ...]]:
 
 
 def plain_spelling(label: str) -> str:
-    return " ".join(unicodedata.normalize("NFC", label).casefold().split())
+    """Without case, spacing, or the invisible characters that come with pasted text."""
+    return " ".join(unicodedata.normalize("NFC", label).translate(INVISIBLE).casefold().split())
 
 
 def merge_spellings(labels: Iterable[str]) -> dict[str, str]:

@@ -34,12 +34,15 @@ def read_manifest(path: Path, *, root: Path | None = None, must_exist: bool = Tr
         table = _with_kinetics_paths(table, base)
     problems = table.problems + [f'two columns are named "{name}"' for name in COLUMNS if table.columns.count(name) > 1]
     labels = split_label_cells(row.get("label", "") for _, row in table.rows)
+    # A mark that this file does not use for decimals may stand between thousands.
+    times = " ".join(row.get(column, "") for _, row in table.rows for column in ("start_s", "end_s"))
+    thousands = "," if table.delimiter == "," else "." if "," in times else ""
     clips: dict[tuple[str, Segment], tuple[int, Clip]] = {}
     for number, row in table.rows:
         faults: list[str] = []
         clip = Clip(
             _file(row.get("path", ""), base, faults, must_exist=must_exist),
-            _segment(row, table.delimiter, faults),
+            _segment(row, thousands, faults),
             labels[row.get("label", "")],
             row.get("group") or None,
             SPLIT_NAMES.get(row.get("split", "").lower()),
@@ -88,16 +91,16 @@ def _file(cell: str, base: Path, faults: list[str], *, must_exist: bool) -> str:
     return os.path.abspath(base / spellings[1])  # noqa: PTH100
 
 
-def _segment(row: dict[str, str], delimiter: str, faults: list[str]) -> Segment:
+def _segment(row: dict[str, str], thousands: str, faults: list[str]) -> Segment:
     times: list[float | None] = []
     for column in ("start_s", "end_s"):
         cell = row.get(column, "")
         match = CLOCK.fullmatch(cell.replace(",", "."))
         if cell and not match:
             faults.append(f'{column} is "{cell}", not a time such as 83.5 or 1:23.5')
-        elif delimiter == "," and re.fullmatch(r"[1-9]\d{0,2},\d{3}", cell):
+        elif re.fullmatch(r"[1-9]\d{0,2}([.,])\d{3}", cell) and cell[-4] in thousands:
             faults.append(
-                f'{column} is "{cell}", where the comma may mark decimals or thousands; write a point or nothing'
+                f'{column} is "{cell}", where "{cell[-4]}" may mark decimals or thousands; add a 0 or remove it'
             )
         parts = [float(part or 0) for part in match.groups()] if match else None
         times.append(round(parts[0] * 3600 + parts[1] * 60 + parts[2], 6) if parts else None)
