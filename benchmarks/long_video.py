@@ -11,10 +11,16 @@ from common import arguments, msf, scratch, show, store_of
 from msf.pipeline.readers import probe_duration_s
 
 
-def join(paths: list[Path], output: Path, *options: str) -> Path:
-    listing = output.with_suffix(".txt")
-    listing.write_text("".join(f"file '{path.resolve()}'\n" for path in paths))
-    subprocess.run(["ffmpeg", "-v", "error", "-f", "concat", "-safe", "0", "-i", listing, *options, output], check=True)
+def ffmpeg(*words: object) -> None:
+    subprocess.run(["ffmpeg", "-v", "error", *map(str, words)], check=True)
+
+
+def join(paths: list[Path], output: Path) -> Path:
+    """Through the concat filter, since the clips differ in their sizes and frame rates."""
+    inputs = [word for path in paths for word in ("-i", path)]
+    scaled = "".join(f"[{n}]scale=320:240,setsar=1[v{n}];" for n in range(len(paths)))
+    graph = scaled + "".join(f"[v{n}]" for n in range(len(paths))) + f"concat=n={len(paths)},fps=30"
+    ffmpeg(*inputs, "-filter_complex", graph, "-crf", 18, "-preset", "veryfast", output)
     return output
 
 
@@ -26,11 +32,7 @@ def main() -> None:
         msf("train-decoder", store_of(options, "ucf12"), "-o", folder / "run", "--test-list", lists)
         (split,) = json.loads((folder / "run" / "splits.json").read_text()).values()
         clips = [options.data / "ucf12" / clip for clip in random.Random(0).sample(split["test"], options.clips)]
-        joined, rows, start_s = (
-            join(clips, folder / "joined.mp4", "-fps_mode", "vfr", "-crf", "18", "-preset", "veryfast"),
-            [],
-            0.0,
-        )
+        joined, rows, start_s = join(clips, folder / "joined.mp4"), [], 0.0
         for clip in clips:
             rows.append((joined.name, clip.parent.name, start_s, start_s := start_s + probe_duration_s(clip)))
         truth = write_manifest(folder / "truth.csv", rows, "path", "label", "start_s", "end_s")
@@ -39,13 +41,9 @@ def main() -> None:
         )
 
         show("video, s", "predict --timeline, s", "times real time", "peak GB")
-        for repeats in map(int, options.repeats.split(",")):
-            video = join(
-                [options.data / "odd-videos" / "long_1080p_videoonly_lowbitrate.mp4"] * repeats,
-                folder / f"{repeats}.mp4",
-                "-c",
-                "copy",
-            )
+        for repeats in map(int, filter(None, options.repeats.split(","))):
+            source = options.data / "odd-videos" / "long_1080p_videoonly_lowbitrate.mp4"
+            ffmpeg("-stream_loop", repeats - 1, "-i", source, "-c", "copy", video := folder / f"{repeats}.mp4")
             timing = msf("predict", folder / "run", video, "-o", folder / f"{repeats}.csv", "--timeline")
             show(length_s := probe_duration_s(video), timing.seconds, length_s / timing.seconds, timing.peak_gb)
 

@@ -3,20 +3,25 @@
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from msf.decoders.batches import Cache
 from msf.decoders.examples import usable_clips
 from msf.decoders.metrics import Floats
 from msf.decoders.prediction_table import prediction_columns, prediction_row
 from msf.decoders.run import Run, load_run
+from msf.decoders.shots import split_at_cuts
 from msf.pipeline.arguments import as_paths
 from msf.pipeline.cluster.compute import Compute
 from msf.pipeline.datasets.clips import Segment
 from msf.pipeline.datasets.sources import list_source
 from msf.pipeline.datasets.tables import write_table
 from msf.pipeline.errors import MsfError, UsageError, check_range
+from msf.pipeline.features import Features
 from msf.pipeline.files import PathLike, refuse_to_replace
 from msf.pipeline.inspection import Fault, Tally, tally
 from msf.pipeline.scheduling import Order, compute_features
@@ -31,8 +36,12 @@ class Predictions(Tally):
 
 @dataclass(frozen=True)
 class Judged:
-    probabilities: Floats  # (classes,)
-    stream_use: Floats | None  # (streams,)
+    """A clip's verdict for each of its shots. It has one, unless it was split at cuts."""
+
+    probabilities: Floats  # (shots, classes)
+    stream_use: Floats  # (shots, streams), with no columns if the decoder has no gate
+    steps: list[int]
+    cuts_s: list[float]
     damage: str
 
 
@@ -94,7 +103,7 @@ def predict(
         if isinstance(outcome := judged[order], str):
             result.failed.append(Fault(name + order.segment.suffix, outcome))
             continue
-        add(name, order.segment, outcome.probabilities)
+        add(name, order.segment, outcome.probabilities[0])
         if outcome.damage:
             result.partial.append(Fault(name + order.segment.suffix, outcome.damage))
     result.clips = len(result.rows)
@@ -122,24 +131,28 @@ def orders_for(run: Run, source: PathLike) -> list[tuple[str, Order]]:
     ]
 
 
-def judge_media(run: Run, orders: Sequence[Order], compute: Compute) -> Iterator[tuple[Order, Judged | str]]:
+def judge_media(
+    run: Run, orders: Sequence[Order], compute: Compute, *, by_shot: bool = False
+) -> Iterator[tuple[Order, Judged | str]]:
     """Each order's verdict, or why it has none, as they finish. Features are dropped at once."""
     with compute_features(orders, compute) as results:
         for finished in results:
-            readable = []
             for order, outcome in finished:
-                if isinstance(outcome, str):
-                    yield order, outcome
-                elif not any(len(features.values) for features in outcome.values()):
-                    yield order, f"it has no {' or '.join(run.config.streams)}"
-                else:
-                    readable.append((order, outcome))
-            verdicts = run.classifier.judge(run.align(streams) for _, streams in readable)
-            uses = verdicts.stream_use() if verdicts.gates else [None] * len(readable)
-            for (order, streams), values, use in zip(
-                readable, run.classifier.probabilities(verdicts.logits), uses, strict=True
-            ):
-                yield order, Judged(values, use, next(iter(streams.values())).damage)
+                yield order, outcome if isinstance(outcome, str) else _judge(run, outcome, by_shot=by_shot)
+
+
+def _judge(run: Run, streams: dict[str, Features], *, by_shot: bool) -> Judged | str:
+    if not any(len(features.values) for features in streams.values()):
+        return f"it has no {' or '.join(run.config.streams)}"
+    shots = split_at_cuts(run.align(streams), run.classifier.decoder) if by_shot else [run.align(streams)]
+    verdicts = run.classifier.judge(shots)
+    return Judged(
+        run.classifier.probabilities(verdicts.logits),
+        verdicts.stream_use() if verdicts.gates else np.empty((len(shots), 0)),
+        [len(shot.times_s) for shot in shots],
+        [float(before.times_s[-1] + after.times_s[0]) / 2 for before, after in pairwise(shots)],
+        next(iter(streams.values())).damage,
+    )
 
 
 def _from_store(run: Run, path: PathLike, result: Predictions) -> Iterator[tuple[str, Segment, Floats]]:

@@ -86,7 +86,7 @@ def compute_timelines(
                 ]
         except UnreadableError as error:
             faults.failed.append(Fault(name, str(error)))
-    judged = dict(judge_media(run, [order for own in orders.values() for order in own], compute))
+    judged = dict(judge_media(run, [order for own in orders.values() for order in own], compute, by_shot=True))
     for name, own in orders.items():
         seen = [(order.segment, outcome) for order in own if isinstance(outcome := judged[order], Judged)]
         reasons = (outcome if isinstance(outcome, str) else outcome.damage for outcome in map(judged.__getitem__, own))
@@ -99,21 +99,19 @@ def compute_timelines(
 def _timeline(
     name: str, seen: Sequence[tuple[Segment, Judged]], windows: Windows, multi_label: bool, min_confidence: float
 ) -> Timeline:
-    """Each cell of time is the mean of the windows near it, weighted by how near their centres are."""
+    """Each cell of time is a mean of the shots that cover it, weighted by their steps and their window's nearness."""
     end_s = seen[-1][0].end_s or 0
     edges_s = np.linspace(0, end_s, max(1, round(4 * end_s / windows.stride_s)) + 1)
     centres_s = (edges_s[1:] + edges_s[:-1]) / 2
-    classes = len(seen[0][1].probabilities)
-    values = [
-        j.probabilities if j.stream_use is None else np.concatenate([j.probabilities, j.stream_use]) for _, j in seen
-    ]
-    sums, totals = np.zeros((len(centres_s), len(values[0])), np.float32), np.zeros((len(centres_s), 1), np.float32)
+    classes, streams = seen[0][1].probabilities.shape[1], seen[0][1].stream_use.shape[1]
+    sums, totals = np.zeros((len(centres_s), classes + streams), np.float32), np.zeros((len(centres_s), 1), np.float32)
     reach_s = max(windows.length_s / 2, windows.stride_s)
-    for (segment, _), value in zip(seen, values, strict=True):
+    for segment, judged in seen:
         middle_s = ((segment.start_s or 0) + (segment.end_s or 0)) / 2
         cells = slice(*np.searchsorted(centres_s, [middle_s - reach_s, middle_s + reach_s]))
-        weights = 1.001 - np.abs(centres_s[cells, None] - middle_s) / reach_s
-        sums[cells] += weights * value
+        shots = np.searchsorted(judged.cuts_s, centres_s[cells])
+        weights = ((1.001 - np.abs(centres_s[cells] - middle_s) / reach_s) * np.array(judged.steps)[shots])[:, None]
+        sums[cells] += weights * np.hstack([judged.probabilities, judged.stream_use])[shots]
         totals[cells] += weights
     probabilities, use = np.hsplit(sums / totals.clip(min=1e-9), [classes])
     active = decide(probabilities, multi_label=multi_label) & (probabilities >= min_confidence) & (totals > 0)

@@ -2,9 +2,12 @@ import shutil
 
 import numpy as np
 import pytest
+import torch
 from helpers import SMALL, msf, read_csv
 
 from msf.decoders import evaluate, predict, train_decoder
+from msf.decoders.alignment import Aligned
+from msf.decoders.shots import split_at_cuts
 from msf.decoders.timeline import Stretch, Timeline, subtitles
 from msf.decoders.timeline_scores import score_timelines
 from msf.pipeline import extract
@@ -76,6 +79,15 @@ def test_background_is_learned_from_the_gaps(tmp_path):
     run = train_decoder(tmp_path / "store", tmp_path / "run")
     rows = predict(run, recording(tmp_path / "new.mp4", labels, 99), timeline=True).rows
     assert [row["label"] for row in rows] == ["nothing", "up", "nothing", "right"]
+
+
+def test_a_window_is_parted_at_a_cut_and_nowhere_else(run):
+    decoder = run.classifier.decoder
+    scale, shift = decoder.standardise[0].scale, decoder.standardise[0].shift
+    restless = torch.randn(6, decoder.dims[0], generator=torch.Generator().manual_seed(0))
+    for steps, expected in ((restless, [6]), (restless[[0, 0, 1, 1, 1, 1]] + 0.3 * restless, [2, 4])):
+        shots = split_at_cuts(Aligned([(steps - shift) / scale, None, None], np.arange(6.0)), decoder)
+        assert [len(shot.times_s) for shot in shots] == expected
 
 
 def test_timeline_scores_and_subtitles():

@@ -73,7 +73,7 @@ def _section(run: Run, timeline: Timeline, truth: Spans | None) -> Section:
             rest[0].set(ylabel="stream use", ylim=(0, 1))
             rest[0].legend(ncols=4, loc="lower right", bbox_to_anchor=(1, 0.92))
         (rest or [curves])[0].set_xlabel(unit)
-        legend_below(curves, handles, labels, columns=4)
+        legend_below(curves, handles, labels, columns=3)
     rows = [
         [run.classes[s.label], f"{s.start_s:.1f}", f"{s.end_s:.1f}", percent(s.probabilities[s.label])]
         for s in timeline.stretches
