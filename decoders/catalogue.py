@@ -52,7 +52,7 @@ def configure(store: Store, decoder: str | None, streams: Sequence[str], setting
     for key in settings:
         check_choice("setting", key, SETTINGS)
     for stream in streams:
-        check_choice(f"stream in {store.path.name}", stream, store.streams)
+        check_choice("stream", stream, store.streams)
     chosen = [stream for stream in store.streams if stream in streams or not streams]
     if not chosen:
         raise UsageError(f"{store.path} has no streams yet.")

@@ -84,7 +84,7 @@ def plan_splits(
 
     if origin != "groups" and len(tests[:limit]) < len(tests):
         log.info(f'Testing on "{tests[0][0]}", the first of {len(tests)} given splits; `msf ablate` runs them all.')
-    splits = []
+    splits: list[Split] = []
     for name, test, unused in tests[:limit]:
         rest = np.setdiff1d(everything, np.concatenate([test, val, np.array(unused, int)]))
         if not len(rest):

@@ -193,6 +193,12 @@ def test_a_folder_of_frames_is_read_in_natural_order(tmp_path):
     assert min(cosine(folder[name].values, film[name].values) for name in film) > 0.99
 
 
+def test_frames_of_different_sizes(tmp_path):
+    for number in range(12):
+        Image.new("RGB", (60 + 9 * number, 50), (20 * number, 0, 0)).save(tmp_path / f"{number}.png")
+    assert len(features_of(tmp_path)["flow_x"].values) == 4
+
+
 def test_exif_orientation(plain, tmp_path):
     image = Image.fromarray(frames(plain, size=(200, 150))[0].astype(np.uint8))
     exif = Image.Exif()

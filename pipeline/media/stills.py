@@ -15,7 +15,8 @@ Image.MAX_IMAGE_PIXELS = None  # `check_pixels` is the limit
 
 
 class Still:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, size: tuple[int, int] | None) -> None:
+        """`size` is that of the clip's earlier frames, which this one is stretched to."""
         with Image.open(path) as image:
             check_pixels(*image.size)
             upright = ImageOps.exif_transpose(image)
@@ -23,7 +24,7 @@ class Still:
             upright = Image.fromarray((np.asarray(upright) >> 8).astype(np.uint8))
         if upright.has_transparency_data:
             upright = Image.alpha_composite(Image.new("RGBA", upright.size, "white"), upright.convert("RGBA"))
-        self.size = upright.size
+        self.size = size or upright.size
         self.pixels = np.asarray(upright.convert("RGB"))
 
     def rgb(self, width: int, height: int) -> Pixels:
@@ -42,12 +43,12 @@ class Stills:
         self.pulse = pulse
 
     def pictures(self, indices: Sequence[int]) -> Iterator[Still]:
-        shown = None
+        shown: Still | None = None
         for index in indices:
             for file in self.files[index : index + 1] if shown else self.files[index:] + self.files[:index]:
                 self.pulse()
                 try:
-                    shown = Still(file)
+                    shown = Still(file, shown.size if shown else None)
                     self.frames_decoded += 1
                     break
                 except (OSError, SyntaxError, ValueError) as error:  # Pillow raises all three for broken files

@@ -63,7 +63,7 @@ class Store:
 
     def index(self, name: str) -> StreamIndex:
         if name not in self._indexes:
-            check_choice(f"stream in {self.path.name}", name, self.recipes)
+            check_choice("stream", name, self.recipes)
             self._indexes[name] = StreamIndex(self.path / "streams" / name, self.recipes[name])
         return self._indexes[name]
 

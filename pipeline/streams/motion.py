@@ -33,8 +33,6 @@ class FieldMaker:
 
     def make(self, frames: Sequence[Pixels], times_s: NDArray[np.float64]) -> Pixels:
         before, after = frames
-        if after.shape != before.shape:  # in a folder of frames
-            after = np.asarray(cv2.resize(after, before.shape[::-1]))
         if self.is_deferred:
             return np.stack([before, after])
         return self.code(opencv_flow(self.flow.method, before, after), times_s)
