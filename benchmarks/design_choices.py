@@ -68,5 +68,5 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    torch.set_flush_denormal(True)
+    torch.set_num_threads(1)
     main()

@@ -31,8 +31,6 @@ class Row:
 
     @property
     def verdict(self) -> str:
-        if self.difference.low == self.difference.high == 0:
-            return "the same"
         return "within noise" if self.difference.spans_zero else "worse" if self.difference.value < 0 else "better"
 
 

@@ -25,7 +25,7 @@ class Interval:
     @classmethod
     def of(cls, value: float, resampled: Floats) -> "Interval":
         low, high = np.percentile(resampled, [2.5, 97.5]).tolist()
-        return cls(value, low, high)
+        return cls(value, min(low, value), max(high, value))
 
     @property
     def spans_zero(self) -> bool:
@@ -58,4 +58,8 @@ def resample_scores(
         ]
         for weights in group_weights(groups)
     ]
-    return np.concatenate(chunks, axis=1)
+    # Jeffreys' prior: half a clip right and half a clip wrong. Without it a flawless score would have no interval,
+    # and a difference of one clip could never change its sign.
+    clips = np.array([[len(np.unique(np.concatenate([cell.test for cell in variant])))] for variant in variants])
+    right, wrong = np.random.default_rng(1).standard_gamma(0.5, (2, len(variants), RESAMPLES))
+    return np.asarray((clips * np.concatenate(chunks, axis=1) + right) / (clips + right + wrong))

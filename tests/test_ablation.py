@@ -135,3 +135,12 @@ def test_intervals_resample_groups_and_pair_differences():
     assert by_clip[0].std() == pytest.approx(0.5 / 400**0.5, rel=0.1)
     assert by_group[0].std() == pytest.approx(0.5 / 20**0.5, rel=0.1)
     assert not Interval.of(0.05, by_group[1] - by_group[0]).spans_zero
+
+
+def test_one_clip_is_within_noise_and_a_flawless_score_has_an_interval():
+    labels = Labels([], ["a", "b"], [(0,)] * 100)
+    cells = [[Scored(np.arange(100), np.eye(2)[(np.arange(100) < wrong) * 1], [], 0, [])] for wrong in (0, 1, 10)]
+    flawless, one_wrong, ten_wrong = resample_scores(cells, labels, np.arange(100), multi_label=False)
+    assert Interval.of(1, flawless).low == pytest.approx(0.975, abs=0.005)
+    assert Interval.of(0.01, flawless - one_wrong).spans_zero
+    assert not Interval.of(0.1, flawless - ten_wrong).spans_zero
