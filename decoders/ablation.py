@@ -83,9 +83,8 @@ def ablate(
     pack_device = choose_device(device).type if compute.is_embedded else "cuda" if device.startswith("cuda") else "cpu"
     examples = shared_examples(opened, variants, manifest, keep_case)
     study = Study.of(examples[0], test_lists=as_paths(test_list), folds=layout.folds)
-    is_taken = folder.is_file() or any(
-        folder.glob("[!.]*")
-    )  # looked at first: another job of an array may be making cells/ now
+    # In this order, since another job of an array may be making cells/ right now.
+    is_taken = folder.is_file() or any(folder.glob("[!.]*"))
     if is_taken and not (folder / "cells").is_dir():
         refuse_to_replace(folder, overwrite=overwrite)
     (folder / "cells").mkdir(parents=True, exist_ok=True)

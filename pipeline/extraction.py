@@ -67,9 +67,8 @@ def extract(
         return Extraction(**vars(counts), computed=computed, seconds=time.monotonic() - started)
     recipes = options.recipes(split_names(streams) or default_streams(listed), split_names(views))
     check_destination(output, recipes, overwrite=overwrite)
-    merge_spellings(
-        label for clip in listed.clips for label in clip.labels
-    )  # for its warning; the table keeps them as typed
+    # Only for its warning: the table keeps labels as they were typed.
+    merge_spellings(label for clip in listed.clips for label in clip.labels)
     if background:
         listed = with_background(listed, background.strip(), lambda path: probe_duration_s(path, tuple(recipes)))
     _check_before_writing(recipes, compute, output)

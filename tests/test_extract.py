@@ -119,7 +119,7 @@ def test_segments_of_one_file(few, tmp_path):
 
 
 def test_two_recipes_never_mix(few, tmp_path):
-    extract(few, tmp_path / "store", **SMALL)
+    extract(few, tmp_path / "store", views="mirror", **SMALL)
     before = stored_features(tmp_path / "store")
     with pytest.raises(MsfError, match=r"flow method is dis, not farneback.*--preset fast"):
         extract(few, tmp_path / "store", flow="farneback", **SMALL)
@@ -128,7 +128,8 @@ def test_two_recipes_never_mix(few, tmp_path):
         name
         for (clip, name), values in stored_features(tmp_path / "store").items()
         if (values == before[clip, name]).all()
-    } == {"rgb"}
+    } == {"rgb", "rgb.mirror"}
+    assert list(Store(tmp_path / "store").recipes) == ["rgb", "rgb.mirror", "flow_x", "flow_y"]
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@ import shutil
 import socket
 import subprocess
 import tempfile
+import time
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -12,6 +13,8 @@ import pytest
 from helpers import MSF, ROOT, SMALL_ARGS, assert_same_features, msf, read_csv, require, wait_for
 
 from msf.pipeline import inspect
+from msf.pipeline.cluster.compute import Compute
+from msf.pipeline.cluster.pool import run_tasks
 
 pytestmark = pytest.mark.slurm
 SCRIPTS = ROOT / "docs" / "slurm"
@@ -160,7 +163,15 @@ def test_jobqueue_workers_use_tls_and_are_replaced_when_cancelled(videos, store)
     assert len(list(Path().glob("slurm-*.out"))) == 2
     assert_same_features("store", store)
     drained()
-    assert not list(Path().glob(".dask-jobqueue*"))
+    assert not list(Path().glob(".msf-keys*"))
+
+
+def test_workers_retire_before_their_wall_time_and_are_replaced():
+    compute = Compute(cluster=cluster_file(("jobs = 2", "jobs = 1"), ("01:00:00", "00:00:05")))
+    with run_tasks(time.sleep, [0.5] * 12, compute) as results:
+        assert sum(map(len, results)) == 12
+    drained()
+    assert len(list(Path().glob("slurm-*.out"))) > 1
 
 
 @pytest.mark.parametrize(("queue", "cause"), [("nowhere", "nvalid partition"), ("closed", "no job has connected")])

@@ -57,9 +57,9 @@ def select(logits: Tensor, noise: Tensor, mode: str, temperature: float) -> Tens
     if mode == "sampled":
         return _one_hot(logits + noise)
     soft = ((logits + noise) / temperature).softmax(-1)
-    return (
-        soft if mode == "gumbel" else _one_hot(soft) + (soft - soft.detach())
-    )  # "hard" passes gradients straight through
+    if mode == "hard":  # gradients pass straight through
+        return _one_hot(soft) + (soft - soft.detach())
+    return soft
 
 
 def _one_hot(scores: Tensor) -> Tensor:

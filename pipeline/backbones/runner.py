@@ -42,14 +42,10 @@ class Runner:
     @torch.inference_mode()
     def __call__(self, pictures: Sequence[Pixels]) -> NDArray[np.float16]:
         """Pictures of any sizes, each (height, width, 1 or 3), to (pictures, dim)."""
-        spare = (
-            -len(pictures) % self.batch_size if self.device.type == "cpu" else 0
-        )  # a new shape would repack the weights
-        images = normalise(
-            resize([*pictures, *[pictures[-1]] * spare], self.encoding, self.device),
-            self.network.mean,
-            self.network.std,
-        )
+        # On a CPU a short batch is filled up, since a new shape would repack the weights.
+        spare = -len(pictures) % self.batch_size if self.device.type == "cpu" else 0
+        pixels = resize([*pictures, *[pictures[-1]] * spare], self.encoding, self.device)
+        images = normalise(pixels, self.network.mean, self.network.std)
         if isinstance(self.network, FastBackbone):
             features = self.network(images)
         else:

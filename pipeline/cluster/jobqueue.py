@@ -2,16 +2,18 @@
 
 import inspect
 import logging
+import tempfile
 import time
+from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from distributed import Client
+from distributed import Client, Scheduler, SchedulerPlugin, Security
 
 from msf.pipeline.errors import MsfError, UsageError, check_choice
-from msf.pipeline.files import read_toml
+from msf.pipeline.files import PathLike, read_toml
 
 SYSTEMS = {"slurm": "SLURMCluster", "pbs": "PBSCluster", "sge": "SGECluster", "lsf": "LSFCluster"}
 OWN_KEYS = ("system", "jobs", "start_timeout_s")
@@ -41,36 +43,53 @@ def batch_cluster(file: Path, jobs: int | None) -> Iterator[tuple[Client, Callab
     wall_s = walltime_seconds(str(settings["walltime"]), system)
     retire = ["--lifetime", f"{wall_s * 0.85:.0f}s", "--lifetime-stagger", f"{wall_s * 0.05:.0f}s"]
     settings["worker_extra_args"] = [*retire, "--no-dashboard", *settings.get("worker_extra_args", [])]
-    settings["scheduler_options"] = {"dashboard": False, "dashboard_address": "127.0.0.1:0"} | settings.get(
-        "scheduler_options", {}
-    )
-    settings.setdefault("shared_temp_directory", str(Path.cwd()))  # for the TLS keys, which only this user can read
-    try:
-        cluster = kind(security=True, silence_logs=logging.CRITICAL, **settings)
-    except (OSError, RuntimeError, ValueError) as error:
-        raise MsfError(f"cannot set up the cluster of {file}: {_complaint(error)}") from error
-    try:
-        with Client(cluster, set_as_default=False) as client:
-            yield client, _Fleet(cluster, jobs, timeout_s, file).keep_alive
-    finally:
-        with suppress(AssertionError):  # Dask's last check fails on a job that was never accepted
-            cluster.close()
+    no_dashboard = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
+    settings["scheduler_options"] = no_dashboard | settings.get("scheduler_options", {})
+    with _keys_in(settings.pop("shared_temp_directory", Path.cwd())) as security:
+        try:
+            cluster = kind(security=security, silence_logs=logging.CRITICAL, **settings)
+        except (OSError, RuntimeError, TypeError, ValueError) as error:
+            raise MsfError(f"cannot set up the cluster of {file}: {_complaint(error)}") from error
+        try:
+            with Client(cluster, set_as_default=False) as client:
+                yield client, _Fleet(cluster, jobs, timeout_s, file).keep_alive
+        finally:
+            with suppress(AssertionError):  # Dask's last check fails on a job that was never accepted
+                cluster.close()
 
 
-class _Fleet:
+@contextmanager
+def _keys_in(shared: PathLike) -> Iterator[Security]:
+    """TLS keys for one run, in a folder that the jobs can reach and only this user can read."""
+    made = Security.temporary()
+    with tempfile.TemporaryDirectory(prefix=".msf-keys-", dir=Path(shared).expanduser().absolute()) as folder:
+        paths = {"cert": Path(folder, "cert.pem"), "key": Path(folder, "key.pem")}
+        for part, path in paths.items():
+            path.write_text(getattr(made, f"tls_client_{part}"))
+        roles = {f"tls_{role}_{part}": str(paths[part]) for role in ("client", "scheduler", "worker") for part in paths}
+        yield Security(require_encryption=True, tls_ca_file=str(paths["cert"]), **roles)
+
+
+class _Fleet(SchedulerPlugin):
     """Keeps the number of jobs up. Dask's adaptive scaling hides rejections, and misses some lost jobs."""
 
     def __init__(self, cluster: Any, jobs: int, timeout_s: float, file: Path) -> None:
         self.cluster, self.jobs, self.timeout_s, self.file = cluster, jobs, timeout_s, file
+        self.arrivals: deque[str] = deque()  # from the scheduler's thread: a worker may come and go between two looks
         self.connected: set[str] = set()
         self.staffed_at = time.monotonic()
+        cluster.scheduler.add_plugin(self, name="msf-fleet")
+
+    def add_worker(self, scheduler: Scheduler, worker: str) -> None:
+        self.arrivals.append(str(scheduler.workers[worker].name))
+
+    def _jobs_of(self, workers: list[str]) -> set[str]:
+        """A job's workers have its name, with a number after it if there are several."""
+        return {*workers, *(name.rpartition("-")[0] for name in workers)} & set(self.cluster.worker_spec)
 
     def keep_alive(self) -> None:
-        workers = {worker["name"] for worker in self.cluster.scheduler_info["workers"].values()}
-        # A job's workers have its name, with a number after it if there are several.
-        running = {
-            job for job in self.cluster.worker_spec if job in workers or any(w.startswith(f"{job}-") for w in workers)
-        }
+        self.connected |= self._jobs_of([self.arrivals.popleft() for _ in range(len(self.arrivals))])
+        running = self._jobs_of([str(worker.name) for worker in dict.copy(self.cluster.scheduler.workers).values()])
         ended, self.connected = self.connected - running, running
         if ended or len(self.cluster.worker_spec) < self.jobs:
             try:

@@ -62,9 +62,10 @@ class StoreWriter:
         if not is_store(self.path):
             write_json(self.path / MARKER, {"format": "msf store", "format_version": FORMAT_VERSION}, exclusive=True)
         stored = Store(self.path).recipes
+        replaced = {recipe.stream for recipe in recipes if overwrite and stored.get(recipe.name, recipe) != recipe}
+        for name in (name for name, recipe in stored.items() if recipe.stream in replaced):  # its views too
+            shutil.rmtree(self.path / "streams" / name)
         for name, recipe in self.recipes.items():
-            if overwrite and stored.get(name, recipe) != recipe:
-                shutil.rmtree(self.path / "streams" / name)
             content = {"recipe": recipe.to_dict(), "made_with": made_with}
             write_json(self.path / "streams" / name / "recipe.json", content, exclusive=True)
         check_destination(path, recipes, overwrite=False)  # a job with other options may have won the race
