@@ -22,7 +22,6 @@ from msf.pipeline.arguments import as_paths, split_names
 from msf.pipeline.cluster.compute import Compute
 from msf.pipeline.cluster.pool import run_tasks
 from msf.pipeline.datasets.tables import write_table
-from msf.pipeline.devices import choose_device
 from msf.pipeline.errors import UsageError
 from msf.pipeline.files import PathLike, refuse_to_replace
 from msf.pipeline.messages import count, log, progress
@@ -80,7 +79,7 @@ def ablate(
     if not opened:
         raise UsageError("give at least one store.")
     variants = layout.variants(opened)
-    pack_device = choose_device(device).type if compute.is_embedded else "cuda" if device.startswith("cuda") else "cpu"
+    pack_device = compute.device_kind()
     examples = shared_examples(opened, variants, manifest, keep_case)
     study = Study.of(examples[0], test_lists=as_paths(test_list), folds=layout.folds)
     # In this order, since another job of an array may be making cells/ right now.
@@ -173,7 +172,7 @@ def _write_tables(folder: Path, comparison: Comparison) -> None:
         prediction_row(
             examples.clips[at].id, probabilities, labels.classes, multi_label=labels.multi_label, every_class=False
         )
-        | {"true_label": ";".join(labels.classes[number] for number in labels.indices[at])}
+        | {"true_label": labels.text(at)}
         | row
         for row, scored in zip(rows, comparison.results.values(), strict=True)
         for at, probabilities in zip(scored.test.tolist(), scored.probabilities, strict=True)

@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -24,10 +23,6 @@ class Verdicts:
     logits: Tensor  # (clips, classes)
     gates: list[Floats]  # for each clip (steps, streams); none if the decoder has no gate over the streams
     logits_without: list[Tensor]  # for each stream, when it is withheld
-
-    def stream_use(self) -> Floats:
-        """(clips, streams): each clip's mean of the gate over its steps."""
-        return np.array([gate.mean(0) for gate in self.gates])
 
 
 @dataclass

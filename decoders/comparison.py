@@ -83,9 +83,14 @@ class Comparison:
     def first_seed_cells(self, variant: Variant) -> list[Cell]:
         return [cell for cell in self.cells[variant] if cell.seed == self.cells[variant][0].seed]
 
+    @property
+    def gated_rows(self) -> list[Row]:
+        """Those whose gate chooses among streams."""
+        return [row for row in self.rows if len(row.cells[0].training.get("stream_use", ())) > 1]
+
     def best_gated(self) -> Variant:
-        """The best of those whose gate chooses among streams, or the winner if there is none."""
-        gated = [row.variant for row in self.rows if len(row.cells[0].training.get("stream_use", ())) > 1]
+        """The best of the gated rows, or the winner if there is none."""
+        gated = [row.variant for row in self.gated_rows]
         return self._best_by_validation({variant: self.cells[variant] for variant in gated}) if gated else self.winner
 
     def fold_winners(self) -> list[Cell]:

@@ -30,6 +30,10 @@ class Labels:
     def multi_label(self) -> bool:
         return any(len(indices) > 1 for indices in self.indices)
 
+    def text(self, position: int) -> str:
+        """A clip's labels as one cell of a table."""
+        return ";".join(self.classes[number] for number in self.indices[position])
+
     def targets(self, positions: Sequence[int] | np.ndarray) -> Targets:
         targets = np.zeros((len(positions), len(self.classes)), bool)
         pairs = [(row, column) for row, position in enumerate(positions) for column in self.indices[position]]

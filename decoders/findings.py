@@ -11,7 +11,7 @@ import numpy as np
 from msf.decoders.config import Config
 from msf.decoders.examples import Examples
 from msf.decoders.intervals import Interval, resample_scores
-from msf.decoders.metrics import Floats, Targets, score, summarise
+from msf.decoders.metrics import Floats, Targets, is_right, score, stream_use, summarise
 from msf.decoders.prediction_table import prediction_columns, prediction_row
 from msf.decoders.scoring import Scored
 from msf.decoders.splits import Positions
@@ -49,13 +49,16 @@ class Findings:
         return self.examples.labels.targets(self.test)
 
     @cached_property
+    def right(self) -> Targets:
+        return is_right(self.probabilities, self.targets, multi_label=self.multi_label)
+
+    @cached_property
     def gates(self) -> list[Floats]:
         return [gate for cell in self.cells for gate in cell.gates]
 
     @cached_property
     def stream_use(self) -> Floats:
-        """(clips, streams): each clip's mean of the gate."""
-        return np.array([gate.mean(0) for gate in self.gates])
+        return stream_use(self.gates)
 
     @property
     def has_gate(self) -> bool:
@@ -74,7 +77,7 @@ class Findings:
         clips, classes = self.examples.clips, self.examples.labels.classes
         rows = (
             prediction_row(clips[at].id, probabilities, classes, multi_label=self.multi_label, every_class=True)
-            | {"true_label": ";".join(classes[number] for number in self.examples.labels.indices[at])}
+            | {"true_label": self.examples.labels.text(at)}
             for at, probabilities in zip(self.test.tolist(), self.probabilities, strict=True)
         )
         write_table(folder / "predictions.csv", prediction_columns(classes, ["true_label"], every_class=True), rows)

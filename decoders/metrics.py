@@ -1,5 +1,7 @@
 """Scores of probabilities (clips, classes) against boolean targets (clips, classes)."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -67,3 +69,8 @@ def summarise(probabilities: Floats, targets: Targets, *, multi_label: bool) -> 
     confidence = probabilities.max(1)
     gaps = np.bincount((confidence * 10).astype(int).clip(max=9), confidence - right)
     return summary | {"calibration_error": float(np.abs(gaps).sum() / len(right))}
+
+
+def stream_use(gates: Sequence[Floats]) -> Floats:
+    """(clips, streams): each clip's mean of its gate (steps, streams)."""
+    return np.array([gate.mean(0) for gate in gates])

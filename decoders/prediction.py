@@ -11,7 +11,7 @@ import numpy as np
 
 from msf.decoders.batches import Cache
 from msf.decoders.examples import usable_clips
-from msf.decoders.metrics import Floats
+from msf.decoders.metrics import Floats, stream_use
 from msf.decoders.prediction_table import prediction_columns, prediction_row
 from msf.decoders.run import Run, load_run
 from msf.decoders.shots import split_at_cuts
@@ -148,7 +148,7 @@ def _judge(run: Run, streams: dict[str, Features], *, by_shot: bool) -> Judged |
     verdicts = run.classifier.judge(shots)
     return Judged(
         run.classifier.probabilities(verdicts.logits),
-        verdicts.stream_use() if verdicts.gates else np.empty((len(shots), 0)),
+        stream_use(verdicts.gates) if verdicts.gates else np.empty((len(shots), 0)),
         [len(shot.times_s) for shot in shots],
         [float(before.times_s[-1] + after.times_s[0]) / 2 for before, after in pairwise(shots)],
         next(iter(streams.values())).damage,

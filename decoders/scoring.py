@@ -12,7 +12,7 @@ from msf.decoders.batches import Cache
 from msf.decoders.classifier import Classifier
 from msf.decoders.examples import Labels
 from msf.decoders.fitting import Fitted
-from msf.decoders.metrics import Floats, score
+from msf.decoders.metrics import Floats, score, stream_use
 from msf.decoders.splits import Positions, Split
 from msf.pipeline.tensors import read_tensors, write_tensors
 
@@ -74,6 +74,6 @@ def score_fitted(fitted: Fitted, cache: Cache, labels: Labels, split: Split) -> 
     }
     if decoder.gates_streams:  # over training clips, as in the paper's Table II
         sample = np.random.default_rng(0).permutation(split.train)[:CLIPS_FOR_STREAM_USE]
-        use = classifier.judge(map(cache.clip, sample.tolist())).stream_use().mean(0)
+        use = stream_use(classifier.judge(map(cache.clip, sample.tolist())).gates).mean(0)
         scored.training["stream_use"] = dict(zip(decoder.config.streams, use.tolist(), strict=True))
     return scored

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
 from msf.decoders.metrics import Floats, decide
 from msf.decoders.prediction import Judged, Predictions, judge_media, orders_for
@@ -117,11 +118,16 @@ def _timeline(
     active = decide(probabilities, multi_label=multi_label) & (probabilities >= min_confidence) & (totals > 0)
     stretches = []
     for label in np.flatnonzero(active.any(0)).tolist():
-        for first, stop in np.flatnonzero(np.diff(active[:, label], prepend=False, append=False)).reshape(-1, 2):
+        for first, stop in true_runs(active[:, label]):
             stretches.append(
                 Stretch(label, float(edges_s[first]), float(edges_s[stop]), probabilities[first:stop].mean(0))
             )
     return Timeline(name, edges_s, probabilities, use if use.size else None, sorted(stretches, key=lambda s: s.start_s))
+
+
+def true_runs(flags: NDArray[np.bool_]) -> NDArray[np.intp]:
+    """(runs, 2): where each run of true flags starts, and where it has stopped."""
+    return np.flatnonzero(np.diff(flags, prepend=False, append=False)).reshape(-1, 2)
 
 
 def predict_timelines(

@@ -11,7 +11,7 @@ from msf.decoders.prediction import Predictions
 from msf.decoders.prediction_table import prediction_columns
 from msf.decoders.reports.timeline import write_timeline_page
 from msf.decoders.run import Run
-from msf.decoders.timeline import Timeline, Windows, compute_timelines, stretch_rows
+from msf.decoders.timeline import Timeline, Windows, compute_timelines, stretch_rows, true_runs
 from msf.pipeline.cluster.compute import Compute
 from msf.pipeline.datasets.clips import Segment
 from msf.pipeline.datasets.sources import list_source
@@ -91,10 +91,7 @@ def score_timelines(
         overlap_s += counted_s @ (expected & given)
         union_s += counted_s @ (expected | given)
         for label in set(np.flatnonzero((expected | given).any(0)).tolist()) - {background}:
-            ours, theirs = (
-                edges_s[np.flatnonzero(np.diff(a[:, label], prepend=False, append=False))].reshape(-1, 2)
-                for a in (given, expected)
-            )
+            ours, theirs = (edges_s[true_runs(a[:, label])] for a in (given, expected))
             shared = (np.minimum(ours[:, None, 1], theirs[:, 1]) - np.maximum(ours[:, None, 0], theirs[:, 0])).clip(
                 min=0
             )

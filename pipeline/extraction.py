@@ -98,10 +98,8 @@ def default_streams(source: Source) -> Sequence[str]:
 
 def _check_before_writing(recipes: Sequence[Recipe], compute: Compute, output: PathLike) -> None:
     """A job that cannot run must not claim a stream for its recipe, nor replace one."""
-    if compute.is_embedded and compute.device != "auto":
-        from msf.pipeline.devices import choose_device
-
-        choose_device(compute.device)
+    if compute.device != "auto":
+        compute.device_kind()  # refuses a device that is not here
     stored = Store(output).recipes if is_store(output) else {}
     if new := [recipe for recipe in recipes if stored.get(recipe.name) != recipe]:
         from msf.pipeline.scheduling import fetch_weights_of

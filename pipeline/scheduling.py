@@ -40,9 +40,8 @@ def compute_features(
     recipes = list({recipe for recipes in {order.recipes for order in orders} for recipe in recipes})
     if outdated := [recipe.name for recipe in recipes if recipe.version != PREPROCESSING_VERSION]:
         raise MsfError(f"{outdated[0]} was made by another version of msf, whose preprocessing this one cannot repeat.")
-    device = "cuda" if compute.device.startswith("cuda") else "cpu"
+    device = compute.device_kind()
     if compute.is_embedded:
-        device = choose_device(compute.device).type
         fetch_weights_of(recipes)
     tasks = [Task(jobs, compute.device, timeout_s) for jobs in plan_tasks(orders, CLIPS_A_TASK[device])]
 

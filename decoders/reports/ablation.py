@@ -82,7 +82,7 @@ def _comparison_section(comparison: Comparison) -> Section:
 
 def _stream_use_sections(comparison: Comparison) -> list[Section]:
     """The paper's Table II."""
-    gated = [row for row in comparison.rows if len(row.cells[0].training.get("stream_use", ())) > 1]
+    gated = comparison.gated_rows
     streams = list(dict.fromkeys(name for row in gated for name in row.variant.config.streams))
     rows = [
         [row.label]

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from msf.decoders.findings import Findings
-from msf.decoders.metrics import decide, is_right
+from msf.decoders.metrics import decide
 from msf.decoders.reports.figures import COLOURS
 from msf.decoders.reports.page import Card, Gallery, Section, Strip, image_uri
 from msf.pipeline.errors import UnreadableError
@@ -23,16 +23,16 @@ NO_MEDIA = " There are no media to take pictures from; if they have moved, --sou
 
 def gate_section(findings: Findings) -> Section:
     """Of the clips that it got right, those that lean most on each stream."""
-    right = is_right(findings.probabilities, findings.targets, multi_label=findings.multi_label)
-    chosen = list(dict.fromkeys((findings.stream_use + right[:, None]).argmax(0).tolist()))
+    chosen = list(dict.fromkeys((findings.stream_use + findings.right[:, None]).argmax(0).tolist()))
     text = "The test clips that lean most on each stream. The bar under a picture is the gate's probability for it."
     return _section("The gate over time", text, [_gate_card(findings, row) for row in chosen[:SHOWN_CLIPS]], wide=True)
 
 
 def mistake_sections(findings: Findings) -> list[Section]:
-    right = is_right(findings.probabilities, findings.targets, multi_label=findings.multi_label)
     by_confidence = np.argsort(-findings.probabilities.max(1), kind="stable")
-    cards = [_mistake_card(findings, row) for row in by_confidence[~right[by_confidence]][:SHOWN_MISTAKES].tolist()]
+    cards = [
+        _mistake_card(findings, row) for row in by_confidence[~findings.right[by_confidence]][:SHOWN_MISTAKES].tolist()
+    ]
     text = "A confident mistake often points to a wrong label, or to classes that overlap."
     return [_section("Most confident mistakes", text, cards, wide=False)] if cards else []
 

@@ -34,6 +34,14 @@ class Compute:
     def is_embedded(self) -> bool:
         return not (self.scheduler or self.cluster)
 
+    def device_kind(self) -> str:
+        """What tasks are sized for. Other machines' workers are taken to be CPUs unless CUDA is asked for."""
+        if not self.is_embedded:
+            return "cuda" if self.device.startswith("cuda") else "cpu"
+        from msf.pipeline.devices import choose_device  # imports torch, which a rerun can do without
+
+        return choose_device(self.device).type
+
     def owns(self, name: str | int) -> bool:
         """Whether this job of an array does the named, or numbered, piece of work."""
         if self.shard is None:
