@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint install
+.PHONY: demo test lint install peers
 
 install: $(VENV)/.installed
 
@@ -14,7 +14,15 @@ $(VENV)/.installed: pyproject.toml
 demo: install
 	$(BIN)/msf demo
 
-test: install
+# Other trackers and the reference scorer bring their own OpenCV, so they get their own environment.
+peers: build/peers/.installed
+
+build/peers/.installed:
+	$(PYTHON) -m venv build/peers
+	build/peers/bin/pip install --quiet trackeval==1.3.0 trackers==2.6.1
+	touch $@
+
+test: install peers
 	$(BIN)/pytest
 
 # The package is the repository's root, so mypy is shown it under its import name.

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 FAILED, WRONG_USAGE, SOME_UNREADABLE = 1, 2, 3
 SHOWN_FAULTS = 100
+MERGE_SHARDS = "When all shards are done, rerun without --shard to merge."
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 option, argument = click.option, click.argument
@@ -93,12 +94,13 @@ settings = option(
     multiple=True,
     metavar="NAME=VALUE",
     callback=parse_settings,
-    help="A setting, such as hidden=128.",
+    help="A setting, as the manual lists them; repeatable.",
 )
 manifest = option("--manifest", metavar="CSV", help="Take clips, labels, groups and splits from this file.")
 media = option("--source", metavar="DIR", help="Where the media are now, for the report's pictures.")
+epochs = option("--epochs", type=int, metavar="N", help="Run exactly N epochs.")
 learning = options(
-    option("--epochs", type=int, metavar="N", help="Run exactly N epochs."),
+    epochs,
     settings,
     manifest,
     option("--refit", is_flag=True, help="End by training on every clip."),
@@ -110,6 +112,15 @@ sliding = options(
     option("--window", type=float, metavar="SECONDS", help="Default: as long as the training clips."),
     option("--stride", type=float, metavar="SECONDS", help="Default: a fifth of the window."),
     option("--min-confidence", type=float, default=0, metavar="P", help="Give no label below this probability."),
+)
+
+boxes = options(
+    option("--detections", metavar="FILE", help="MOTChallenge text, in place of det/det.txt."),
+    option("--truth", metavar="FILE", help="Ground truth, in place of gt/gt.txt."),
+    option("--fps", type=float, help="The frame rate, where the sequence does not tell it."),
+)
+gate_learning = options(
+    option("--sequences", metavar="A,B", help="Default: all that have ground truth."), epochs, settings
 )
 
 
@@ -260,6 +271,91 @@ def predict(max_failed: float, **arguments: Any) -> None:
     end_with_faults(result, max_failed)
 
 
+@msf.group()
+def track() -> None:
+    """Follow many objects through a video.
+
+    A SEQUENCE is a MOTChallenge folder, with img1/ or a video or neither; or a video, with --detections.
+    """
+
+
+@track.command("extract")
+@argument("sequences", nargs=-1, required=True)
+@output("STORE")
+@boxes
+@option("--preset", default="default", help="default, or paper for the talk's pooled ResNet-50.")
+@option("--backbone", metavar="NAME", help="A timm or torchvision name.")
+@option("--weights", metavar="FILE", help="The backbone's weights, as a local .safetensors file.")
+@scaling
+def track_extract(**arguments: Any) -> None:
+    """Cache the features of detected and true boxes, for sequences or a folder of them."""
+    result = pipeline.extract_sequences(**arguments)
+    new = count(result.computed, "new crop")
+    say(f"{count(result.clips, 'sequence')} in {arguments['output']} ({new}, {result.seconds:.1f} s).")
+    end_with_faults(result, 0)
+
+
+@track.command("run")
+@argument("sequence")
+@output("OUT.txt")
+@option("--store", metavar="STORE", help="Read features from here, and keep new ones here.")
+@option("--gate", metavar="RUN", help="Use a trained gate. Default: least squares and a Kalman filter.")
+@boxes
+@option("--detect", default="person", metavar="KIND", help="What to look for, if there are no detections.")
+@option("--video", metavar="OUT.mp4", help="Also draw boxes, ids and trails.")
+@settings
+@device
+@workers
+def track_run(**arguments: Any) -> None:
+    """Write a sequence's tracks as MOTChallenge text."""
+    result = decoders.track(**arguments)
+    tracks, speed = count(len(set(result.tracks.ids.tolist())), "track"), result.frames / result.seconds
+    say(f"{tracks} over {count(result.frames, 'frame')} ({speed:,.1f} frames/s): {arguments['output']}")
+    if result.scores:
+        say(
+            ", ".join(
+                f"{name} {100 * v:.1f}" if type(v) is float else f"{name} {v:,}" for name, v in result.scores.items()
+            )
+        )
+
+
+@track.command("train")
+@argument("store")
+@output("RUN")
+@option("--cue", default="appearance", help="appearance, motion or joint.")
+@option("--cell", help="bilinear, concat or plain. Default: bilinear, and plain for motion.")
+@option("--seed", type=int, default=0, metavar="N")
+@gate_learning
+@device
+def track_train(**arguments: Any) -> None:
+    """Train a gate on the store's ground truth."""
+    run = decoders.train_gate(**arguments)
+    say(f"Test accuracy {100 * run.metrics['accuracy']:.1f} %, on episodes of people that were set aside.")
+    say(f"Report: {run.path / 'report.html'}")
+
+
+@track.command("ablate")
+@argument("store")
+@output("DIR")
+@option("--cue", metavar="A,B", help="Among appearance, motion and joint. Default: all.")
+@option("--tables", metavar="A,B", help="What to vary, among cell, state and n_max. Default: all.")
+@option("--seed", type=int, multiple=True, metavar="N", help="Repeatable.")
+@gate_learning
+@scaling
+def track_ablate(**arguments: Any) -> None:
+    """Compare the gates, on sequences that they never saw."""
+    from msf.decoders.reports.gates import scores_table, verdict
+
+    result = decoders.ablate_gates(**arguments)
+    if not result.comparison:
+        say(f"Trained {count(result.trained, 'cell')}. {MERGE_SHARDS}")
+        return
+    for family in filter(result.comparison.family, ("appearance", "motion")):
+        show_table(scores_table(result.comparison, family))
+        say(verdict(result.comparison, family) + "\n")
+    say(f"Report: {result.path / 'report.html'}")
+
+
 def say(text: str) -> None:
     click.echo(printable(text))
 
@@ -293,7 +389,7 @@ def show_ablation(result: "Ablation") -> None:
     from msf.decoders.reports.comparison import comparison_table
 
     if not (result.comparison and result.best):
-        say(f"Trained {count(result.trained, 'cell')}. When all shards are done, rerun without --shard to merge.")
+        say(f"Trained {count(result.trained, 'cell')}. {MERGE_SHARDS}")
         return
     show_table(comparison_table(result.comparison, brief=True))
     say(f"\nThe winner, by validation score, is in {result.best.path}. Choosing within each fold gives:")

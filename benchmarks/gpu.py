@@ -10,8 +10,9 @@ from common import arguments, msf, scratch, show
 from msf.pipeline.backbones.runner import runner_for
 from msf.pipeline.datasets.clips import Segment
 from msf.pipeline.devices import choose_device
+from msf.pipeline.jobs import Job
 from msf.pipeline.presets import PRESETS
-from msf.pipeline.reading import Job, read_job
+from msf.pipeline.reading import read_job
 from msf.pipeline.streams import DEFAULT_STREAMS
 
 

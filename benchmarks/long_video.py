@@ -8,7 +8,7 @@ from pathlib import Path
 from accuracy import write_manifest
 from common import arguments, msf, scratch, show, store_of
 
-from msf.pipeline.readers import probe_duration_s
+from msf.pipeline.readers import survey
 
 
 def ffmpeg(*words: object) -> None:
@@ -34,7 +34,7 @@ def main() -> None:
         clips = [options.data / "ucf12" / clip for clip in random.Random(0).sample(split["test"], options.clips)]
         joined, rows, start_s = join(clips, folder / "joined.mp4"), [], 0.0
         for clip in clips:
-            rows.append((joined.name, clip.parent.name, start_s, start_s := start_s + probe_duration_s(clip)))
+            rows.append((joined.name, clip.parent.name, start_s, start_s := start_s + survey(clip).end_s))
         truth = write_manifest(folder / "truth.csv", rows, "path", "label", "start_s", "end_s")
         print(
             msf("evaluate", folder / "run", truth, "-o", options.work / "timeline", "--timeline", "--overwrite").output
@@ -45,7 +45,7 @@ def main() -> None:
             source = options.data / "odd-videos" / "long_1080p_videoonly_lowbitrate.mp4"
             ffmpeg("-stream_loop", repeats - 1, "-i", source, "-c", "copy", video := folder / f"{repeats}.mp4")
             timing = msf("predict", folder / "run", video, "-o", folder / f"{repeats}.csv", "--timeline")
-            show(length_s := probe_duration_s(video), timing.seconds, length_s / timing.seconds, timing.peak_gb)
+            show(length_s := survey(video).end_s, timing.seconds, length_s / timing.seconds, timing.peak_gb)
 
 
 if __name__ == "__main__":

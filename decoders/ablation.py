@@ -23,7 +23,7 @@ from msf.pipeline.cluster.compute import Compute
 from msf.pipeline.cluster.pool import run_tasks
 from msf.pipeline.datasets.tables import write_table
 from msf.pipeline.errors import UsageError
-from msf.pipeline.files import PathLike, refuse_to_replace
+from msf.pipeline.files import PathLike, claim_folder
 from msf.pipeline.messages import count, log, progress
 from msf.pipeline.store.store import Store
 
@@ -82,11 +82,7 @@ def ablate(
     pack_device = compute.device_kind()
     examples = shared_examples(opened, variants, manifest, keep_case)
     study = Study.of(examples[0], test_lists=as_paths(test_list), folds=layout.folds)
-    # In this order, since another job of an array may be making cells/ right now.
-    is_taken = folder.is_file() or any(folder.glob("[!.]*"))
-    if is_taken and not (folder / "cells").is_dir():
-        refuse_to_replace(folder, overwrite=overwrite)
-    (folder / "cells").mkdir(parents=True, exist_ok=True)
+    claim_folder(folder, "cells", overwrite=overwrite)
 
     cells = _cells(study, examples, variants, list(dict.fromkeys(layout.seeds)))
     trained = _train_missing(cells, examples, folder, compute, pack_device)

@@ -1,29 +1,8 @@
 """Everything that defines how one decoder is built and trained."""
 
-from dataclasses import dataclass, field, fields
-from typing import Any
+from dataclasses import dataclass, fields
 
-from msf.pipeline.errors import UsageError, check_choice, check_range
-
-
-def setting(default: Any, *, among: tuple[str, ...] = (), within: tuple[float, float] = (0, 1)) -> Any:
-    return field(default=default, metadata={"among": among, "within": within})
-
-
-def check_settings(config: Any) -> None:
-    """Check the type and the range of each field of a dataclass that was made with `setting`."""
-    for spec in fields(config):
-        if not spec.metadata:
-            continue
-        value, kind = getattr(config, spec.name), type(spec.default)
-        if kind is float and type(value) is int:
-            object.__setattr__(config, spec.name, value := float(value))
-        if type(value) is not kind:
-            raise UsageError(f"{spec.name} is {value!r}, but must be a value like {str(spec.default).lower()}.")
-        if isinstance(value, str):
-            check_choice(spec.name, value, spec.metadata["among"])
-        elif isinstance(value, int | float):
-            check_range(spec.name, value, *spec.metadata["within"])
+from msf.decoders.settings import check_settings, setting
 
 
 @dataclass(frozen=True, kw_only=True)

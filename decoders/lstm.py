@@ -78,12 +78,16 @@ class Cells(nn.Module):
     def zeros(self, x: Tensor) -> Tensor:
         return x.new_zeros(len(x), 1, x.shape[3], 2 * self.hidden)
 
-    def forward(self, x: Tensor) -> Tensor:
-        """Each cell on its own state. Gives h as (members, count, steps, batch, hidden)."""
+    def states(self, x: Tensor) -> Tensor:
+        """Each cell on its own state, from zero: (members, count, steps, batch, 2 * hidden)."""
         step, states = self.start(x), [self.zeros(x)]
         for _ in range(x.shape[2]):
             states.append(step(states[-1]))
-        return torch.stack(states[1:], dim=2)[..., : self.hidden]
+        return torch.stack(states[1:], dim=2)
+
+    def forward(self, x: Tensor) -> Tensor:
+        """h alone."""
+        return self.states(x)[..., : self.hidden]
 
 
 class _Product:

@@ -19,7 +19,7 @@ from msf.pipeline.datasets.tables import write_table
 from msf.pipeline.errors import UnreadableError, UsageError, check_range
 from msf.pipeline.files import PathLike, refuse_to_replace, write_text
 from msf.pipeline.inspection import Fault
-from msf.pipeline.readers import probe_duration_s
+from msf.pipeline.readers import survey
 from msf.pipeline.scheduling import Order
 from msf.pipeline.store.store import is_store
 
@@ -83,7 +83,7 @@ def compute_timelines(
         try:
             if name not in orders:
                 orders[name] = [
-                    replace(order, segment=s) for s in windows.over(probe_duration_s(order.path, order.recipes))
+                    replace(order, segment=s) for s in windows.over(survey(order.path, order.recipes).end_s)
                 ]
         except UnreadableError as error:
             faults.failed.append(Fault(name, str(error)))

@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from msf.pipeline.exporting import export
     from msf.pipeline.extraction import extract, fetch_weights
     from msf.pipeline.inspection import inspect
+    from msf.pipeline.sequences.extraction import extract_sequences
     from msf.pipeline.store.store import Store
 else:
     __getattr__ = lazy_exports(
@@ -17,8 +18,9 @@ else:
             "exporting": ("export",),
             "extraction": ("extract", "fetch_weights"),
             "inspection": ("inspect",),
+            "sequences.extraction": ("extract_sequences",),
             "store.store": ("Store",),
         },
     )
 
-__all__ = ["MsfError", "Store", "export", "extract", "fetch_weights", "inspect"]
+__all__ = ["MsfError", "Store", "export", "extract", "extract_sequences", "fetch_weights", "inspect"]

@@ -2,6 +2,7 @@
 
 import queue
 import threading
+from collections import defaultdict
 from collections.abc import Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
@@ -20,9 +21,9 @@ from msf.pipeline.batching import Batcher
 from msf.pipeline.cluster.seat import current_seat
 from msf.pipeline.features import Features
 from msf.pipeline.flow.batched import BATCH_PAIRS, torch_flow
+from msf.pipeline.jobs import ClipPlan, Computed, Ended, Job, Made, Message, Plan
 from msf.pipeline.media.footage import Pixels
 from msf.pipeline.readers import read_safely, start_reader
-from msf.pipeline.reading import ClipPlan, Ended, Job, Made, Message, Plan
 from msf.pipeline.recipes import Recipe
 from msf.pipeline.streams import STREAMS
 from msf.pipeline.streams.base import Maker, Part
@@ -84,6 +85,7 @@ class JobState:
         self.job, self.batchers = job, batchers
         self.clips: list[ClipPlan] = []
         self.ended = Ended()
+        self.computed: defaultdict[int, dict[str, Features]] = defaultdict(dict)
         self.assemblies: dict[Maker, list[tuple[Recipe, Assembly[Part, Pixels]]]] = {}
         self.rows: dict[str, dict[tuple[Part, ...], NDArray[Any]]] = {recipe.name: {} for recipe in job.recipes}
 
@@ -91,7 +93,7 @@ class JobState:
         match message:
             case Plan():
                 self.clips = message.clips
-                for recipe in self.job.recipes:
+                for recipe in (recipe for recipe in self.job.recipes if recipe.encoding):
                     steps = (step for clip in self.clips for step in clip.steps.get(recipe, ()))
                     self.assemblies.setdefault(STREAMS[recipe.stream].maker(recipe), []).append(
                         (recipe, Assembly(steps))
@@ -103,6 +105,8 @@ class JobState:
                 )
             case Made():
                 self._use(message.maker, message.part, message.pixels)
+            case Computed():
+                self.computed[message.clip][message.stream] = message.features
             case Ended():
                 self.ended = message
 
@@ -115,10 +119,9 @@ class JobState:
     def outcomes(self) -> list[Outcome]:
         if self.ended.failure:
             return [self.ended.failure] * len(self.job.segments)
-        return [clip.failure or self._features(clip) for clip in self.clips]
+        return [clip.failure or self._features(clip, self.computed[at]) for at, clip in enumerate(self.clips)]
 
-    def _features(self, clip: ClipPlan) -> Outcome:
-        streams = {}
+    def _features(self, clip: ClipPlan, streams: dict[str, Features]) -> Outcome:
         for recipe, steps in clip.steps.items():
             values = (
                 np.stack([self.rows[recipe.name][step] for step in steps]) if steps else np.empty((0, 0), np.float16)

@@ -21,7 +21,7 @@ from msf.pipeline.inspection import Tally, tally
 from msf.pipeline.media.kinds import kind_of
 from msf.pipeline.messages import count, log
 from msf.pipeline.presets import RecipeOptions
-from msf.pipeline.readers import DECODE_TIMEOUT_S, probe_duration_s
+from msf.pipeline.readers import DECODE_TIMEOUT_S, survey
 from msf.pipeline.recipes import Recipe
 from msf.pipeline.store.fingerprints import fingerprint_all, stamp_of
 from msf.pipeline.store.listings import Listing
@@ -70,8 +70,8 @@ def extract(
     # Only for its warning: the table keeps labels as they were typed.
     merge_spellings(label for clip in listed.clips for label in clip.labels)
     if background:
-        listed = with_background(listed, background.strip(), lambda path: probe_duration_s(path, tuple(recipes)))
-    _check_before_writing(recipes, compute, output)
+        listed = with_background(listed, background.strip(), lambda path: survey(path, tuple(recipes)).end_s)
+    check_before_writing(recipes, compute, output)
     with StoreWriter(output, recipes, options.given(), overwrite=overwrite) as writer:
         listing = _register(listed, recipes, writer, compute)
         mine = [clip for clip in writer.store.clips_of(listing) if compute.owns(clip.clip.file)]
@@ -96,7 +96,7 @@ def default_streams(source: Source) -> Sequence[str]:
     return next((streams for kind, streams in DEFAULT_STREAMS.items() if kind in kinds), DEFAULT_STREAMS["video"])
 
 
-def _check_before_writing(recipes: Sequence[Recipe], compute: Compute, output: PathLike) -> None:
+def check_before_writing(recipes: Sequence[Recipe], compute: Compute, output: PathLike) -> None:
     """A job that cannot run must not claim a stream for its recipe, nor replace one."""
     if compute.device != "auto":
         compute.device_kind()  # refuses a device that is not here

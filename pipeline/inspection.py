@@ -9,6 +9,7 @@ from msf.pipeline.datasets.labels import merge_spellings
 from msf.pipeline.errors import preview
 from msf.pipeline.files import PathLike
 from msf.pipeline.messages import count
+from msf.pipeline.sequences.cached import CachedSequence, stored_sequences
 from msf.pipeline.store.shards import FORMAT_VERSION
 from msf.pipeline.store.store import Store, StoredClip
 
@@ -34,6 +35,7 @@ class StoreSummary(Tally):
     classes: dict[str, int]
     streams: dict[str, dict[str, Any]]
     sources: list[str]
+    sequences: dict[str, dict[str, Any]]
     damaged_shards: list[str]
     bytes: int
     format_version: int = FORMAT_VERSION
@@ -44,6 +46,7 @@ class StoreSummary(Tally):
         lines = [
             f"{count(self.clips, 'usable clip')} ({states}), {self.bytes / 1e6:,.1f} MB",
             *(f"Source: {source}" for source in self.sources),
+            *(f"Sequence {name}: {facts['summary']}" for name, facts in self.sequences.items()),
             *(
                 f"Stream {name}: {stream['summary']}; {stream['dim']} values a step"
                 for name, stream in self.streams.items()
@@ -74,10 +77,19 @@ def inspect(store: PathLike) -> StoreSummary:
             }
             for name, index in indexes.items()
         },
+        sequences={name: _facts_of(cached) for name, cached in stored_sequences(opened).items()},
         sources=[str(listing.source.location) for listing in opened.listings],
         damaged_shards=[str(path) for index in indexes.values() for path in index.damaged],
         bytes=sum(shard.path.stat().st_size for index in indexes.values() for shard in index.shards),
     )
+
+
+def _facts_of(cached: CachedSequence) -> dict[str, Any]:
+    frames, boxes = cached.sequence.frames, {name: len(cached.boxes(name)) for name in ("detections", "truth")}
+    is_whole = all(cached.has(name) for name, number in boxes.items() if number)
+    state = "boxes only" if not cached.fingerprint else "extracted" if is_whole else "pending"
+    summary = f"{count(frames, 'frame')}, {boxes['detections']:,} detected and {boxes['truth']:,} true boxes; {state}"
+    return {"frames": frames, **boxes, "state": state, "summary": summary}
 
 
 def tally(store: Store, clips: Iterable[StoredClip], streams: Collection[str] | None = None) -> Tally:

@@ -11,9 +11,9 @@ from msf.pipeline.batching import Batcher
 from msf.pipeline.datasets.clips import Segment
 from msf.pipeline.encoding import Batchers, JobState
 from msf.pipeline.errors import UnreadableError
+from msf.pipeline.jobs import Job
 from msf.pipeline.media.footage import Pixels
 from msf.pipeline.readers import read_safely
-from msf.pipeline.reading import Job
 from msf.pipeline.recipes import Recipe
 
 

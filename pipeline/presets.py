@@ -10,7 +10,6 @@ from msf.pipeline.files import PathLike
 from msf.pipeline.flow import METHODS
 from msf.pipeline.media.sampling import Sampling
 from msf.pipeline.recipes import Encoding, Flow, Recipe
-from msf.pipeline.streams import STREAMS
 
 Value = TypeVar("Value")
 
@@ -52,6 +51,7 @@ PRESETS = {
         ),
     ),
 }
+CROP_PRESETS = {"default": Encoding(CLIP_RESNET50, 128, 64, stage=3), "paper": Encoding(RESNET50, 128, 64)}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -82,7 +82,7 @@ class RecipeOptions:
 
     def recipes(self, streams: Sequence[str], views: Sequence[str] = ()) -> list[Recipe]:
         for stream in streams:
-            check_choice("stream", stream, STREAMS)
+            check_choice("stream", stream, PRESETS[self.preset])
         plain = [self._vary(PRESETS[self.preset][stream]) for stream in dict.fromkeys(streams)]
         return plain + [replace(recipe, view=view) for view in dict.fromkeys(views) for recipe in plain]
 

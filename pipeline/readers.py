@@ -10,7 +10,8 @@ from pathlib import Path
 from msf.pipeline.allocator import keep_freed_memory
 from msf.pipeline.children import Child, connect_to_parent
 from msf.pipeline.errors import UnreadableError, first_line
-from msf.pipeline.reading import Ended, Job, Message, Plan, read_job
+from msf.pipeline.jobs import Ended, Job, Message, Survey
+from msf.pipeline.reading import read_job
 from msf.pipeline.recipes import Recipe
 
 DECODE_TIMEOUT_S = 60.0
@@ -40,13 +41,12 @@ def read_safely(job: Job, *, timeout_s: float = DECODE_TIMEOUT_S) -> Iterator[li
     yield messages
 
 
-def probe_duration_s(path: Path, recipes: tuple[Recipe, ...] = ()) -> float:
-    """How long a file really plays, whatever its header says."""
+def survey(path: Path, recipes: tuple[Recipe, ...] = ()) -> Survey:
     first, *_ = (message for messages in read_safely(Job(path, (), recipes)) for message in messages)
     if isinstance(first, Ended):
         raise UnreadableError(first.failure)
-    assert isinstance(first, Plan)
-    return first.end_s
+    assert isinstance(first, Survey)
+    return first
 
 
 def start_reader() -> None:

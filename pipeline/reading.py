@@ -1,77 +1,39 @@
 """The decoding half of stage one: from a file to the parts of its pictures. It imports no torch."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
 from pathlib import Path
-
-import numpy as np
-from numpy.typing import NDArray
 
 from msf.pipeline.assembly import Assembly
 from msf.pipeline.datasets.clips import Segment
 from msf.pipeline.errors import UnreadableError
+from msf.pipeline.jobs import ClipPlan, Ended, Job, Made, Message, Plan, Survey
 from msf.pipeline.media.footage import Footage, Pixels
 from msf.pipeline.media.kinds import kind_of
 from msf.pipeline.media.sampling import Span
 from msf.pipeline.recipes import Recipe
+from msf.pipeline.sequences.cropping import read_stretches
+from msf.pipeline.sequences.sequence import Stretch
 from msf.pipeline.streams import STREAMS
 from msf.pipeline.streams.base import Maker, Part
 
 OVERHANG_S = 1.0  # how far a segment may reach past its file's end before that counts as a fault
 
 
-@dataclass(frozen=True)
-class Job:
-    """Some clips of one file, which is decoded once for all of them."""
-
-    path: Path
-    segments: tuple[Segment, ...]
-    recipes: tuple[Recipe, ...]
-
-
-@dataclass
-class ClipPlan:
-    duration_s: float = 0
-    steps: dict[Recipe, list[tuple[Part, ...]]] = field(default_factory=dict)
-    times_s: dict[Recipe, NDArray[np.float64]] = field(default_factory=dict)
-    damage: str = ""
-    failure: str = ""
-
-
-@dataclass(frozen=True)
-class Plan:
-    """The first message about a job."""
-
-    clips: list[ClipPlan]
-    end_s: float
-
-
-@dataclass(frozen=True)
-class Made:
-    maker: Maker
-    part: Part
-    times_s: NDArray[np.float64]
-    pixels: Pixels
-
-
-@dataclass(frozen=True)
-class Ended:
-    """The last message about a job."""
-
-    damage: str = ""
-    failure: str = ""
-    frames_decoded: int = 0
-
-
-Message = Plan | Made | Ended
-
-
 def read_job(job: Job, pulse: Callable[[], None] = lambda: None) -> Iterator[Message]:
     """`pulse` is called whenever there is progress, which tells a slow file from a hung one."""
-    footage = open_footage(job, pulse)
-    plan = Plan([_plan_clip(footage, segment, job.recipes) for segment in job.segments], footage.end_s)
+    footage = open_footage(job.path, job.recipes, pulse)
+    if not job.segments:
+        yield from (Survey(footage.end_s, len(footage.times_s), next(footage.pictures([0])).size), Ended())
+    elif stretches := [segment for segment in job.segments if isinstance(segment, Stretch)]:
+        yield from read_stretches(footage, stretches, job.recipes)
+    else:
+        yield from _read_clips(footage, job)
+
+
+def _read_clips(footage: Footage, job: Job) -> Iterator[Message]:
+    plan = Plan([_plan_clip(footage, segment, job.recipes) for segment in job.segments])
     yield plan
     wanted: defaultdict[Maker, list[Part]] = defaultdict(list)
     for clip in plan.clips:
@@ -88,16 +50,16 @@ def read_job(job: Job, pulse: Callable[[], None] = lambda: None) -> Iterator[Mes
     yield Ended(damage=footage.damage or "", frames_decoded=footage.frames_decoded)
 
 
-def open_footage(job: Job, pulse: Callable[[], None]) -> Footage:
-    if job.path.is_dir() or kind_of(job.path.name) == "image":
+def open_footage(path: Path, recipes: Sequence[Recipe] = (), pulse: Callable[[], None] = lambda: None) -> Footage:
+    if path.is_dir() or kind_of(path.name) == "image":
         from msf.pipeline.media.stills import Stills
 
-        frames_per_s = next((recipe.sampling.folder_fps for recipe in job.recipes if recipe.sampling), 25)
-        return Stills(job.path, frames_per_s=frames_per_s, pulse=pulse)
-    status = job.path.stat()
-    if not job.path.is_file() or not status.st_size:
-        raise UnreadableError("the file is empty" if job.path.is_file() else "not a regular file")
-    return _open_video(job.path, status.st_ctime_ns, pulse)
+        frames_per_s = next((recipe.sampling.folder_fps for recipe in recipes if recipe.sampling), 25)
+        return Stills(path, frames_per_s=frames_per_s, pulse=pulse)
+    status = path.stat()
+    if not path.is_file() or not status.st_size:
+        raise UnreadableError("the file is empty" if path.is_file() else "not a regular file")
+    return _open_video(path, status.st_ctime_ns, pulse)
 
 
 @lru_cache(maxsize=1)

@@ -42,8 +42,19 @@ class Flow:
 
 
 @dataclass(frozen=True)
+class Camera:
+    """The camera's motion, from corners that are followed from frame to frame."""
+
+    long_side_px: int = 480
+    corners: int = 200
+
+    def describe(self) -> str:
+        return "the camera's motion into each frame"
+
+
+@dataclass(frozen=True)
 class Recipe:
-    """Features that users bring have no sampling or encoding."""
+    """Features that users bring have only the name of their stream."""
 
     stream: str
     sampling: Sampling | None = None
@@ -51,6 +62,7 @@ class Recipe:
     flow: Flow | None = None
     view: str | None = None
     version: int = PREPROCESSING_VERSION
+    camera: Camera | None = None
 
     def __post_init__(self) -> None:
         if self.view is not None:
@@ -62,7 +74,16 @@ class Recipe:
 
     @property
     def is_imported(self) -> bool:
-        return self.sampling is None
+        return not self._parts
+
+    @property
+    def is_of_sequences(self) -> bool:
+        """Whether the steps are the boxes or the frames of a sequence to track."""
+        return bool(self.camera or (self.encoding and not self.sampling))
+
+    @property
+    def _parts(self) -> list[Flow | Encoding | Sampling | Camera]:
+        return [part for part in (self.flow, self.encoding, self.sampling, self.camera) if part]
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
@@ -76,13 +97,12 @@ class Recipe:
         parts = dict(content)
         if encoding := parts.get("encoding"):
             parts["encoding"] = Encoding(**encoding | {"backbone": Backbone(**encoding["backbone"])})
-        parts |= {
-            name: kind(**parts[name]) for name, kind in (("sampling", Sampling), ("flow", Flow)) if parts.get(name)
-        }
+        kinds = {"sampling": Sampling, "flow": Flow, "camera": Camera}
+        parts |= {name: kind(**parts[name]) for name, kind in kinds.items() if parts.get(name)}
         return cls(**parts)
 
     def describe(self) -> str:
-        return ", ".join(part.describe() for part in (self.flow, self.encoding, self.sampling) if part) or "imported"
+        return ", ".join(part.describe() for part in self._parts) or "imported"
 
     def differences(self, other: "Recipe") -> str:
         ours, theirs = self.identity(), other.identity()

@@ -14,9 +14,9 @@ from msf.pipeline.devices import choose_device
 from msf.pipeline.encoding import Outcome, Task, encode_task
 from msf.pipeline.errors import MsfError
 from msf.pipeline.flow.raft import load_raft
+from msf.pipeline.jobs import Job
 from msf.pipeline.messages import progress
 from msf.pipeline.readers import DECODE_TIMEOUT_S, stop_readers
-from msf.pipeline.reading import Job
 from msf.pipeline.recipes import PREPROCESSING_VERSION, Recipe
 
 CLIPS_A_TASK = {"cpu": 12, "mps": 32, "cuda": 64}
@@ -34,7 +34,7 @@ class Order:
 
 @contextmanager
 def compute_features(
-    orders: Sequence[Order], compute: Compute, *, timeout_s: float = DECODE_TIMEOUT_S
+    orders: Sequence[Order], compute: Compute, *, timeout_s: float = DECODE_TIMEOUT_S, unit: str = "clips"
 ) -> Iterator[Iterator[list[tuple[Order, Outcome]]]]:
     """Yields an iterator that gives, about once a second or more often, the orders that have just finished."""
     recipes = list({recipe for recipes in {order.recipes for order in orders} for recipe in recipes})
@@ -60,7 +60,7 @@ def compute_features(
     try:
         with (
             run_tasks(encode_task, tasks, compute, needs=needs) as results,
-            progress("Extracting", len(orders), "clips") as advance,
+            progress("Extracting", len(orders), unit) as advance,
         ):
             yield finished(results)
     finally:

@@ -7,14 +7,13 @@ is centred on a random point, so no single frame tells its direction.
 from dataclasses import dataclass
 from pathlib import Path
 
-import av
 import cv2
 import numpy as np
 
-from msf.pipeline.files import atomic
 from msf.pipeline.media.footage import Pixels
+from msf.pipeline.media.writing import write_video
 
-WIDTH, HEIGHT, FPS, FRAMES = 224, 168, 25, 30
+WIDTH, HEIGHT, FRAMES = 224, 168, 30
 RADIUS_PX = 24
 
 
@@ -60,15 +59,6 @@ def draw_clip(kind: Kind, random: np.random.Generator) -> tuple[list[Pixels], li
         frames.append(np.where(mask[..., None], np.roll(skin, centre[::-1], axis=(0, 1)), ground))
         masks.append(mask)
     return frames, masks
-
-
-def write_video(path: Path, frames: list[Pixels], *, fps: int = FPS) -> None:
-    with atomic(path) as draft, av.open(str(draft), "w", format="mp4") as container:
-        stream = container.add_stream("libx264", rate=fps, options={"crf": "18", "preset": "veryfast", "threads": "1"})
-        stream.height, stream.width = frames[0].shape[:2]
-        for frame in frames:
-            container.mux(stream.encode(av.VideoFrame.from_ndarray(frame, format="rgb24")))
-        container.mux(stream.encode())
 
 
 def _texture(random: np.random.Generator, low: int, high: int) -> Pixels:

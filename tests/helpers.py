@@ -15,13 +15,14 @@ from msf.pipeline import Store
 from msf.pipeline.datasets.clips import Clip, Segment, Source
 from msf.pipeline.encoding import Task, encode_task
 from msf.pipeline.features import Features
+from msf.pipeline.jobs import Job
+from msf.pipeline.media.writing import write_video
 from msf.pipeline.presets import RecipeOptions
-from msf.pipeline.reading import Job
 from msf.pipeline.recipes import Recipe
 from msf.pipeline.store.fingerprints import Stamp
 from msf.pipeline.store.listings import Listing
 from msf.pipeline.store.writer import StoreWriter
-from msf.pipeline.synthetic import CLASSES, draw_clip, write_video
+from msf.pipeline.synthetic import CLASSES, draw_clip
 
 ROOT = Path(__file__).parent.parent
 MSF = str(Path(sys.executable).with_name("msf"))

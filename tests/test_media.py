@@ -9,10 +9,11 @@ from helpers import cosine, features_of, ffmpeg, make_clip, real_data
 from PIL import Image
 
 from msf.pipeline.datasets.clips import Segment
+from msf.pipeline.jobs import Job
 from msf.pipeline.media.sampling import Sampling, Span
 from msf.pipeline.media.video import Video
 from msf.pipeline.presets import PRESETS
-from msf.pipeline.reading import Job, read_job
+from msf.pipeline.reading import read_job
 
 TO_SDR = (
     "zscale=t=linear:npl=100,format=gbrpf32le,zscale=p=bt709,tonemap=hable:desat=0,"

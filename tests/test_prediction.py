@@ -11,7 +11,8 @@ from msf.decoders.shots import split_at_cuts
 from msf.decoders.timeline import Stretch, Timeline, subtitles
 from msf.decoders.timeline_scores import score_timelines
 from msf.pipeline import extract
-from msf.pipeline.synthetic import CLASSES, draw_clip, write_video
+from msf.pipeline.media.writing import write_video
+from msf.pipeline.synthetic import CLASSES, draw_clip
 
 
 def probabilities(rows, classes):

@@ -58,8 +58,8 @@ class Store:
 
     @property
     def streams(self) -> list[str]:
-        """The streams, without their extra views."""
-        return [name for name, recipe in self.recipes.items() if recipe.view is None]
+        """The streams of clips, without their extra views."""
+        return [name for name, recipe in self.recipes.items() if recipe.view is None and not recipe.is_of_sequences]
 
     def index(self, name: str) -> StreamIndex:
         if name not in self._indexes:

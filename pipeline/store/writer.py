@@ -55,6 +55,7 @@ class StoreWriter:
         self.recipes = {recipe.name: recipe for recipe in recipes}
         self.job = f"{time.time_ns()}-{uuid.uuid4().hex[:8]}"
         self.finished: defaultdict[str, dict[str, Features]] = defaultdict(dict)
+        self.fingerprints: dict[str, str] = {}
         self.failures: dict[str, str] = {}
         self.failures_written = self.bytes_waiting = 0
         self.flushed_at = time.monotonic()
@@ -74,7 +75,8 @@ class StoreWriter:
 
     def add_fingerprints(self, fingerprints: Mapping[str, str]) -> None:
         if fingerprints:
-            write_json(self.path / "jobs" / f"{self.job}.fingerprints.json", fingerprints, indent=None)
+            self.fingerprints |= fingerprints
+            write_json(self.path / "jobs" / f"{self.job}.fingerprints.json", self.fingerprints, indent=None)
             self.store.fingerprints.update(fingerprints)
 
     def add_listing(self, listing: Listing) -> Listing:

@@ -8,5 +8,7 @@ STREAMS: dict[str, Stream] = {
     "rgb": Rgb(),
     "flow_x": FlowAxis(0),
     "flow_y": FlowAxis(1),
+    "detections": Rgb(),  # crops of a sequence, whose steps are boxes
+    "truth": Rgb(),
 }
 DEFAULT_STREAMS = {"video": ("rgb", "flow_x", "flow_y"), "image": ("rgb",)}

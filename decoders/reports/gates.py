@@ -1,0 +1,135 @@
+"""The reports of a trained gate and of a tracking ablation."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from msf.decoders.intervals import Interval
+from msf.decoders.reports.figures import Figure, interval_chart
+from msf.decoders.reports.page import Page, Section
+from msf.decoders.reports.tables import Table, millions, percent
+from msf.decoders.tracking.comparison import GateComparison, Variant
+from msf.decoders.tracking.gates import GateConfig
+from msf.decoders.tracking.scores import SHARES
+from msf.pipeline.messages import count
+
+COUNTS = ("IDSW", "MT", "ML", "FP", "FN", "Frag")
+VARIED = {"state": "state size", "n_max": "longest episode, N_max"}
+TEXTS = {
+    "appearance": "Each gate takes the place of least squares, beside the Kalman filter; the joint gate takes both.",
+    "motion": "No appearance is used. Each gate takes the place of the Kalman filter's score; the filter still gates.",
+}
+
+
+def write_gate_report(folder: Path, config: GateConfig, metrics: Mapping[str, Any]) -> None:
+    figure = Figure("training", "The loss and the validation accuracy by epoch")
+    with figure.axes(2.4, columns=2) as panels:
+        for axes, name, label in zip(
+            panels, ("losses", "val_scores"), ("Focal loss", "Validation accuracy"), strict=True
+        ):
+            axes.plot(range(1, len(metrics[name]) + 1), metrics[name], "o-", markersize=3)
+            axes.set(xlabel="Epoch", ylabel=label)
+    settings = Table("settings", ["Setting", "Value"], [[name, str(value)] for name, value in asdict(config).items()])
+    Page(
+        f"The {config.cell} {config.cue} gate",
+        f"Trained on {', '.join(metrics['sequences'])}. `msf track ablate` tells what it is worth on unseen video.",
+        [
+            (f"{percent(metrics['accuracy'])} %", "of matches and rivals told right, for people set aside"),
+            (str(metrics["train_identities"]), "identities in training"),
+            (millions(metrics["parameters"]), "parameters"),
+        ],
+        [Section("Training", f"Epoch {metrics['best_epoch']} is kept.", [figure]), Section("Settings", "", [settings])],
+    ).write(folder / "report.html")
+
+
+def write_gate_ablation_report(folder: Path, comparison: GateComparison) -> None:
+    sections, tiles = [], []
+    for family in filter(comparison.family, TEXTS):
+        variants = cell_variants(comparison, family)
+        figure = Figure(f"{family}-idf1", f"IDF1 of the {family} gates and the controls")
+        scores = [comparison.interval(variant, "IDF1") for variant in variants]
+        shown = [(100 * own.value, 100 * own.low, 100 * own.high) for own in scores]
+        interval_chart(figure, [v.name for v in variants], shown, [not v.gate for v in variants], "IDF1, %")
+        text = f"{TEXTS[family]} {verdict(comparison, family)}"
+        blocks = (scores_table(comparison, family), figure, _by_sequence(comparison, variants))
+        sections.append(Section(f"{family.capitalize()}: cell type", text, blocks))
+        best = max(variants, key=lambda variant: comparison.mean(variant, "IDF1"))
+        tiles.append((percent(comparison.mean(best, "IDF1")), f"the best IDF1 of the {family} table: {best.name}"))
+        for setting, title in VARIED.items():
+            if len(varied := sorted(_varying(comparison, family, setting), key=lambda v: getattr(v.gate, setting))) > 1:
+                table = _table(
+                    comparison, f"{family}-{setting}", varied, [str(getattr(v.gate, setting)) for v in varied], setting
+                )
+                sections.append(Section(f"{family.capitalize()}: {title}", f"The {varied[0].name} cell.", [table]))
+    seeds = max(map(len, comparison.pooled.values()))
+    lead = (
+        f"Every sequence is tracked by a gate that never saw it. Scores are pooled over the sequences, with "
+        f"{count(seeds, 'seed')}. The 95 % intervals resample the true identities, and differences are paired. "
+        "They leave out how much gates differ from seed to seed, and scenes from each other."
+    )
+    Page("Tracking ablation", lead, tiles, sections).write(folder / "report.html")
+
+
+def cell_variants(comparison: GateComparison, family: str) -> list[Variant]:
+    others = [v for v in comparison.family(family) if not v.gate or v.gate.cue == "joint"]
+    return list(dict.fromkeys(_varying(comparison, family, "cell") + others))
+
+
+def scores_table(comparison: GateComparison, family: str) -> Table:
+    variants = cell_variants(comparison, family)
+    return _table(comparison, f"{family}-cell", variants, [variant.name for variant in variants], family.capitalize())
+
+
+def verdict(comparison: GateComparison, family: str) -> str:
+    cells = {variant.name: variant for variant in _varying(comparison, family, "cell")}
+    sentences = []
+    for name in (name for name in cells if name != "bilinear" and "bilinear" in cells):
+        lead = comparison.interval(cells["bilinear"], "IDF1", minus=cells[name])
+        way = "cannot be told from" if lead.spans_zero else "beats" if lead.value > 0 else "loses to"
+        sentences.append(f"The bilinear gate {way} {name}: {_signed(lead)} points of IDF1.")
+    return " ".join(sentences)
+
+
+def _varying(comparison: GateComparison, family: str, setting: str) -> list[Variant]:
+    """The family's first gate, and those that differ from it in this setting alone."""
+    gated = [(variant, variant.gate) for variant in comparison.family(family) if variant.gate]
+    base = gated[0][1]
+    return [variant for variant, gate in gated if replace(gate, **{setting: getattr(base, setting)}) == base]
+
+
+def _table(
+    comparison: GateComparison, name: str, variants: Sequence[Variant], labels: Sequence[str], title: str
+) -> Table:
+    base = comparison.family(variants[0].family)[0]
+    rows = []
+    for variant, label in zip(variants, labels, strict=True):
+        accuracies = [o.accuracy for o in comparison.outcomes[variant] if o.accuracy is not None]
+        lead = "" if variant == base else _signed(comparison.interval(variant, "IDF1", minus=base))
+        rows.append(
+            [label, *(percent(comparison.mean(variant, measure)) for measure in SHARES), lead]
+            + [f"{comparison.mean(variant, measure):,.0f}" for measure in COUNTS]
+            + [percent(float(np.mean(accuracies)) if accuracies else None)]
+        )
+    columns = [title, *SHARES, "IDF1 less the bold row's", *COUNTS, "Episodes right, %"]
+    return Table(name, columns, rows, variants.index(base))
+
+
+def _by_sequence(comparison: GateComparison, variants: Sequence[Variant]) -> Table:
+    names = list(dict.fromkeys(outcome.sequence for outcome in comparison.outcomes[variants[0]]))
+
+    def idf1(variant: Variant, name: str) -> str:
+        return percent(
+            float(np.mean([o.scores.summary()["IDF1"] for o in comparison.outcomes[variant] if o.sequence == name]))
+        )
+
+    rows = [[name, *(idf1(variant, name) for variant in variants)] for name in names]
+    return Table(f"{variants[0].family}-by-sequence", ["IDF1 on", *(variant.name for variant in variants)], rows)
+
+
+def _signed(interval: Interval) -> str:
+    return "{:+.1f} ({:+.1f} to {:+.1f})".format(
+        *(100 * value for value in (interval.value, interval.low, interval.high))
+    )

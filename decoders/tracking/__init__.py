@@ -1,0 +1,1 @@
+"""Multi-object tracking: multiple hypotheses, least squares, and the learned gates."""

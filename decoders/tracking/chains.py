@@ -1,0 +1,52 @@
+"""Chains of boxes that plainly follow each other from frame to frame. They need no tracker and no labels."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from msf.decoders.tracking.geometry import boxes_at, coordinates, moved
+from msf.pipeline.sequences.boxes import Boxes, Floats, Integers, overlaps
+
+LEAST_OVERLAP = 0.2
+SAMPLED_FRAMES, FEWEST_CHAINS = 3000, 20
+
+
+@dataclass(frozen=True)
+class Chains:
+    """A last row stands for no box."""
+
+    following: Integers  # each box's successor
+    steps: Floats  # (boxes, 4): to the successor, less the camera's motion, with the centre in heights of the box
+
+    @classmethod
+    def of(cls, detections: Boxes, camera: Floats) -> "Chains":
+        """Over the first few thousand frames that have boxes."""
+        numbers = np.unique(detections.frames)[: SAMPLED_FRAMES + 1]
+        spans = list(detections.spans(np.append(numbers, numbers[-1:] + 1)))
+        size = spans[-1].stop + 1 if spans else 1
+        following, steps = np.full(size, -1), np.full((size, 4), np.nan)
+        for at in np.flatnonzero(np.diff(numbers) == 1).tolist():
+            before, after = detections.xywh[spans[at]], detections.xywh[spans[at + 1]]
+            expected = moved(coordinates(before), camera[numbers[at]])
+            rows, successors = mutual_best(overlaps(boxes_at(expected), after))
+            own = spans[at].start + rows
+            following[own] = spans[at + 1].start + successors
+            steps[own] = coordinates(after[successors]) - expected[rows]
+            steps[own, :2] /= before[rows, 3:]
+        return cls(following, steps)
+
+    def bend(self, lag: int) -> Floats:
+        """The variance of the second difference at this lag, from its upper quartile, which outliers leave alone."""
+        rows, bends = np.arange(len(self.following)), np.zeros_like(self.steps)
+        for at in range(2 * lag):
+            bends += self.steps[rows] if at < lag else -self.steps[rows]
+            rows = self.following[rows]
+        bends = bends[~np.isnan(bends[:, 0])]
+        return np.zeros(4) if len(bends) < FEWEST_CHAINS else (np.quantile(np.abs(bends), 0.75, axis=0) / 1.15) ** 2
+
+
+def mutual_best(overlap: Floats) -> tuple[Integers, Integers]:
+    """The rows and columns that overlap each other most."""
+    best = overlap.argmax(1)
+    rows = np.flatnonzero((overlap.argmax(0)[best] == np.arange(len(best))) & (overlap.max(1) > LEAST_OVERLAP))
+    return rows, best[rows]

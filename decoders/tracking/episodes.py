@@ -1,0 +1,86 @@
+"""Training episodes: some frames of a true track, with many dropped, and then its own box and other people's."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from msf.decoders.tracking.frames import Scaler
+from msf.decoders.tracking.scores import identities_of
+from msf.pipeline.sequences.boxes import Integers, centred
+from msf.pipeline.sequences.cached import CachedSequence
+
+RIVALS = 4  # wrong boxes for each right one, which therefore weighs four times as much
+JITTER = np.array([0.046, 0.034, 0.056, 0.054])  # of x, y, w and h, in sides of the box
+DROP_RATES = (0.05, 0.95)
+
+
+@dataclass(frozen=True)
+class Episodes:
+    """Rows of `Material`. The first candidate is the right one."""
+
+    past: Integers  # (steps, episodes)
+    shown: NDArray[np.bool_]  # (steps, episodes): which of those frames were not dropped
+    candidates: Integers  # (1 + RIVALS, episodes)
+
+
+class Material:
+    """The true boxes of some sequences that are visible enough to have been detected, in the order of the frames."""
+
+    def __init__(self, sequences: Sequence[CachedSequence], *, with_crops: bool) -> None:
+        boxes = [cached.boxes("truth") for cached in sequences]
+        self.sequence = np.repeat(np.arange(len(boxes)), [len(own) for own in boxes])
+        frames, ids = np.concatenate([own.frames for own in boxes]), np.concatenate([own.ids for own in boxes])
+        self.identity = np.unique(np.column_stack([self.sequence, ids]), axis=0, return_inverse=True)[1]
+        self.boxes = np.concatenate(
+            [centred(own.xywh) / (c.sequence.size * 2) for own, c in zip(boxes, sequences, strict=True)]
+        )
+        # The rows of a frame are neighbours, and a box is found by its identity and frame.
+        _, self.frame_start, frame, self.frame_size = np.unique(
+            self.sequence << 32 | frames, return_index=True, return_inverse=True, return_counts=True
+        )
+        self.frame_start, self.frame_size = self.frame_start[frame], self.frame_size[frame]
+        self.moment = self.identity << 32 | frames
+        self.by_moment = np.argsort(self.moment)
+        self.sorted_moments = self.moment[self.by_moment]
+        self.can_end = (self.frame_size > 1) & (self._rows_at(self.moment - 1) >= 0)
+        self.crops = torch.cat([_crops(cached) for cached in sequences], dim=1) if with_crops else torch.empty(2, 0, 0)
+
+    def draw(self, ends: Integers, count: int, length: int, drop_rate: float, random: np.random.Generator) -> Episodes:
+        """`count` episodes of up to `length` frames that end in one of the rows `ends`."""
+        last = random.choice(ends, count)
+        past = self._rows_at(self.moment[last] - np.arange(length - 1, 0, -1)[:, None])
+        shown = (past >= 0) & (random.random(past.shape) >= drop_rate)
+        shown[(past >= 0).argmax(0), np.arange(count)] = True  # a track begins with a detection
+        # The tracker asks only about boxes near a track, so rivals are the nearer half of those drawn.
+        start, size = self.frame_start[last], self.frame_size[last]
+        others = start + (last - start + random.integers(1, size, (2 * RIVALS, count))) % size
+        distances = np.abs(self.boxes[others] - self.boxes[last]).sum(-1)
+        return Episodes(past, shown, np.vstack([last, np.take_along_axis(others, distances.argsort(0)[:RIVALS], 0)]))
+
+    def values(self, cue: str, rows: Integers, random: np.random.Generator) -> Tensor:
+        """What a gate sees of the rows: a jittered box, or the crop of either the true box or its detection."""
+        if cue == "appearance":
+            return self.crops[torch.from_numpy(random.integers(2, size=rows.shape)), torch.from_numpy(rows)]
+        boxes = self.boxes[rows]
+        return torch.from_numpy(boxes + random.normal(0, JITTER, boxes.shape) * boxes[..., [2, 3, 2, 3]]).float()
+
+    def _rows_at(self, moments: Integers) -> Integers:
+        at = np.searchsorted(self.sorted_moments, moments).clip(max=len(self.moment) - 1)
+        return np.where(self.sorted_moments[at] == moments, self.by_moment[at], -1)
+
+
+def _crops(cached: CachedSequence) -> Tensor:
+    """(2, true boxes, dim): their own features, and their detections' or, for a missed box, their own again."""
+    scaler, truth = Scaler.of(cached), cached.boxes("truth")
+    true, detected = (
+        torch.cat([torch.from_numpy(scaler(values)).bfloat16() for values in cached.features(stream)])
+        for stream in ("truth", "detections")
+    )
+    rows = torch.from_numpy(identities_of(cached.sequence.detections, truth))
+    matched = true.clone()
+    matched[rows[rows >= 0]] = detected[rows >= 0]
+    return torch.stack([true, matched])

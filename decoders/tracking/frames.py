@@ -1,0 +1,99 @@
+"""A sequence as the tracker meets it, one frame at a time, and what a model of tracks has to offer."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from msf.decoders.tracking.settings import TrackerSettings
+from msf.pipeline.sequences.boxes import Boxes, Floats, Integers
+from msf.pipeline.sequences.cached import STRETCH_FRAMES, CachedSequence
+
+SAMPLED_CROPS = 3000
+PRIOR = 0.3  # the probability of a match, before looking
+
+Singles = NDArray[np.float32]
+States = NDArray[Any]  # a row for each leaf of the track trees
+
+
+@dataclass(frozen=True)
+class Frame:
+    number: int
+    first: int  # the row of its first detection, among all the sequence's
+    xywh: Floats
+    confidence: Floats
+    features: Singles  # (detections, dim), standardised; no columns without footage
+    camera: Floats  # (4,), the motion into this frame
+
+
+class Cue(Protocol):
+    """Evidence that a detection continues a track. `leaves` and `detections` list the pairs in question."""
+
+    def advance(self, states: States, frame: Frame) -> States:
+        """Called first in each frame. The result is also the state of a leaf that misses the frame."""
+
+    def scores(self, states: States, leaves: Integers, detections: Integers) -> Floats:
+        """Log-likelihood ratios."""
+
+    def extend(self, states: States, leaves: Integers, detections: Integers) -> States: ...
+
+    def start(self, frame: Frame, detections: Integers) -> States: ...
+
+
+def appearance_score(log_odds: Floats, settings: TrackerSettings) -> Floats:
+    """The log of a match's probability over its prior. It saturates, so a fresh track cannot outbid an old one."""
+    log_probability = -np.logaddexp(0, -log_odds - np.log(PRIOR / (1 - PRIOR)))
+    return np.asarray(settings.appearance_weight * (log_probability - np.log(PRIOR)))
+
+
+@dataclass(frozen=True)
+class Scaler:
+    """Standardises features by a sample of the sequence's own detections, which takes out its light and its ground."""
+
+    mean: Singles
+    scale: Singles
+    sample: Singles  # standardised
+
+    @classmethod
+    def of(cls, cached: CachedSequence) -> "Scaler":
+        every = -(-len(cached.sequence.detections) // SAMPLED_CROPS) or 1
+        rows, seen = [], 0
+        for values in filter(len, cached.features("detections")):
+            rows.append(values[-seen % every :: every].astype(np.float32))
+            seen += len(values)
+        sample = np.concatenate(rows) if rows else np.zeros((1, 1), np.float32)
+        mean, deviation = sample.mean(0), sample.std(0)
+        scale = 1 / (deviation + 0.1 * deviation.mean() + 1e-6)
+        return cls(mean, scale, (sample - mean) * scale)
+
+    def __call__(self, values: NDArray[np.float16]) -> Singles:
+        if not len(values):
+            return np.empty((0, len(self.mean)), np.float32)
+        return np.asarray((values.astype(np.float32) - self.mean) * self.scale)
+
+
+def frames_of(
+    cached: CachedSequence, scaler: Scaler | None, camera: Floats, on_frame: Callable[[int], None]
+) -> Iterator[Frame]:
+    detections, numbers = cached.sequence.detections, np.arange(1, cached.sequence.frames + 2)
+    stretches = cached.features("detections") if scaler else None
+    confidence = confidences(detections)
+    features, offset = np.empty((len(detections), 0), np.float32), 0
+    for number, rows in enumerate(detections.spans(numbers), 1):
+        if scaler and stretches and (number - 1) % STRETCH_FRAMES == 0:
+            features, offset = scaler(next(stretches)), rows.start
+        own = features[rows.start - offset : rows.stop - offset]
+        yield Frame(number, rows.start, detections.xywh[rows], confidence[rows], own, camera[number - 1])
+        on_frame(1)
+
+
+def confidences(detections: Boxes) -> Floats:
+    """Scores against what this detector gives a sure box. Scores that are not probabilities count by their rank."""
+    scores = detections.scores
+    if not len(scores) or scores.min() == scores.max():
+        return np.ones(len(scores))
+    if scores.min() >= 0 and scores.max() <= 1:
+        return np.asarray((scores / max(np.quantile(scores, 0.9), 1e-9)).clip(max=1))
+    return np.asarray(0.5 + 0.5 * (np.searchsorted(np.sort(scores), scores, "right") / len(scores)) ** 0.5)

@@ -1,0 +1,89 @@
+"""Boxes over the frames of a sequence: detections, ground truth or tracks."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from msf.pipeline.files import digest_bytes
+
+Floats = NDArray[np.float64]
+Integers = NDArray[np.int64]
+COLUMNS = ("frame", "id", "x", "y", "w", "h", "score", "class", "visibility")
+PEDESTRIAN = 1
+
+
+@dataclass(frozen=True, eq=False)
+class Boxes:
+    """`rows` has the columns of MOTChallenge text, in the order of the frames, which count from 1."""
+
+    rows: Floats
+
+    @classmethod
+    def of(cls, rows: Floats | Sequence[Sequence[float]]) -> "Boxes":
+        """From the first six or more columns, in any order of rows: the order never changes a result."""
+        given = np.asarray(rows, np.float64)
+        full = np.ones((len(given), len(COLUMNS)))
+        full[:, : given.shape[-1]] = given.reshape(len(given), given.shape[-1])
+        return cls(full[np.lexsort(full.T[::-1])])
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, chosen: Any) -> "Boxes":
+        return Boxes(self.rows[chosen])
+
+    @property
+    def frames(self) -> Integers:
+        return self.rows[:, 0].astype(np.int64)
+
+    @property
+    def ids(self) -> Integers:
+        return self.rows[:, 1].astype(np.int64)
+
+    @property
+    def xywh(self) -> Floats:
+        """Left, top, width and height, in pixels."""
+        return self.rows[:, 2:6]
+
+    @property
+    def scores(self) -> Floats:
+        """In ground truth, 0 marks a box that does not count."""
+        return self.rows[:, 6]
+
+    @property
+    def classes(self) -> Integers:
+        return self.rows[:, 7].astype(np.int64)
+
+    @property
+    def visibility(self) -> Floats:
+        return self.rows[:, 8]
+
+    @property
+    def counts(self) -> NDArray[np.bool_]:
+        """Which boxes of ground truth are to be tracked: the pedestrians or, where there are none, all."""
+        flagged, pedestrians = self.scores != 0, self.classes == PEDESTRIAN
+        return np.asarray(flagged & pedestrians if pedestrians.any() else flagged)
+
+    def spans(self, frames: Sequence[int] | Integers) -> Iterator[slice]:
+        """The rows from each of the ascending frame numbers up to the next one."""
+        bounds = np.searchsorted(self.rows[:, 0], frames).tolist()
+        return map(slice, bounds, bounds[1:])
+
+    def digest(self) -> str:
+        return digest_bytes(self.rows.tobytes())
+
+
+def overlaps(a: Floats, b: Floats) -> Floats:
+    """Intersection over union of each box (x, y, w, h) of `a` with each of `b`."""
+    a, b = a[:, None], b[None]
+    sides = np.minimum(a[..., :2] + a[..., 2:], b[..., :2] + b[..., 2:]) - np.maximum(a[..., :2], b[..., :2])
+    shared = sides.clip(min=0).prod(-1)
+    return np.asarray(shared / (a[..., 2:].prod(-1) + b[..., 2:].prod(-1) - shared))
+
+
+def centred(xywh: Floats) -> Floats:
+    """To (centre x, centre y, w, h)."""
+    return np.concatenate([xywh[..., :2] + xywh[..., 2:] / 2, xywh[..., 2:]], axis=-1)

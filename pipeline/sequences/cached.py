@@ -1,0 +1,109 @@
+"""A sequence in a store: a table of its boxes, and features that are found by the footage's and the boxes' content."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from msf.pipeline.files import digest_bytes, digest_json, read_json, write_json
+from msf.pipeline.sequences.boxes import Boxes, Floats
+from msf.pipeline.sequences.sequence import Sequence, Stretch
+from msf.pipeline.store.store import Store
+
+STRETCH_FRAMES = 10
+LEAST_VISIBILITY = 0.2  # a crop of ground truth that shows less is of someone else
+
+
+@dataclass(frozen=True)
+class CachedSequence:
+    sequence: Sequence
+    store: Store | None = None
+    fingerprint: str | None = None  # of the footage; None if the sequence has only boxes
+
+    def boxes(self, stream: str) -> Boxes:
+        """Those that the stream has a step for. The camera's are its foreground."""
+        if stream != "truth":
+            return self.sequence.detections
+        truth = self.sequence.truth or Boxes.of([])
+        return truth[truth.counts & (truth.visibility >= LEAST_VISIBILITY)]
+
+    def stretches(self, *streams: str) -> Iterator[Stretch]:
+        sequence = self.sequence
+        bounds = [*range(1, sequence.frames + 1, STRETCH_FRAMES), sequence.frames + 1]
+        scale = np.ones(9)
+        scale[2:6] = sequence.size * 2
+        boxes = {stream: self.boxes(stream) for stream in streams}
+        for first, stop, *spans in zip(
+            bounds, bounds[1:], *(own.spans(bounds) for own in boxes.values()), strict=False
+        ):
+            shares = {
+                stream: Boxes(boxes[stream].rows[span] / scale) for stream, span in zip(streams, spans, strict=True)
+            }
+            yield Stretch((first - 1) / sequence.fps, (stop - 1) / sequence.fps, range(first, stop), shares)
+
+    def key(self, stretch: Stretch, stream: str) -> str:
+        places = digest_bytes(stretch.boxes[stream].rows[:, [0, 2, 3, 4, 5]].tobytes())
+        return f"{self.fingerprint}#{stretch.frames[0]}-{stretch.frames[-1]}#{places}"
+
+    def keys(self, stream: str) -> list[str]:
+        return [self.key(stretch, stream) for stretch in self.stretches(stream)]
+
+    def has(self, stream: str) -> bool:
+        if not (self.store and self.fingerprint and stream in self.store.recipes):
+            return False
+        return all(map(self.store.index(stream).__contains__, self.keys(stream)))
+
+    def features(self, stream: str) -> Iterator[NDArray[np.float16]]:
+        """(steps, dim) for each stretch in turn, so that a long sequence is never in memory."""
+        assert self.store
+        index = self.store.index(stream)
+        return (index.read(key).values for key in self.keys(stream))
+
+    def camera(self) -> Floats:
+        """(frames, 4): the motion into each frame, as `camera_motion` gives it but in pixels."""
+        if not self.has("camera"):
+            return np.zeros((self.sequence.frames, 4))
+        width = self.sequence.size[0]
+        return np.asarray(np.concatenate(list(self.features("camera")), dtype=np.float64) * [1, 1, width, width])
+
+    def write_table(self) -> None:
+        """Replace the sequence's table, also if the sequence has moved."""
+        assert self.store
+        sequence, folder = self.sequence, self.store.path / "sequences"
+        content = {
+            **{name: getattr(sequence, name) for name in ("name", "size", "fps", "frames")},
+            "location": str(sequence.location),
+            "footage": sequence.footage and str(sequence.footage),
+            "fingerprint": self.fingerprint,
+            "detections": sequence.detections.rows.tolist(),
+            "truth": None if sequence.truth is None else sequence.truth.rows.tolist(),
+        }
+        name = digest_json(sequence.name)
+        write_json(folder / f"{name}-{digest_json(str(sequence.location.resolve()))}.json", content, indent=None)
+        for path in folder.glob(f"{name}-*.json"):
+            if not Path(read_json(path)["location"]).exists():
+                path.unlink(missing_ok=True)
+
+
+def stored_sequences(store: Store, name: str | None = None) -> dict[str, CachedSequence]:
+    """All, or those of one name. Namesakes are told apart by their parent folders."""
+    pattern = "[!.]*.json" if name is None else f"{digest_json(name)}-*.json"
+    found: dict[str, CachedSequence] = {}
+    for content in sorted(map(read_json, (store.path / "sequences").glob(pattern)), key=lambda c: c["location"]):
+        location, unique = Path(content["location"]), content["name"]
+        while unique in found:
+            unique = f"{location.parent.name}-{unique}"
+        sequence = Sequence(
+            unique,
+            location,
+            content["footage"] and Path(content["footage"]),
+            (content["size"][0], content["size"][1]),
+            content["fps"],
+            content["frames"],
+            Boxes.of(content["detections"]),
+            None if content["truth"] is None else Boxes.of(content["truth"]),
+        )
+        found[unique] = CachedSequence(sequence, store, content["fingerprint"])
+    return found

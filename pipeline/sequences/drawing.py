@@ -1,0 +1,59 @@
+"""A video of tracks: boxes, ids and trails on the footage or, without any, on a plain ground."""
+
+import colorsys
+from collections import defaultdict, deque
+from collections.abc import Iterator
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from msf.pipeline.media.footage import Pixels
+from msf.pipeline.media.writing import write_video
+from msf.pipeline.messages import progress
+from msf.pipeline.reading import open_footage
+from msf.pipeline.sequences.boxes import Boxes
+from msf.pipeline.sequences.sequence import Sequence
+
+LONG_SIDE_PX = 1920
+TRAIL_S = 2.0
+GOLDEN_TURN = 0.618034  # keeps the hues of near ids apart
+
+
+def draw_tracks(path: Path, sequence: Sequence, tracks: Boxes) -> None:
+    write_video(path, _frames(sequence, tracks), fps=sequence.fps, quality=23, threads=0)
+
+
+def _frames(sequence: Sequence, tracks: Boxes) -> Iterator[Pixels]:
+    scale = min(1, LONG_SIDE_PX / max(sequence.size))
+    width, height = (max(2, round(side * scale)) for side in sequence.size)
+    pictures = open_footage(sequence.footage).pictures(range(sequence.frames)) if sequence.footage else None
+    line = max(1, round(max(width, height) / 640))
+    trails: defaultdict[int, deque[tuple[int, int]]] = defaultdict(
+        lambda: deque(maxlen=1 + int(TRAIL_S * sequence.fps))
+    )
+    with progress("Drawing", sequence.frames, "frames") as advance:
+        for rows in tracks.spans(range(1, sequence.frames + 2)):
+            pixels = next(pictures).rgb(width, height).copy() if pictures else np.full((height, width, 3), 32, np.uint8)
+            own = tracks[rows]
+            for gone in trails.keys() - set(own.ids.tolist()):
+                del trails[gone]
+            for track, box, score in zip(
+                own.ids.tolist(), (own.xywh * scale).round().astype(int), own.scores, strict=True
+            ):
+                x, y, w, h = box.tolist()
+                colour = [255 * part for part in colorsys.hsv_to_rgb(track * GOLDEN_TURN % 1, 0.75, 1)]
+                trails[track].append((x + w // 2, y + h))
+                cv2.polylines(pixels, [np.array(trails[track], np.int32)], False, colour, line, cv2.LINE_AA)
+                cv2.rectangle(pixels, (x, y, w, h), colour, line + 1 if score else 1)  # thin in a filled gap
+                _label(pixels, str(track), max(x, 0), y, colour, line)
+            advance(1)
+            yield pixels
+
+
+def _label(pixels: Pixels, text: str, x: int, y: int, colour: list[float], line: int) -> None:
+    font, size = cv2.FONT_HERSHEY_SIMPLEX, 0.25 + 0.25 * line
+    (width, height), _ = cv2.getTextSize(text, font, size, line)
+    y = max(y, height + 4)
+    cv2.rectangle(pixels, (x, y - height - 4, width + 4, height + 4), colour, cv2.FILLED)
+    cv2.putText(pixels, text, (x + 2, y - 3), font, size, (0, 0, 0), line, cv2.LINE_AA)
