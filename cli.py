@@ -145,7 +145,9 @@ def demo(output: str, overwrite: bool) -> None:
 @msf.command()
 @argument("source")
 @output("STORE")
-@option("--streams", metavar="A,B", help="Among rgb, flow_x and flow_y. Default: those that suit the media.")
+@option(
+    "--streams", metavar="A,B", help="Among rgb, flow_x, flow_y and spectrogram. Default: those that suit the media."
+)
 @networks
 @option("--size", type=int, metavar="PIXELS", help="The side of the rgb backbone's input.")
 @option("--sampling", metavar="MODE", help="spread, first or rate.")
@@ -206,7 +208,8 @@ def export(**arguments: Any) -> None:
 @option(
     "--decoder",
     metavar="NAME",
-    help="anchored (the default), single, separate, combined, stochastic, bilinear or linear.",
+    help="anchored (the default), single, separate, combined, stochastic, bilinear or linear; for sound, "
+    "shaped-cnn (the default) or square-cnn.",
 )
 @option("--streams", metavar="A,B", help="Default: all in the store.")
 @option("--seed", type=int, default=0, metavar="N", help="Of the model; the split stays the same.")
@@ -224,7 +227,12 @@ def train_decoder(**arguments: Any) -> None:
 @argument("stores", nargs=-1, required=True)
 @output("DIR")
 @option("--grid", metavar="FILE.toml", help="The values to try of any setting.")
-@option("--decoder", multiple=True, metavar="A,B", help="Default: the paper's four, linear and anchored.")
+@option(
+    "--decoder",
+    multiple=True,
+    metavar="A,B",
+    help="Default: the paper's four, linear and anchored; for sound, linear and the CNNs.",
+)
 @option("--streams", multiple=True, metavar="A,B", help="A subset of streams to try; repeatable.")
 @option("--seed", type=int, multiple=True, metavar="N", help="Repeatable.")
 @option("--folds", type=int, metavar="N", help="Where no split is given. Default: 5.")
@@ -269,6 +277,46 @@ def predict(max_failed: float, **arguments: Any) -> None:
     result = decoders.predict(**arguments)
     say(f"Wrote {count(len(result.rows), 'row')}: {', '.join(map(str, result.files[:4]))}")
     end_with_faults(result, max_failed)
+
+
+@msf.command()
+@argument("run")
+@argument("sources", nargs=-1)
+@output("DIR")
+@option("--classes", "--class", multiple=True, metavar="A,B", help="The classes to show. Default: the first 20.")
+@option("--baselines", is_flag=True, help="Also fit NN, SAE, Lasso and CAE, for the table.")
+@option("--parts", metavar="CSV", help="Part locations, for locality. Default: parts.csv beside the media.")
+@option("--seed", type=int, default=0, metavar="N")
+@settings
+@option("--store", metavar="STORE", help="Where the run's store is now.")
+@media
+def explain(**arguments: Any) -> None:
+    """Explain a run's classes by a few concepts, with heatmaps.
+
+    SOURCES are new clips to explain too.
+    """
+    from msf.decoders.reports.explanation import measures_table
+
+    result = decoders.explain(**arguments)
+    show_table(measures_table(result.metrics["table"]))
+    say(f"Report: {result.path / 'report.html'}")
+
+
+@msf.command("shape-filters")
+@argument("store")
+@output("DIR")
+@option("--stream", metavar="NAME", help="Default: spectrogram, or else the first. rgb and flow are read as pixels.")
+@option("--layers", type=int, default=4, metavar="N", help="Default: 4.")
+@option("--taps", type=int, default=9, metavar="N", help="Of each layer. Default: 9.")
+@option("--pool", type=int, default=2, metavar="N", help="The pooling after each layer; 1 is none. Default: 2.")
+@media
+def shape_filters(**arguments: Any) -> None:
+    """Learn the shapes of convolution filters, without labels."""
+    from msf.decoders.reports.shapes import shapes_table
+
+    shapes = decoders.shape_filters(**arguments)
+    show_table(shapes_table(shapes))
+    say(f"Report: {shapes.path / 'report.html'}")
 
 
 @msf.group()
@@ -339,7 +387,7 @@ def track_train(**arguments: Any) -> None:
 @output("DIR")
 @option("--cue", metavar="A,B", help="Among appearance, motion and joint. Default: all.")
 @option("--tables", metavar="A,B", help="What to vary, among cell, state and n_max. Default: all.")
-@option("--seed", type=int, multiple=True, metavar="N", help="Repeatable.")
+@option("--seed", type=int, multiple=True, metavar="N", help="Repeatable. Default: three for the cell table, else one.")
 @gate_learning
 @scaling
 def track_ablate(**arguments: Any) -> None:

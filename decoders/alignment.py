@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
 
 import numpy as np
 import torch
@@ -10,32 +11,45 @@ from torch import Tensor
 
 from msf.pipeline.features import Features
 
+Times = NDArray[np.float64]
+
 
 @dataclass(frozen=True, slots=True)
 class Aligned:
     values: list[Tensor | None]  # (steps, dim) for each stream that the clip has
-    times_s: NDArray[np.float64]
+    times_s: Times
 
 
-def align(streams: Sequence[Features | None], *, max_steps: int) -> Aligned:
-    """The densest stream sets the steps, merged down to `max_steps`.
+def align(streams: Sequence[Features | None], *, max_steps: int, heard: Sequence[bool] = ()) -> Aligned:
+    """`heard` tells which streams are sound."""
+    steps = steps_for(streams, max_steps=max_steps, heard=heard)
+    values = [resample(torch.from_numpy(s.values), s.times_s, *steps) if s and len(s.values) else None for s in streams]
+    return Aligned(values, steps[0])
 
-    A step takes the mean of each stream's features within it or, if none falls there, the nearest.
+
+def steps_for(streams: Sequence[Features | None], *, max_steps: int, heard: Sequence[bool] = ()) -> tuple[Times, Times]:
+    """The steps' times, and their edges. The densest stream sets them, merged down to `max_steps`.
+
+    Sound follows the frames, if there are any: what is heard well before the first or after the last is left out.
     """
-    dense = max((stream.times_s for stream in streams if stream), key=len)
+    seen = [
+        stream for stream, is_sound in zip_longest(streams, heard) if stream and len(stream.values) and not is_sound
+    ]
+    dense = max((stream.times_s for stream in seen or streams if stream), key=len)
     steps = min(len(dense), max_steps)
     starts = np.arange(steps) * len(dense) // steps
     times_s = np.add.reduceat(dense, starts) / np.diff(starts, append=len(dense))
-    edges_s = (dense[starts[1:] - 1] + dense[starts[1:]]) / 2
-    return Aligned([_resample(s, times_s, edges_s) if s and len(s.values) else None for s in streams], times_s)
+    reach_s = np.diff(times_s).mean() if seen and any(heard) and steps > 1 else np.inf
+    inner_s = (dense[starts[1:] - 1] + dense[starts[1:]]) / 2
+    return times_s, np.concatenate([[dense[0] - reach_s], inner_s, [dense[-1] + reach_s]])
 
 
-def _resample(stream: Features, times_s: NDArray[np.float64], edges_s: NDArray[np.float64]) -> Tensor:
-    values = torch.from_numpy(stream.values)
-    if np.array_equal(stream.times_s, times_s):
+def resample(values: Tensor, own_s: Times, times_s: Times, edges_s: Times) -> Tensor:
+    """A step takes the mean of the values within it or, if none falls there, the nearest."""
+    if np.array_equal(own_s, times_s):
         return values
-    bounds = np.concatenate([[0], np.searchsorted(stream.times_s, edges_s), [len(values)]])
-    nearest = np.searchsorted((stream.times_s[1:] + stream.times_s[:-1]) / 2, times_s)
+    bounds = np.searchsorted(own_s, edges_s)
+    nearest = np.searchsorted((own_s[1:] + own_s[:-1]) / 2, times_s)
     counts = np.diff(bounds)
     firsts, counts = np.where(counts, bounds[:-1], nearest), counts.clip(min=1)
     offsets = np.cumsum(counts) - counts

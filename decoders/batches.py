@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from msf.decoders.alignment import Aligned, align
+from msf.pipeline.store.shards import StreamIndex
 from msf.pipeline.store.store import Store
 
 RESIDENT_BYTES = 768 << 20  # beyond this, reading from the page cache costs little next to training
@@ -82,10 +83,13 @@ class Cache:
     ) -> None:
         self.keys, self.max_steps = keys, max_steps
         self.views = [
-            [store.index(f"{name}{suffix}") for name in streams] for suffix in ("", *(f".{v}" for v in views))
+            [store.index(name if store.recipes[name].sound else name + suffix) for name in streams]
+            for suffix in ("", *(f".{v}" for v in views))
         ]
         self.dims = [index.dim for index in self.views[0]]
-        self.lengths = [min(max_steps, max(index.steps(key) for index in self.views[0])) for key in keys]
+        self.heard = [bool(index.recipe.sound) for index in self.views[0]]
+        seen = [index for index in self.views[0] if not index.recipe.sound]
+        self.lengths = [min(max_steps, _most_steps(seen, key) or _most_steps(self.views[0], key)) for key in keys]
         self.longest = max(self.lengths)
         self.device, self.dtype = torch.device("cpu"), torch.float32
         self.resident: Packed | None = None
@@ -112,7 +116,9 @@ class Cache:
     def clip(self, position: int) -> Aligned:
         view, key = self.views[position // len(self.keys)], self.keys[position % len(self.keys)]
         indexes = view if all(key in index for index in view) else self.views[0]
-        return align([index.read(key) if key in index else None for index in indexes], max_steps=self.max_steps)
+        return align(
+            [index.read(key) if key in index else None for index in indexes], max_steps=self.max_steps, heard=self.heard
+        )
 
     def batch(self, positions: Tensor) -> Batch:
         if self.resident:
@@ -121,3 +127,7 @@ class Cache:
         return Packed.of(
             [self.clip(position) for position in distinct.tolist()], self.dims, self.device, self.dtype
         ).batch(places)
+
+
+def _most_steps(indexes: Sequence[StreamIndex], key: str) -> int:
+    return max((index.steps(key) for index in indexes), default=0)

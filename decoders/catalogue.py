@@ -11,6 +11,7 @@ from msf.decoders.fusion.linear import LinearDecoder
 from msf.decoders.fusion.separate import Separate, Single
 from msf.decoders.fusion.stochastic import Combined, Stochastic
 from msf.decoders.members import Members
+from msf.decoders.shaping.cnn import Cnn
 from msf.pipeline.errors import UsageError, check_choice
 from msf.pipeline.store.store import Store
 
@@ -22,18 +23,8 @@ class Entry:
 
 
 REGULARISED: dict[str, Any] = {"pooling": "mean", "dropout": 0.5, "label_smoothing": 0.2}
-DECODERS = {
-    "single": Entry(Single),
-    "separate": Entry(Separate),
-    "combined": Entry(Combined),
-    "stochastic": Entry(Stochastic),
-    "linear": Entry(LinearDecoder, {"epochs": 5, "learning_rate": 5e-3}),
-    "bilinear": Entry(Bilinear, REGULARISED),
-    "anchored": Entry(Stochastic, REGULARISED | {"skip": 0.5, "test_gate": "probabilities", "entropy_weight": 0.1}),
-}
-DEFAULT_DECODER = "anchored"
 # Outside the paper's preset: small enough that a whole ablation costs less than the extraction.
-SMALL = {
+SMALL: dict[str, Any] = {
     "embed": 96,
     "hidden": 64,
     "batch_size": 32,
@@ -42,20 +33,50 @@ SMALL = {
     "cosine": True,
     "retrain": True,
 }
-FEWEST_STEPS = 5
+CNN: dict[str, Any] = {
+    "hidden": 128,
+    "steps": 30_000,
+    "batch_size": 16,
+    "dropout": 0.2,
+    "label_smoothing": 0.1,
+    "weight_decay": 0.05,
+}
+DECODERS = {
+    "single": Entry(Single),
+    "separate": Entry(Separate),
+    "combined": Entry(Combined),
+    "stochastic": Entry(Stochastic),
+    "linear": Entry(LinearDecoder, {"epochs": 5, "learning_rate": 5e-3}),
+    "bilinear": Entry(Bilinear, REGULARISED),
+    "anchored": Entry(Stochastic, REGULARISED | {"skip": 0.5, "test_gate": "probabilities", "entropy_weight": 0.1}),
+    "shaped-cnn": Entry(Cnn, CNN),
+    "square-cnn": Entry(Cnn, CNN | {"shape": "square"}),
+}
+FEWEST_STEPS, STEPS_OF_SOUND = 5, 32
+CNN_CLIP_PASSES = 16_000
+
+
+def default_decoder(store: Store, streams: Sequence[str]) -> str:
+    for stream in streams:
+        check_choice("stream", stream, store.streams)
+    recipes = [store.recipes[stream] for stream in streams or store.streams]
+    return "shaped-cnn" if recipes and all(recipe.sound for recipe in recipes) else "anchored"
 
 
 def configure(store: Store, decoder: str | None, streams: Sequence[str], settings: Mapping[str, Any]) -> Config:
     """The user's settings win over the decoder's own, and those over the ones that go with the store's preset."""
-    name = decoder or DEFAULT_DECODER
+    usual = default_decoder(store, streams)
+    name = decoder or usual
     check_choice("decoder", name, DECODERS)
     for key in settings:
         check_choice("setting", key, SETTINGS)
-    for stream in streams:
-        check_choice("stream", stream, store.streams)
     chosen = [stream for stream in store.streams if stream in streams or not streams]
     if not chosen:
         raise UsageError(f"{store.path} has no streams yet.")
+    if DECODERS[name].kind.reads_images:
+        streams = [stream for stream in streams or chosen if not store.recipes[stream].encoding]
+        if not streams:
+            raise UsageError(f"{name} needs a spectrogram; add one with `msf extract --streams spectrogram`.")
     if DECODERS[name].kind.one_stream:
         chosen = list(streams[:1]) or chosen[:1]
     defaults: dict[str, Any] = {}
@@ -67,6 +88,10 @@ def configure(store: Store, decoder: str | None, streams: Sequence[str], setting
             if s and s.mode == "spread" and s.steps
         ]
         defaults = SMALL | ({"steps": max(FEWEST_STEPS, min(spread))} if spread else {})
+    if all(store.recipes[stream].sound for stream in chosen):
+        defaults = SMALL | {"steps": STEPS_OF_SOUND}
+    if DECODERS[name].kind.reads_images:  # it starts from nothing, so a small set needs more passes
+        defaults = SMALL | {"epochs": min(150, max(20, 10 * round(CNN_CLIP_PASSES / 10 / max(1, len(store.clips)))))}
     return Config(decoder=name, streams=tuple(chosen), **{**defaults, **DECODERS[name].settings, **settings})
 
 

@@ -64,7 +64,12 @@ def pack_cells(cells: Sequence[Cell], device: str) -> list[list[Cell]]:
         alike[cell.variant, cell.assignment.batches(cell.variant.config)].append(cell)
     packs = []
     for (variant, _), own in alike.items():
-        most = max(1, PACK_WIDTH[device] // (variant.config.hidden * variant.config.batch_size))
+        config = variant.config  # a CNN's members run one by one anyway
+        most = (
+            1
+            if DECODERS[config.decoder].kind.reads_images
+            else max(1, PACK_WIDTH[device] // (config.hidden * config.batch_size))
+        )
         count = -(-len(own) // most)
         packs += [own[start::count] for start in range(count)]
     return sorted(

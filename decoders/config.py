@@ -31,6 +31,11 @@ class Config:
     stream_loss: float = setting(0.0, within=(0, 100))
     differences: bool = setting(False)
 
+    shape: str = setting("learned", among=("learned", "square", "dilated", "random"))
+    channels: int = setting(16, within=(1, 1024))  # of a CNN's first layer; each later one has as many more
+    layers: int = setting(4, within=(1, 8))
+    crop: int = setting(96, within=(1, 100_000))  # the steps that a CNN trains on at a time
+
     epochs: int = setting(20, within=(1, 100_000))
     batch_size: int = setting(40, within=(1, 65_536))
     learning_rate: float = setting(1e-3, within=(0, float("inf")))

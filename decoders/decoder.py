@@ -34,6 +34,7 @@ class Decoder(nn.Module):
     """Subclasses build their layers from `members`, and define `decode`."""
 
     one_stream = False  # whether it reads only the first stream
+    reads_images = False  # whether it takes that stream's steps and values for a picture
     gates_streams = False  # whether the gate's states are the streams
     epoch = 0
 

@@ -7,7 +7,7 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-from msf.decoders.catalogue import DEFAULT_DECODER, configure
+from msf.decoders.catalogue import configure, default_decoder
 from msf.decoders.config import SETTINGS, Config
 from msf.pipeline.arguments import split_names
 from msf.pipeline.errors import UsageError, check_choice, check_range
@@ -68,14 +68,23 @@ class Grid:
             Variant(position, configure(store, decoder, streams, dict(zip(settings, values, strict=True))))
             for position, store in enumerate(stores)
             for subset in self.axes.get("streams", [None])
-            for decoder, streams in self._decoders(split_names(subset) or store.streams)
+            for decoder, streams in self._decoders(store, split_names(subset) or store.streams)
             for values in product(*settings.values())
         ]
         return list(dict.fromkeys(variants))
 
-    def _decoders(self, streams: Sequence[str]) -> list[tuple[str, Sequence[str]]]:
+    def _decoders(self, store: Store, streams: Sequence[str]) -> list[tuple[str, Sequence[str]]]:
         """By default: each stream alone, the paper's ways to fuse them, the control, and the default decoder."""
         if "decoder" in self.axes:
             return [(decoder, streams) for decoder in self.axes["decoder"]]
-        together = (*(FUSING if len(streams) > 1 else ()), "linear", DEFAULT_DECODER)
-        return [*(("single", [stream]) for stream in streams), *((decoder, streams) for decoder in together)]
+        if (usual := default_decoder(store, streams)) == "shaped-cnn":
+            return [(decoder, streams) for decoder in ("linear", "square-cnn", usual)]
+        together = (*(FUSING if len(streams) > 1 else ()), "linear", usual)
+        # A stream that some clips lack is not tried alone, since every row would have to do without those clips.
+        held = [[store.index(stream).steps(clip.key) > 0 for clip in store.clips] for stream in streams]
+        alone = [
+            stream
+            for stream, own in zip(streams, held, strict=True)
+            if sum(own) == sum(map(any, zip(*held, strict=True)))
+        ]
+        return [*(("single", [stream]) for stream in alone), *((decoder, streams) for decoder in together)]

@@ -13,6 +13,7 @@ from msf.decoders.splits import Positions, Split
 from msf.pipeline.messages import count
 
 SAMPLED_CLIPS = 2000
+SILENT_DB = -95
 LOOKS_THE_SAME = 0.9  # the cosine of standardised features, before the class's mean is taken out
 
 
@@ -107,12 +108,19 @@ def _classes(examples: Examples) -> Iterator[tuple[Positions, Floats, Floats]]:
 
 
 def _summaries(examples: Examples, positions: Sequence[int]) -> Floats:
-    """Means over time in the store's first stream: rgb, if it has that. A clip without it resembles nothing."""
+    """Means over time in the store's first stream: rgb, if it has that. A clip without it resembles nothing.
+
+    Sound gives the slopes of its spectrum: loudness and tilt would make all of a class look like one recording.
+    """
     index = next(index for index in map(examples.store.index, examples.store.streams) if index.dim)
     summaries = np.empty((len(positions), index.dim), np.float32)
     for row, position in enumerate(positions):
         key = examples.labels.keys[position]
-        if index.steps(key):
+        if index.steps(key) and index.recipe.sound:
+            values = index.read(key).values.astype(np.float32)
+            audible = values[values.mean(1) >= min(SILENT_DB, values.mean(1).max())].mean(0)
+            summaries[row] = np.diff(audible, prepend=audible[0])
+        elif index.steps(key):
             summaries[row] = index.read(key).values.mean(0, dtype=np.float32)
         else:
             summaries[row] = np.random.default_rng(position).standard_normal(index.dim)

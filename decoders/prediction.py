@@ -143,15 +143,16 @@ def judge_media(
 
 def _judge(run: Run, streams: dict[str, Features], *, by_shot: bool) -> Judged | str:
     if not any(len(features.values) for features in streams.values()):
-        return f"it has no {' or '.join(run.config.streams)}"
-    shots = split_at_cuts(run.align(streams), run.classifier.decoder) if by_shot else [run.align(streams)]
+        return f"it has no {'sound' if all(run.heard) else ' or '.join(run.config.streams)}"
+    clip = run.align(streams)
+    shots = split_at_cuts(clip, run.classifier.decoder) if by_shot and not run.heard[0] else [clip]
     verdicts = run.classifier.judge(shots)
     return Judged(
         run.classifier.probabilities(verdicts.logits),
         stream_use(verdicts.gates) if verdicts.gates else np.empty((len(shots), 0)),
         [len(shot.times_s) for shot in shots],
         [float(before.times_s[-1] + after.times_s[0]) / 2 for before, after in pairwise(shots)],
-        next(iter(streams.values())).damage,
+        next((own.damage for own in streams.values() if own.damage), ""),
     )
 
 

@@ -44,6 +44,11 @@ class Run:
         return self.classifier.decoder.config
 
     @property
+    def heard(self) -> list[bool]:
+        """Which of its streams are sound."""
+        return [bool(recipe.sound) for recipe in self.recipes]
+
+    @property
     def metrics(self) -> dict[str, Any]:
         return dict(read_json(self.path / "metrics.json"))
 
@@ -101,7 +106,7 @@ class Run:
         return {label: number for label, number in found.items() if number is not None}
 
     def align(self, streams: Mapping[str, Features]) -> Aligned:
-        return align([streams.get(name) for name in self.config.streams], max_steps=self.config.steps)
+        return align([streams.get(name) for name in self.config.streams], max_steps=self.config.steps, heard=self.heard)
 
 
 def load_run(path: PathLike) -> Run:
@@ -112,6 +117,8 @@ def load_run(path: PathLike) -> Run:
     if not (folder / CONFIG_FILE).is_file():
         raise MsfError(f"no finished run at {path}; make one with `msf train-decoder STORE -o {path}`.")
     content = read_json(folder / CONFIG_FILE)
+    if "gate" in content:
+        raise MsfError(f"{path} is a tracking gate, which only `msf track run --gate` can use.")
     try:
         check_format_version(folder, content["format_version"], FORMAT_VERSION)
         state, _ = read_tensors(folder / WEIGHTS_FILE)

@@ -1,9 +1,15 @@
 """Dataclass fields that users can set, with their checks."""
 
+from collections.abc import Mapping
 from dataclasses import field, fields
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from msf.pipeline.errors import UsageError, check_choice, check_range
+
+if TYPE_CHECKING:
+    from _typeshed import DataclassInstance
+
+Settings = TypeVar("Settings", bound="DataclassInstance")
 
 
 def setting(default: Any, *, among: tuple[str, ...] = (), within: tuple[float, float] = (0, 1)) -> Any:
@@ -24,3 +30,10 @@ def check_settings(config: Any) -> None:
             check_choice(spec.name, value, spec.metadata["among"])
         elif isinstance(value, int | float):
             check_range(spec.name, value, *spec.metadata["within"])
+
+
+def with_settings(kind: type[Settings], settings: Mapping[str, Any] | None) -> Settings:
+    """A dataclass of settings, with a user's changes."""
+    for name in settings or {}:
+        check_choice("setting", name, [spec.name for spec in fields(kind)])
+    return kind(**settings or {})

@@ -69,7 +69,8 @@ class Study:
 
 def open_cache(store: Store, keys: Sequence[str], config: Config) -> Cache:
     views = sorted({recipe.view for recipe in store.recipes.values() if recipe.view}) if config.augment else []
-    views = [view for view in views if all(f"{stream}.{view}" in store.recipes for stream in config.streams)]
+    seen = [stream for stream in config.streams if not store.recipes[stream].sound]  # a mirror leaves sound as it is
+    views = [view for view in views if seen and all(f"{stream}.{view}" in store.recipes for stream in seen)]
     return Cache(store, keys, config.streams, max_steps=config.steps, views=views)
 
 

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -121,7 +121,8 @@ class JobState:
             return [self.ended.failure] * len(self.job.segments)
         return [clip.failure or self._features(clip, self.computed[at]) for at, clip in enumerate(self.clips)]
 
-    def _features(self, clip: ClipPlan, streams: dict[str, Features]) -> Outcome:
+    def _features(self, clip: ClipPlan, computed: dict[str, Features]) -> Outcome:
+        streams = {name: replace(own, damage=own.damage or clip.damage) for name, own in computed.items()}
         for recipe, steps in clip.steps.items():
             values = (
                 np.stack([self.rows[recipe.name][step] for step in steps]) if steps else np.empty((0, 0), np.float16)

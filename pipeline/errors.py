@@ -16,6 +16,10 @@ class UnreadableError(MsfError):
     """One file cannot be used; the job goes on without it."""
 
 
+class NoVideoError(UnreadableError):
+    """The file may still have sound."""
+
+
 def check_choice(kind: str, name: str, known: Iterable[str]) -> None:
     """Refuse a name that is not among `known`, and suggest the nearest one."""
     choices = list(known)

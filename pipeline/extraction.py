@@ -1,7 +1,7 @@
 """`msf extract`: list a source, find what the store lacks, and compute that."""
 
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -92,8 +92,11 @@ def fetch_weights(**recipe_options: Any) -> list[str]:
 
 
 def default_streams(source: Source) -> Sequence[str]:
-    kinds = {kind_of(clip.file) or "video" for clip in source.clips}
-    return next((streams for kind, streams in DEFAULT_STREAMS.items() if kind in kinds), DEFAULT_STREAMS["video"])
+    """Those of sound if most files are sound; else those of video, unless there are only images."""
+    kinds = Counter(kind_of(clip.file) or "video" for clip in source.clips)
+    if kinds["sound"] > max(kinds["video"], kinds["image"] - 1):
+        return DEFAULT_STREAMS["sound"]
+    return DEFAULT_STREAMS["image" if kinds["image"] and not kinds["video"] else "video"]
 
 
 def check_before_writing(recipes: Sequence[Recipe], compute: Compute, output: PathLike) -> None:
@@ -146,6 +149,9 @@ def _compute_missing(
                 first = copies[key][0]
                 if stamp_of(first.listing.source.root, first.clip.file) != first.listing.stamps[first.clip.file]:
                     outcome = "the file changed while it was read"
+                elif first.listing.streams == ["spectrogram"] and not isinstance(outcome, str):
+                    # Beside other streams, it is only masked.
+                    outcome = outcome if len(outcome["spectrogram"].values) else "it has no sound"
                 if isinstance(outcome, str):
                     writer.failures |= {clip.attempt: outcome for clip in copies[key]}
                 else:

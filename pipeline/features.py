@@ -5,6 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from msf.pipeline.datasets.clips import Segment
+
 
 @dataclass(frozen=True, slots=True)
 class Features:
@@ -18,3 +20,10 @@ class Features:
             raise ValueError(
                 f"values {self.values.shape} and times_s {self.times_s.shape} must be (steps, dim) and (steps,)"
             )
+
+    def within(self, segment: Segment) -> "Features":
+        """Of a whole file's features, the segment's: at least one step, if it starts before the file ends."""
+        start_s, end_s = segment.start_s or 0, min(segment.end_s or np.inf, self.duration_s)
+        first, stop = np.searchsorted(self.times_s, [start_s, segment.end_s or np.inf]).tolist()
+        rows = slice(min(first, len(self.values) - 1), max(stop, first + 1)) if start_s < end_s else slice(0)
+        return Features(self.values[rows], self.times_s[rows], max(0, end_s - start_s), self.damage)

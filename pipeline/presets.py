@@ -9,17 +9,18 @@ from msf.pipeline.errors import UsageError, check_choice
 from msf.pipeline.files import PathLike
 from msf.pipeline.flow import METHODS
 from msf.pipeline.media.sampling import Sampling
-from msf.pipeline.recipes import Encoding, Flow, Recipe
+from msf.pipeline.recipes import Encoding, Flow, Recipe, Spectrogram
 
 Value = TypeVar("Value")
 
 CLIP_RESNET50 = Backbone("resnet50_clip.openai")
 RESNET50 = Backbone("resnet50.a1_in1k")
 RESNET18 = Backbone("resnet18.a1_in1k")
+SPECTROGRAM = Recipe("spectrogram", sound=Spectrogram())
 
 
 def _preset(rgb: Recipe, flow: Recipe) -> dict[str, Recipe]:
-    return {"rgb": rgb, "flow_x": flow, "flow_y": replace(flow, stream="flow_y")}
+    return {"rgb": rgb, "flow_x": flow, "flow_y": replace(flow, stream="flow_y"), "spectrogram": SPECTROGRAM}
 
 
 PRESETS = {
@@ -84,10 +85,13 @@ class RecipeOptions:
         for stream in streams:
             check_choice("stream", stream, PRESETS[self.preset])
         plain = [self._vary(PRESETS[self.preset][stream]) for stream in dict.fromkeys(streams)]
-        return plain + [replace(recipe, view=view) for view in dict.fromkeys(views) for recipe in plain]
+        return plain + [
+            replace(recipe, view=view) for view in dict.fromkeys(views) for recipe in plain if recipe.encoding
+        ]
 
     def _vary(self, recipe: Recipe) -> Recipe:
-        assert recipe.sampling and recipe.encoding
+        if not (recipe.sampling and recipe.encoding):
+            return recipe
         mode = "rate" if self.rate is not None else self.sampling or recipe.sampling.mode
         sampling = Sampling(
             mode,

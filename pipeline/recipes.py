@@ -42,6 +42,20 @@ class Flow:
 
 
 @dataclass(frozen=True)
+class Spectrogram:
+    """`window` and `hop` are in samples. The highest band ends at half the rate."""
+
+    rate_hz: int = 32_000
+    window: int = 1024
+    hop: int = 640
+    bands: int = 64
+    lowest_hz: float = 50.0
+
+    def describe(self) -> str:
+        return f"{self.bands} mel bands up to {self.rate_hz / 2000:g} kHz, every {1000 * self.hop / self.rate_hz:g} ms"
+
+
+@dataclass(frozen=True)
 class Camera:
     """The camera's motion, from corners that are followed from frame to frame."""
 
@@ -63,6 +77,7 @@ class Recipe:
     view: str | None = None
     version: int = PREPROCESSING_VERSION
     camera: Camera | None = None
+    sound: Spectrogram | None = None
 
     def __post_init__(self) -> None:
         if self.view is not None:
@@ -82,8 +97,8 @@ class Recipe:
         return bool(self.camera or (self.encoding and not self.sampling))
 
     @property
-    def _parts(self) -> list[Flow | Encoding | Sampling | Camera]:
-        return [part for part in (self.flow, self.encoding, self.sampling, self.camera) if part]
+    def _parts(self) -> list[Flow | Encoding | Sampling | Camera | Spectrogram]:
+        return [part for part in (self.flow, self.encoding, self.sampling, self.camera, self.sound) if part]
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
@@ -97,7 +112,7 @@ class Recipe:
         parts = dict(content)
         if encoding := parts.get("encoding"):
             parts["encoding"] = Encoding(**encoding | {"backbone": Backbone(**encoding["backbone"])})
-        kinds = {"sampling": Sampling, "flow": Flow, "camera": Camera}
+        kinds = {"sampling": Sampling, "flow": Flow, "camera": Camera, "sound": Spectrogram}
         parts |= {name: kind(**parts[name]) for name, kind in kinds.items() if parts.get(name)}
         return cls(**parts)
 

@@ -139,7 +139,8 @@ def test_a_gate_scores_frame_by_frame_as_it_does_a_whole_episode(cell):
         state = cue.advance(state, frame := Frame(at, 0, boxes[at], np.ones(1), features[at], np.zeros(4)))
         if at in (0, 1, 3):
             state = cue.extend(state, one, one) if at else cue.start(frame, one)
-    inputs = {"appearance": features, "motion": centred(boxes) / (SIZE * 2)}
+    shares = centred(boxes) / (SIZE * 2)
+    inputs = {"appearance": features, "motion": np.dstack([shares, shares[[0, 0, 1, 1, 3]]])}
     x = {name: gate.embed(name, torch.from_numpy(values).float()[None]) for name, values in inputs.items()}
     past = {
         "appearance": x["appearance"][:, [0, 1, 3]],

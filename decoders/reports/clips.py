@@ -1,8 +1,8 @@
 """Cards that show single test clips: the gate over time (the paper's Figs 5 and 6), and mistakes."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 
@@ -11,13 +11,13 @@ from msf.decoders.metrics import decide
 from msf.decoders.reports.figures import COLOURS
 from msf.decoders.reports.page import Card, Gallery, Section, Strip, image_uri
 from msf.pipeline.errors import UnreadableError
-from msf.pipeline.files import PathLike
+from msf.pipeline.media.footage import Pixels
 from msf.pipeline.media.sampling import Sampling
 from msf.pipeline.pictures import pictures_of
 from msf.pipeline.recipes import Recipe
-from msf.pipeline.store.store import StoredClip
 
 SHOWN_CLIPS, SHOWN_STEPS, SHOWN_MISTAKES, THUMBNAILS = 4, 8, 12, 3
+SHOWN_DB = 70
 NO_MEDIA = " There are no media to take pictures from; if they have moved, --source says where to."
 
 
@@ -25,7 +25,9 @@ def gate_section(findings: Findings) -> Section:
     """Of the clips that it got right, those that lean most on each stream."""
     chosen = list(dict.fromkeys((findings.stream_use + findings.right[:, None]).argmax(0).tolist()))
     text = "The test clips that lean most on each stream. The bar under a picture is the gate's probability for it."
-    return _section("The gate over time", text, [_gate_card(findings, row) for row in chosen[:SHOWN_CLIPS]], wide=True)
+    return _section(
+        "The gate over time", text, [_gate_card(findings, row) for row in chosen[:SHOWN_CLIPS]], card_rem=100
+    )
 
 
 def mistake_sections(findings: Findings) -> list[Section]:
@@ -34,15 +36,11 @@ def mistake_sections(findings: Findings) -> list[Section]:
         _mistake_card(findings, row) for row in by_confidence[~findings.right[by_confidence]][:SHOWN_MISTAKES].tolist()
     ]
     text = "A confident mistake often points to a wrong label, or to classes that overlap."
-    return [_section("Most confident mistakes", text, cards, wide=False)] if cards else []
+    return [_section("Most confident mistakes", text, cards, card_rem=16)] if cards else []
 
 
-def media_path(clip: StoredClip, source: PathLike | None) -> Path:
-    return clip.path if source is None else Path(source, clip.clip.file)
-
-
-def _section(title: str, text: str, cards: Sequence[Card], *, wide: bool) -> Section:
-    return Section(title, text + ("" if any(card.strips for card in cards) else NO_MEDIA), [Gallery(cards, wide)])
+def _section(title: str, text: str, cards: Sequence[Card], *, card_rem: int) -> Section:
+    return Section(title, text + ("" if any(card.strips for card in cards) else NO_MEDIA), [Gallery(cards, card_rem)])
 
 
 def _verdict(findings: Findings, row: int) -> str:
@@ -56,13 +54,20 @@ def _verdict(findings: Findings, row: int) -> str:
 
 
 def _strips(findings: Findings, row: int, recipes: Sequence[Recipe], shares: np.ndarray | None) -> list[Strip]:
-    clip = findings.examples.clips[findings.test[row]]
-    try:
-        pictures = pictures_of(media_path(clip, findings.source), clip.clip.segment, recipes)
-    except UnreadableError:
-        return []
+    clip, store = findings.examples.clips[findings.test[row]], findings.examples.store
+    pictures: dict[str, list[Pixels]] = {}
+    with suppress(UnreadableError):
+        if seen := [recipe for recipe in recipes if recipe.encoding]:
+            found = pictures_of(clip.path_under(findings.source), clip.clip.segment, seen)
+            pictures = {name: shown for name, (_, shown) in found.items()}
+    for name in (recipe.name for recipe in recipes if recipe.sound and store.index(recipe.name).steps(clip.key)):
+        decibels = store.index(name).read(clip.key or "").values.T[::-1, :, None].astype(np.float32)
+        levels = (255 * (1 + (decibels - decibels.max()) / SHOWN_DB)).clip(0, 255).astype(np.uint8)
+        pictures[name] = np.array_split(
+            levels, min(levels.shape[1], THUMBNAILS if shares is None else len(shares)), axis=1
+        )
     strips = []
-    for name, (_, shown) in pictures.items():
+    for name, shown in pictures.items():
         if not shown:
             continue
         if shares is None:
@@ -78,7 +83,7 @@ def _strips(findings: Findings, row: int, recipes: Sequence[Recipe], shares: np.
 
 def _recipes(findings: Findings) -> list[Recipe]:
     recipes = [findings.examples.store.recipes[name] for name in findings.config.streams]
-    return [recipe for recipe in recipes if recipe.encoding]
+    return [recipe for recipe in recipes if not recipe.is_imported]
 
 
 def _gate_card(findings: Findings, row: int) -> Card:
@@ -95,7 +100,8 @@ def _gate_card(findings: Findings, row: int) -> Card:
 
 def _mistake_card(findings: Findings, row: int) -> Card:
     frames = [
-        replace(r, stream="rgb", flow=None, sampling=Sampling("spread", THUMBNAILS)) for r in _recipes(findings)[:1]
+        r if r.sound else replace(r, stream="rgb", flow=None, sampling=Sampling("spread", THUMBNAILS))
+        for r in _recipes(findings)[:1]
     ]
     strips = _strips(findings, row, frames, None) if frames else []
     return Card(findings.examples.clips[findings.test[row]].id, _verdict(findings, row), strips)

@@ -14,7 +14,6 @@ from msf.decoders.reports.tables import Table, millions, percent
 from msf.decoders.tracking.comparison import GateComparison, Variant
 from msf.decoders.tracking.gates import GateConfig
 from msf.decoders.tracking.scores import SHARES
-from msf.pipeline.messages import count
 
 COUNTS = ("IDSW", "MT", "ML", "FP", "FN", "Frag")
 VARIED = {"state": "state size", "n_max": "longest episode, N_max"}
@@ -64,11 +63,10 @@ def write_gate_ablation_report(folder: Path, comparison: GateComparison) -> None
                     comparison, f"{family}-{setting}", varied, [str(getattr(v.gate, setting)) for v in varied], setting
                 )
                 sections.append(Section(f"{family.capitalize()}: {title}", f"The {varied[0].name} cell.", [table]))
-    seeds = max(map(len, comparison.pooled.values()))
     lead = (
-        f"Every sequence is tracked by a gate that never saw it. Scores are pooled over the sequences, with "
-        f"{count(seeds, 'seed')}. The 95 % intervals resample the true identities, and differences are paired. "
-        "They leave out how much gates differ from seed to seed, and scenes from each other."
+        "Every sequence is tracked by a gate that never saw it. Scores are pooled over the sequences, and are means "
+        "over seeds. The 95 % intervals resample the true identities and the seeds, and differences are paired. "
+        "Gates differ by several points from seed to seed, so a row with one seed is less sure than its interval."
     )
     Page("Tracking ablation", lead, tiles, sections).write(folder / "report.html")
 
@@ -111,9 +109,9 @@ def _table(
         rows.append(
             [label, *(percent(comparison.mean(variant, measure)) for measure in SHARES), lead]
             + [f"{comparison.mean(variant, measure):,.0f}" for measure in COUNTS]
-            + [percent(float(np.mean(accuracies)) if accuracies else None)]
+            + [percent(float(np.mean(accuracies)) if accuracies else None), str(len(comparison.pooled[variant]))]
         )
-    columns = [title, *SHARES, "IDF1 less the bold row's", *COUNTS, "Episodes right, %"]
+    columns = [title, *SHARES, "IDF1 less the bold row's", *COUNTS, "Episodes right, %", "Seeds"]
     return Table(name, columns, rows, variants.index(base))
 
 

@@ -24,6 +24,8 @@ class Strip:
     images: Sequence[str]
     shares: Sequence[float] = ()
     colour: str = COLOURS[0]
+    notes: Sequence[str] = ()  # under each picture
+    titles: Sequence[str] = ()  # shown when the pointer rests on it
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,7 @@ class Card:
 @dataclass(frozen=True)
 class Gallery:
     cards: Sequence[Card]
-    wide: bool = False
+    card_rem: int = 16  # the least width of a card; 100 gives each a row
 
 
 @dataclass(frozen=True)

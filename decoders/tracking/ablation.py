@@ -32,7 +32,7 @@ from msf.pipeline.store.store import Store
 from msf.pipeline.tensors import read_tensors, write_tensors
 
 TABLES = ("cell", "state", "n_max")
-FOLDS = 5
+FOLDS, SEEDS = 5, (0, 1, 2)
 N_MAX = {"appearance": (10, 20, 40, 80, 160), "motion": (20, 40, 80, 160)}
 STATE_FACTORS = {"appearance": (0.25, 0.5, 1), "motion": (1, 2, 4)}
 
@@ -80,7 +80,7 @@ def ablate_gates(
     from msf.decoders.reports.gates import write_gate_ablation_report
 
     compute = Compute(device=device, workers=workers, scheduler=scheduler, cluster=cluster, shard=shard)
-    seeds = [seed] if isinstance(seed, int) else list(dict.fromkeys(seed or [0]))
+    seeds = [seed] if isinstance(seed, int) else list(dict.fromkeys(seed or SEEDS))
     for number in seeds:
         check_range("--seed", number, 0, 2**32 - 1)
     opened, folder = Store(store), Path(output).absolute()
@@ -88,6 +88,7 @@ def ablate_gates(
     cues = split_names(cue) or (CUES if len(set(folds_of([c for c in every if c.fingerprint]))) > 1 else ["motion"])
     given = {**(settings or {}), **({} if epochs is None else {"epochs": epochs})}
     variants = _variants(cues, split_names(tables) or TABLES, given)
+    main = _variants(cues, ["cell"], given)
     used = {own: every if own == "motion" else with_crops_only(every) for own in {v.family for v in variants}}
     if any(len(set(folds_of(own))) < 2 for own in used.values()):
         raise MsfError("an ablation needs two or more different sequences: one to train on, and one to score.")
@@ -97,7 +98,9 @@ def ablate_gates(
     cells = []
     for variant in variants:
         names = tuple(cached.sequence.name for cached in used[variant.family])
-        for number in seeds if variant.gate else [0]:
+        # By default only the comparison of cells gets several seeds; the other tables would take too long.
+        is_repeated = seed not in (None, (), []) or variant in main
+        for number in [0] if not variant.gate else seeds if is_repeated else seeds[:1]:
             name = digest_json([asdict(variant), number, inputs[variant.family]])
             cells.append(
                 Cell(variant, number, opened.path, names, folder / "gates" / f"{name}.safetensors", device, token)
@@ -128,7 +131,7 @@ def _variants(cues: Sequence[str], tables: Sequence[str], settings: Mapping[str,
     ):
         for name in names:
             check_choice(kind, name, known)
-    tracker = TrackerSettings.of({name: value for name, value in settings.items() if name in TRACKER_SETTINGS})
+    tracker = TrackerSettings(**{name: value for name, value in settings.items() if name in TRACKER_SETTINGS})
     blind, variants = replace(tracker, appearance=False), []
     for cue in cues:
         base = GateConfig.of(cue, **{name: value for name, value in settings.items() if name in GATE_SETTINGS})

@@ -1,4 +1,4 @@
-"""The results of a tracking ablation, pooled over sequences, with intervals that resample the true identities."""
+"""The results of a tracking ablation, pooled over sequences, with intervals that resample identities and seeds."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -61,14 +61,15 @@ class GateComparison:
         return float(np.mean([scores.summary()[measure] for scores in self.pooled[variant]]))
 
     def interval(self, variant: Variant, measure: str, minus: Variant | None = None) -> Interval:
-        """Resamples are shared, so a difference is paired."""
+        """The resampled identities are shared, so a difference is paired."""
         value = self.mean(variant, measure) - (self.mean(minus, measure) if minus else 0)
         return Interval.of(value, self._resampled(variant, measure) - (self._resampled(minus, measure) if minus else 0))
 
     def _resampled(self, variant: Variant, measure: str) -> Floats:
         seeds = self.pooled[variant]
         weights = np.concatenate(list(group_weights(np.arange(len(seeds[0].matched)))))
-        return np.asarray(np.mean([scores.weighted(weights)[measure] for scores in seeds], axis=0))
+        shares = np.random.default_rng(list(self.pooled).index(variant)).dirichlet(np.ones(len(seeds)), len(weights))
+        return np.asarray((np.column_stack([scores.weighted(weights)[measure] for scores in seeds]) * shares).sum(1))
 
     def result_rows(self) -> list[dict[str, Any]]:
         return [

@@ -154,8 +154,13 @@ class _Problem:
         stepped = episodes.shown if cue == "appearance" else episodes.shown.cumsum(0) > 0
         order = np.argsort(~stepped, axis=0, kind="stable")[: stepped.sum(0).max()]
         past, shown = np.take_along_axis(episodes.past, order, 0), np.take_along_axis(episodes.shown, order, 0)
-        values = (self.material.values(cue, rows, random) for rows in (past, episodes.candidates))
-        return next(values), torch.from_numpy(shown), torch.from_numpy(stepped.sum(0)), next(values)
+        seen, offered = (self.material.values(cue, rows, random) for rows in (past, episodes.candidates))
+        if cue == "motion":  # each box goes with the last one that was shown before it; the first, with itself
+            latest = np.maximum.accumulate(shown * np.arange(len(shown))[:, None])
+            last = seen[torch.from_numpy(latest), torch.arange(seen.shape[1])]
+            seen = torch.cat([seen, torch.cat([seen[:1], last[:-1]])], dim=-1)
+            offered = torch.cat([offered, last[-1].expand_as(offered)], dim=-1)
+        return seen, torch.from_numpy(shown), torch.from_numpy(stepped.sum(0)), offered
 
     def logits(self, batch: Batch) -> list[Tensor]:
         """For each head (members, 1 + RIVALS, episodes, 2)."""

@@ -15,6 +15,7 @@ from msf.pipeline.errors import UsageError
 CUES, CELLS = ("appearance", "motion", "joint"), ("bilinear", "concat", "plain")
 TEMPLATES = 8  # the rows of the bilinear LSTM's memory
 JOINT_HIDDEN = 32
+OFFSET_GAIN = 4
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,6 +28,7 @@ class GateConfig:
     embed: int = setting(64, within=(1, 8192))  # a bilinear cell's is its state over 8
     head: int = setting(128, within=(1, 8192))
     n_max: int = setting(40, within=(2, 1000))
+    offsets: bool = setting(True)  # whether motion also sees a box against the track's last one
 
     epochs: int = setting(6, within=(1, 100_000))
     batches: int = setting(40, within=(1, 100_000))
@@ -46,14 +48,18 @@ class GateConfig:
     @property
     def branches(self) -> dict[str, "GateConfig"]:
         """A joint gate's sizes are those of its appearance branch; its motion branch is the default one."""
-        return {"appearance": self, "motion": self.of("motion")} if self.cue == "joint" else {self.cue: self}
+        return (
+            {"appearance": self, "motion": self.of("motion", offsets=self.offsets)}
+            if self.cue == "joint"
+            else {self.cue: self}
+        )
 
 
 MOTION: dict[str, Any] = {
     "cell": "plain",
     "state": 64,
     "head": 8,
-    "epochs": 12,
+    "epochs": 8,
     "learning_rate": 1e-2,
     "dropout": 0.0,
 }
@@ -100,7 +106,7 @@ class Gate(nn.Module):
         super().__init__()
         self.members, self.config, self.dim = members, config, dim
         self.branches = {
-            name: Branch(members, own, dim if name == "appearance" else 4) for name, own in config.branches.items()
+            name: Branch(members, own, dim if name == "appearance" else 8) for name, own in config.branches.items()
         }
         self.layers = nn.ModuleDict(self.branches)
         self.standardise = Standardise(members, 4)
@@ -111,7 +117,13 @@ class Gate(nn.Module):
             )
 
     def embed(self, name: str, x: Tensor) -> Tensor:
-        return self.branches[name].embed(self.standardise(x) if name == "motion" else x)
+        """For motion, `x` is a box (centre x, centre y, w, h) and beside it the track's last one."""
+        if name == "motion":
+            box, last = x.chunk(2, dim=-1)
+            sides = last[..., 2:].clamp(min=1e-6).tile(2)
+            offsets = torch.asinh(OFFSET_GAIN * (box - last) / sides) * self.config.offsets
+            x = torch.cat([self.standardise(box), offsets], dim=-1)
+        return self.branches[name].embed(x)
 
     def logits(self, states: dict[str, Tensor], candidates: dict[str, Tensor]) -> list[Tensor]:
         """Each branch's own (members, tracks, 2), and last the whole gate's."""

@@ -9,6 +9,7 @@ from typing import Any
 
 from threadpoolctl import threadpool_limits
 
+from msf.decoders.settings import with_settings
 from msf.decoders.tracking.linking import track_cached
 from msf.decoders.tracking.scores import score_tracks
 from msf.decoders.tracking.settings import TrackerSettings
@@ -54,7 +55,7 @@ def track(
 ) -> Tracking:
     """Write MOTChallenge text to `output`, and a video to `video`. A `store` keeps the features for the next time."""
     started = time.monotonic()
-    tuning, compute = TrackerSettings.of(settings), Compute(device=device, workers=workers)
+    tuning, compute = with_settings(TrackerSettings, settings), Compute(device=device, workers=workers)
     if video and Path(video).suffix.lower() != ".mp4":
         raise UsageError(f"--video {video} must end in .mp4.")
     inputs = {Path(path).resolve() for path in (sequence, detections, truth) if path}

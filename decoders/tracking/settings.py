@@ -1,11 +1,8 @@
 """The tracker's settings. docs/tracking.md explains each."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, fields
-from typing import Any
 
 from msf.decoders.settings import check_settings, setting
-from msf.pipeline.errors import check_choice
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,12 +36,6 @@ class TrackerSettings:
 
     def __post_init__(self) -> None:
         check_settings(self)
-
-    @classmethod
-    def of(cls, settings: Mapping[str, Any] | None) -> "TrackerSettings":
-        for name in settings or {}:
-            check_choice("setting", name, TRACKER_SETTINGS)
-        return cls(**settings or {})
 
 
 TRACKER_SETTINGS = tuple(spec.name for spec in fields(TrackerSettings))

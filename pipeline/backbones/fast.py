@@ -56,13 +56,20 @@ class FastBackbone:
             self.blocks[DELICATE_BLOCKS:] = integer_blocks(folded, DELICATE_BLOCKS)
 
     def __call__(self, x: Tensor) -> Tensor:
+        return self.pool(self.maps(x))
+
+    def maps(self, x: Tensor) -> Tensor:
         for block, dtype in zip(self.blocks, self.dtypes, strict=True):
             *first, last = block["main"]
             y = _chain(first, x := x.to(dtype) if x.is_floating_point() else x)
             x = last(y, _chain(block["shortcut"], x)) if "shortcut" in block else last(y)
+        return x
+
+    def pool(self, maps: Tensor) -> Tensor:
+        """Differentiable, as `maps` is not."""
         if self.stage is not None:
-            return moments(x)
-        return self._attention_pool(x) if self.heads else x.float().mean((2, 3))
+            return moments(maps)
+        return self._attention_pool(maps) if self.heads else maps.float().mean((2, 3))
 
     def _attention_pool(self, maps: Tensor) -> Tensor:
         """CLIP's pool. It has one query, so keys and values are projected after the sums over places, not before."""

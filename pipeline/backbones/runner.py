@@ -42,10 +42,7 @@ class Runner:
     @torch.inference_mode()
     def __call__(self, pictures: Sequence[Pixels]) -> NDArray[np.float16]:
         """Pictures of any sizes, each (height, width, 1 or 3), to (pictures, dim)."""
-        # On a CPU a short batch is filled up, since a new shape would repack the weights.
-        spare = -len(pictures) % self.batch_size if self.device.type == "cpu" else 0
-        pixels = resize([*pictures, *[pictures[-1]] * spare], self.encoding, self.device)
-        images = normalise(pixels, self.network.mean, self.network.std)
+        images = self._images(pictures)
         if isinstance(self.network, FastBackbone):
             features = self.network(images)
         else:
@@ -58,6 +55,21 @@ class Runner:
         if self.dtype == torch.float16 and not np.isfinite(values).all():  # an activation overflowed
             return runner_for(self.encoding, self.device, torch.float32)(pictures)
         return values
+
+    @torch.no_grad()
+    def maps(self, pictures: Sequence[Pixels]) -> Tensor:
+        """(pictures, channels, rows, columns), which `network.pool` takes to the features."""
+        batches = (pictures[start : start + self.batch_size] for start in range(0, len(pictures), self.batch_size))
+        maps = torch.cat([self.network.maps(self._images(batch))[: len(batch)] for batch in batches])
+        if maps.ndim != 4:
+            raise MsfError(f"{self.encoding.backbone.name} has no spatial maps to draw heat on.")
+        return maps
+
+    def _images(self, pictures: Sequence[Pixels]) -> Tensor:
+        """On a CPU a short batch is filled up, since a new shape would repack the weights."""
+        spare = -len(pictures) % self.batch_size if self.device.type == "cpu" else 0
+        pixels = resize([*pictures, *[pictures[-1]] * spare], self.encoding, self.device)
+        return normalise(pixels, self.network.mean, self.network.std)
 
 
 @lru_cache(maxsize=4)

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import math
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -62,6 +63,14 @@ def read_table(path: Path, *, key_columns: Collection[str], aliases: Mapping[str
     except csv.Error as error:
         raise MsfError(f"{path}, row {number + 1}: {first_line(error)}.") from error
     return table
+
+
+def number_in(cell: str) -> float:
+    """With a decimal point or comma; NaN if it is no number."""
+    try:
+        return float(cell.replace(",", "."))
+    except ValueError:
+        return math.nan
 
 
 def write_table(path: Path, columns: Sequence[str], rows: Iterable[Mapping[str, object]]) -> None:

@@ -17,7 +17,7 @@ from av.stream import Disposition
 from av.video.stream import VideoStream
 from numpy.typing import NDArray
 
-from msf.pipeline.errors import UnreadableError, first_line
+from msf.pipeline.errors import NoVideoError, UnreadableError, first_line
 from msf.pipeline.media.footage import MAX_PIXELS, check_pixels
 
 NO_STAMP = -(2**63)
@@ -57,7 +57,7 @@ def main_video_stream(container: InputContainer) -> VideoStream:
     pictures = Disposition.attached_pic | Disposition.timed_thumbnails
     streams = [stream for stream in container.streams.video if not stream.disposition & pictures]
     if not streams:
-        raise UnreadableError("the file has no video stream")
+        raise NoVideoError("the file has no video stream")
     if not (streams := [stream for stream in streams if stream.codec_context]):
         raise UnreadableError("FFmpeg has no decoder for the file's video codec")
     stream = max(streams, key=lambda s: (bool(s.disposition & Disposition.default), s.width * s.height))

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from msf.pipeline.datasets.manifest import refuse_problems
-from msf.pipeline.datasets.tables import HEADER_WITHIN_ROWS, read_table, read_text
+from msf.pipeline.datasets.tables import HEADER_WITHIN_ROWS, number_in, read_table, read_text
 from msf.pipeline.errors import MsfError
 from msf.pipeline.files import write_text
 from msf.pipeline.sequences.boxes import COLUMNS, Boxes
@@ -28,7 +28,7 @@ def read_boxes(path: Path, *, frames: int | None = None, is_truth: bool = False)
     """Every faulty row is named. `frames` is the length of the sequence, if it is known."""
     rows, problems, seen = [], [], set()
     for number, cells in _rows(path):
-        values = [_number(cell) for cell in cells]
+        values = [number_in(cell) for cell in cells]
         if fault := _fault(cells, values, frames):
             problems.append(f"row {number}: {fault}")
         elif is_truth and (values[0], values[1]) in seen:
@@ -60,7 +60,7 @@ def _rows(path: Path) -> Iterator[tuple[int, list[str]]]:
         separator = next((mark for mark in ";|\t" if mark in line), "," if not re.search(r"\d +[-\d]", line) else None)
         cells = [cell.strip(' "') for cell in line.strip().rstrip(",;|\t").split(separator)]
         # What stands above the first row of numbers is a title.
-        has_begun = has_begun or sum(not math.isnan(_number(cell)) for cell in cells) >= 3
+        has_begun = has_begun or sum(not math.isnan(number_in(cell)) for cell in cells) >= 3
         if has_begun and any(cells) and not cells[0].startswith("#"):
             yield number, cells
     if not has_begun and any(line.strip() for line in lines):
@@ -78,13 +78,6 @@ def _rows_by_header(path: Path) -> Iterator[tuple[int, list[str]]]:
     for number, row in table.rows:
         frame, *box = (row.get(name, "") for name in needed)
         yield number, [frame, row.get("id") or "-1", *box, *(row.get(name, "1") for name in COLUMNS[6:])]
-
-
-def _number(cell: str) -> float:
-    try:
-        return float(cell.replace(",", "."))
-    except ValueError:
-        return math.nan
 
 
 def _fault(cells: list[str], values: list[float], frames: int | None) -> str | None:

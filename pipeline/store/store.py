@@ -36,6 +36,10 @@ class StoredClip:
     def path(self) -> Path:
         return self.listing.source.root / self.clip.file
 
+    def path_under(self, root: PathLike | None) -> Path:
+        """Where it is if the media have moved to `root`."""
+        return self.path if root is None else Path(root, self.clip.file)
+
 
 def is_store(path: PathLike) -> bool:
     return Path(path, MARKER).is_file()

@@ -1,4 +1,4 @@
-"""The streams. A new one is a file here and a line in `STREAMS`, plus its recipe in the presets."""
+"""The streams of pictures. A new one is a file here and a line in `STREAMS`, plus its recipe in the presets."""
 
 from msf.pipeline.streams.base import Stream
 from msf.pipeline.streams.motion import FlowAxis
@@ -11,4 +11,4 @@ STREAMS: dict[str, Stream] = {
     "detections": Rgb(),  # crops of a sequence, whose steps are boxes
     "truth": Rgb(),
 }
-DEFAULT_STREAMS = {"video": ("rgb", "flow_x", "flow_y"), "image": ("rgb",)}
+DEFAULT_STREAMS = {"video": ("rgb", "flow_x", "flow_y"), "image": ("rgb",), "sound": ("spectrogram",)}

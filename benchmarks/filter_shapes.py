@@ -1,0 +1,33 @@
+"""Learned shapes against square, dilated and random ones: five folds, three seeds, paired intervals."""
+
+from common import arguments, msf, show, store_of
+
+from msf.decoders import ablate
+from msf.decoders.intervals import Interval, resample_scores
+
+GRID = {
+    "decoder": "shaped-cnn",
+    "shape": ["learned", "square", "dilated", "random"],
+    "seeds": [0, 1, 2],
+    "retrain": False,
+}
+
+
+def percent(interval, sign=""):
+    return f"{100 * interval.value:{sign}.1f} ({100 * interval.low:{sign}.1f} to {100 * interval.high:{sign}.1f})"
+
+
+options = arguments(__doc__, workers=2)
+show("Data", "Shape", "Accuracy", "Learned less this")
+for name in ("esc10", "birdsong"):
+    store = store_of(options, name)
+    comparison = ablate(store, options.work / f"{name}-shapes", grid=GRID, workers=options.workers).comparison
+    rows, study = comparison.rows, comparison.study
+    samples = resample_scores(
+        [row.cells for row in rows], study.examples.labels, study.grouping.groups, multi_label=False
+    )
+    for row, own in zip(rows, samples, strict=True):
+        lead = Interval.of(rows[0].score.value - row.score.value, samples[0] - own)
+        show(name, row.variant.config.shape, percent(row.score), percent(lead, "+") if row is not rows[0] else "")
+    timing = msf("shape-filters", store, "-o", options.work / f"{name}-filters", "--overwrite")
+    show(name, "`msf shape-filters`", f"{timing.seconds:.1f} s", "")

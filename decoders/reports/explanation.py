@@ -1,0 +1,111 @@
+"""The report of an explanation: single clips first, mistakes foremost, then each class's x-features."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from msf.decoders.reports.heat import clip_card, example_cards
+from msf.decoders.reports.page import Gallery, Page, Section
+from msf.decoders.reports.tables import Table, percent
+from msf.decoders.xnn.autoencoder import Explainer
+from msf.decoders.xnn.sides import Side
+from msf.decoders.xnn.subjects import Subject
+from msf.pipeline.datasets.labels import plain_spelling
+from msf.pipeline.messages import count, progress
+
+COLUMNS = {"f_reg": "F_reg", "f_cls": "F_cls, %", "o1": "O1", "o2": "O2", "locality": "Locality"}
+FEWEST_RIGHT = 3  # shown clips, however many mistakes there are
+READING = (
+    "The number beside an x-feature is what it adds to the class's logit, above that of an absent class. "
+    "Heat marks what raises the x-feature. In flow, mid grey is no motion."
+)
+
+
+def write_explanation_report(
+    folder: Path,
+    explainer: Explainer,
+    sides: Mapping[str, Side],
+    labels: Sequence[int],
+    new: Sequence[Subject],
+    metrics: Mapping[str, Any],
+    warnings: Sequence[str],
+) -> None:
+    run, settings = sides["train"].run, metrics["settings"]
+    wrong, right = _shown_clips(sides["test"], labels, settings["shown"])
+    groups = {"New clips": new, "Mistakes": wrong, "Right predictions": right}
+    sections = []
+    with progress("Drawing", sum(map(len, groups.values())) + len(labels), "items") as advance:
+        for title, subjects in groups.items():
+            cards = []
+            for subject in subjects:
+                cards.append(clip_card(run, explainer, subject))
+                advance(1)
+            sections += [Section(title, READING, [Gallery(cards, card_rem=100)])] if cards else []
+        sections.append(_measures_section(metrics))
+        for label in labels:
+            sections.append(_class_section(sides["train"], explainer, label, settings["examples"]))
+            advance(1)
+    tiles = [
+        (f"{percent(metrics['f_cls'])} %", f"of {count(metrics['test_clips'], 'test clip')} keep their class (F_cls)"),
+        (f"{metrics['f_reg']:.2f}", "of a logit stays unexplained, on average (F_reg)"),
+    ]
+    if "drop_hottest" in metrics:
+        drops = f"{metrics['drop_hottest']:.2f} : {metrics['drop_random']:.2f}"
+        tiles.append((drops, "deviations that an x-feature falls without its hottest places : without random ones"))
+    lead = (
+        f"The {run.config.decoder} decoder on {', '.join(run.config.streams)}, as a sum of "
+        f"{count(explainer.v.shape[1], 'x-feature')} for each class. They explain the decoder, right or wrong."
+    )
+    Page(f"Why {run.path.resolve().name} decides as it does", lead, tiles, sections, warnings).write(
+        folder / "report.html"
+    )
+
+
+def measures_table(table: Mapping[str, Mapping[str, Mapping[str, float]]]) -> Table:
+    keys = [key for key in COLUMNS if key in table["test"]["SRAE"]]
+    rows = [
+        [
+            method,
+            side,
+            *(percent(own.get(key)) if key == "f_cls" or key not in own else f"{own[key]:.3f}" for key in keys),
+        ]
+        for method in table["test"]
+        for side, methods in table.items()
+        if (own := methods[method]).keys() & set(keys)
+    ]
+    return Table("explanation", ["Method", "Clips", *(COLUMNS[key] for key in keys)], rows)
+
+
+def _measures_section(metrics: Mapping[str, Any]) -> Section:
+    text = (
+        "F_reg is the mean error of the logits, and F_cls the agreement with the decoder's class. O1 and O2 grow as a "
+        "class's heatmaps look alike, and locality as one spreads over many parts; lower is better. These are over "
+        f"{count(metrics['heatmap_clips'], 'test clip')}, and about as many training clips. Z is the decoder's own "
+        "weightiest values."
+    )
+    return Section("How good the explanation is", text, [measures_table(metrics["table"])])
+
+
+def _shown_clips(test: Side, labels: Sequence[int], limit: int) -> tuple[list[Subject], list[Subject]]:
+    """Mistakes, the surest first, and then right predictions of the classes in turn."""
+    classes, shown = test.run.classes, {plain_spelling(test.run.classes[label]) for label in labels}
+    truths = [set(map(plain_spelling, test.truths[clip.id].split(";"))) for clip in test.clips]
+    given = [plain_spelling(classes[label]) for label in test.labels]
+    order = test.hidden.logits.log_softmax(1).amax(1).argsort(descending=True).tolist()
+    wrong = [at for at in order if given[at] not in truths[at] and shown & {given[at], *truths[at]}]
+    wrong = wrong[: max(limit - FEWEST_RIGHT, min(limit, 1))]
+    right = [at for at in test.spread(len(test.clips), labels) if given[at] in truths[at]][: limit - len(wrong)]
+    return list(map(test.subject, wrong)), list(map(test.subject, right))
+
+
+def _class_section(train: Side, explainer: Explainer, label: int, examples: int) -> Section:
+    own = train.belongs[label].nonzero()[:, 0]
+    features = explainer.encode(train.hidden.z[own])[label]  # (clips, n)
+    adds = features * explainer.v[label]
+    tops = own[features.topk(min(examples, len(own)), dim=0).indices.T].tolist()
+    cards = example_cards(train, explainer, label, tops, adds.mean(0).tolist())
+    order = torch.argsort(adds.mean(0), descending=True).tolist()
+    text = f"Of this class's {count(len(own), 'training clip')}, those that excite each x-feature most."
+    return Section(train.run.classes[label], text, [Gallery([cards[feature] for feature in order], card_rem=20)])

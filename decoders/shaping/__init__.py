@@ -1,0 +1,1 @@
+"""Filter shaping: convolutions whose taps lie where the data is correlated."""

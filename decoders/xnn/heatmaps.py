@@ -1,0 +1,82 @@
+"""Carrying x-features back: through the decoder to streams and steps, then through the backbone's pool to places."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from msf.decoders.alignment import resample, steps_for
+from msf.decoders.batches import Batch
+from msf.decoders.run import Run
+from msf.decoders.xnn.hidden import Hidden, read_hidden
+from msf.pipeline.backbones.runner import Runner
+from msf.pipeline.devices import inference_dtype
+from msf.pipeline.features import Features
+from msf.pipeline.media.footage import Pixels
+from msf.pipeline.recipes import Encoding
+
+GREY = 128  # no motion, or nothing to see
+Targets = Callable[[Hidden], Tensor]  # for copies of one clip (copies, values), the value to trace in each
+
+
+@dataclass(frozen=True)
+class Trace:
+    """Of some targets, for one stream of a clip."""
+
+    gradients: Tensor  # (steps, targets, dim)
+    effects: Tensor  # (steps, targets): what each step adds, against the training clips' mean
+
+
+def trace(run: Run, streams: Mapping[str, Features], targets: Targets, count: int) -> dict[str, Trace]:
+    """One backward pass serves all targets: each has its own copy of the clip."""
+    decoder, given = run.classifier.decoder, [streams.get(name) for name in run.config.streams]
+    times_s, edges_s = steps_for(given, max_steps=run.config.steps, heard=run.heard)
+    leaves, features = {}, []
+    for name, own, dim in zip(run.config.streams, given, decoder.dims, strict=True):
+        values = torch.zeros(len(times_s), count * dim)
+        if own and len(own.values):
+            leaves[name] = torch.from_numpy(own.values).float().tile(count).requires_grad_()
+            values = resample(leaves[name], own.times_s, times_s, edges_s)
+        features.append(values.view(1, len(times_s), count, dim))
+    present = torch.tensor([name in leaves for name in run.config.streams]).expand(1, count, -1)
+    hidden = read_hidden(decoder, Batch(features, torch.full((1, count), len(times_s)), present))
+    gradients = torch.autograd.grad(targets(hidden).sum(), list(leaves.values()), materialize_grads=True)
+    traces = {}
+    for (name, leaf), gradient in zip(leaves.items(), gradients, strict=True):
+        standardise = decoder.standardise[run.config.streams.index(name)]
+        usual = -standardise.get_buffer("shift") / standardise.get_buffer("scale")
+        gradient, values = (rows.view(len(leaf), count, -1) for rows in (gradient, leaf.detach()))
+        traces[name] = Trace(gradient, (gradient * (values - usual)).sum(-1))
+    return traces
+
+
+def heat(encoding: Encoding, pictures: Sequence[Pixels], gradients: Tensor, *, grad_cam: Sequence[int] = ()) -> Tensor:
+    """(pictures, targets, rows, columns), from the `gradients` (pictures, targets, dim) of the pictures' features.
+
+    A place's heat is the gradient at the backbone's last maps, times how those maps differ from a grey picture's.
+    The targets in `grad_cam` get that method instead: the gradient's mean over the places, times the maps.
+    """
+    runner, heats = runner_on_cpu(encoding), []
+    for maps, own in zip(runner.maps(pictures), gradients, strict=True):
+        copies = maps.expand(len(own), -1, -1, -1).requires_grad_()
+        (slopes,) = torch.autograd.grad(pooled := runner.network.pool(copies), copies, own.to(pooled.dtype))
+        heats.append((slopes.float() * (maps.float() - _grey_maps(runner))).sum(1))
+        for target in grad_cam:
+            heats[-1][target] = (slopes[target].float().mean((1, 2), keepdim=True) * maps.float()).sum(0)
+    return torch.stack(heats).relu()
+
+
+@lru_cache(maxsize=4)
+def runner_on_cpu(encoding: Encoding) -> Runner:
+    """With small batches: pictures come one or a few at a time here, and a short batch is filled up."""
+    runner = Runner(encoding, cpu := torch.device("cpu"), inference_dtype(cpu), integer=False)
+    runner.batch_size = max(1, runner.batch_size // 4)
+    return runner
+
+
+@lru_cache(maxsize=4)
+def _grey_maps(runner: Runner) -> Tensor:
+    return runner.maps([np.full((2, 2, 3), GREY, np.uint8)])[0].float()

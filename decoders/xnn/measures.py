@@ -1,0 +1,97 @@
+"""The talk's measures of an explanation, and a deletion test of its heatmaps."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import cv2
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+from torch.nn import functional as F
+
+from msf.decoders.run import Run
+from msf.decoders.xnn.autoencoder import Explainer
+from msf.decoders.xnn.heatmaps import GREY, runner_on_cpu
+from msf.decoders.xnn.hidden import Hidden
+from msf.decoders.xnn.subjects import Heated, Subject
+from msf.pipeline.media.footage import Pixels
+
+GRID = 56  # the side on which heat is dealt to parts
+SINGULAR = 1e-3  # added to C's diagonal, so that equal heatmaps give a large O2 and not an infinite one
+MASKED_SHARE = 0.1
+
+
+def faithfulness(explainer: Explainer, hidden: Hidden) -> dict[str, float]:
+    logits = explainer.logits(hidden.z)
+    return {
+        "f_reg": float((logits - hidden.logits).abs().mean()),
+        "f_cls": float((logits.argmax(1) == hidden.logits.argmax(1)).double().mean()),
+    }
+
+
+def orthogonality(heats: Tensor) -> dict[str, float]:
+    """Of n heatmaps (n, places), with C their correlations: O1 = |C| - sqrt(n) and O2 = -log det C."""
+    unit = F.normalize((heats - heats.mean(1, keepdim=True)).double(), dim=1)
+    correlations = (unit @ unit.T).fill_diagonal_(1)
+    lifted = (correlations + SINGULAR * torch.eye(len(heats))) / (1 + SINGULAR)
+    return {"o1": float(correlations.norm() - len(heats) ** 0.5), "o2": float(-lifted.logdet())}
+
+
+def locality(heats: Tensor, parts: NDArray[np.float64], size: tuple[int, int]) -> float:
+    """The mean entropy of the heatmaps' (n, rows, columns) mass over the Voronoi cells of the parts (x, y)."""
+    centres = (np.indices((GRID, GRID)).T + 0.5) / GRID * size
+    cells = torch.from_numpy(np.square(centres[:, :, None] - parts).sum(-1).argmin(-1))
+    mass = F.interpolate(heats[None], (GRID, GRID), mode="bilinear")[0].flatten(1) @ F.one_hot(cells.flatten()).float()
+    mass = mass[mass.sum(1) > 0]  # an x-feature that nothing in the picture raises has no place
+    return float(torch.special.entr(mass / mass.sum(1, keepdim=True)).sum(1).mean())
+
+
+def flattened(heated: Mapping[str, Heated]) -> Tensor:
+    """(targets, places), over all streams and steps."""
+    return torch.cat([own.heats.transpose(0, 1).flatten(1) for own in heated.values()], dim=1)
+
+
+def deletion_drops(
+    run: Run, subject: Subject, heated: Mapping[str, Heated], explainer: Explainer, label: int, feature: int
+) -> tuple[float, float]:
+    """How far an x-feature falls without each picture's hottest places, and without the same mask shifted at random."""
+    hottest = {}
+    for name, own in heated.items():
+        heats = own.heats[:, feature]
+        hottest[name] = (heats > heats.flatten(1).quantile(1 - MASKED_SHARE, dim=1)[:, None, None]).numpy()
+    random = np.random.default_rng(list(subject.name.encode(errors="replace")))
+    shifted = {
+        name: np.stack([np.roll(mask, random.integers(mask.shape), (0, 1)) for mask in masks])
+        for name, masks in hottest.items()
+    }
+    clips = [subject.streams]
+    for masks in (hottest, shifted):
+        streams = dict(subject.streams)
+        for recipe in (recipe for recipe in run.recipes if recipe.name in heated):
+            assert recipe.encoding
+            own, runner, values = (
+                heated[recipe.name],
+                runner_on_cpu(recipe.encoding),
+                streams[recipe.name].values.copy(),
+            )
+            changed = {
+                step: _masked(own.pictures[step], m, is_flow=bool(recipe.flow))
+                for step, m in zip(own.steps, masks[recipe.name], strict=True)
+                if m.any()
+            }
+            for start in range(0, len(steps := list(changed)), runner.batch_size):
+                batch = steps[start : start + runner.batch_size]
+                values[batch] = runner([changed[step] for step in batch])
+            streams[recipe.name] = replace(streams[recipe.name], values=values)
+        clips.append(streams)
+    whole, *masked = explainer.encode(Hidden.of(run.classifier, map(run.align, clips)).z)[label, :, feature].tolist()
+    return whole - masked[0], whole - masked[1]
+
+
+def _masked(picture: Pixels, mask: NDArray[np.bool_], *, is_flow: bool) -> Pixels:
+    """Flow is stilled and frames are blurred, with soft edges: a hard patch would be a new thing to see."""
+    coarse = mask.repeat(4, 0).repeat(4, 1).astype(np.float32)
+    share = cv2.resize(coarse, picture.shape[1::-1])[..., None]
+    blank = GREY if is_flow else cv2.blur(picture, (max(picture.shape) // 3,) * 2)
+    return np.asarray(picture * (1 - share) + share * blank, np.uint8)

@@ -1,0 +1,66 @@
+"""A file's sound, as one channel at one rate, a block at a time."""
+
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import av
+import numpy as np
+from av.audio.frame import AudioFrame
+from av.audio.resampler import AudioResampler
+from av.container import InputContainer
+from av.stream import Disposition
+from numpy.typing import NDArray
+
+from msf.pipeline.errors import first_line
+from msf.pipeline.media.container import LONGEST_BROADCAST_GAP_S, open_container
+
+SHORTEST_GAP_S = 0.1  # less is a container's rounding
+LONGEST_GAP_S = 3600
+
+Samples = NDArray[np.float32]
+
+
+class Sound:
+    def __init__(self, path: Path, rate_hz: int, pulse: Callable[[], None]) -> None:
+        self.path, self.rate_hz, self.pulse = path, rate_hz, pulse
+        self.damage = ""
+        self.has_samples = False
+
+    def blocks(self) -> Iterator[Samples]:
+        """From the file's start, which is also the frames' origin: a late start or a gap is silence. None if mute."""
+        with open_container(self.path) as container:
+            longest_s = LONGEST_BROADCAST_GAP_S if container.format.name in ("mpegts", "mpeg") else LONGEST_GAP_S
+            due_s = (container.start_time or 0) / av.time_base
+            form, resampler = None, AudioResampler()
+            for frame in self._frames(container):
+                if frame.time is not None:
+                    if SHORTEST_GAP_S < (gap_s := frame.time - due_s) < longest_s:
+                        yield from np.array_split(np.zeros(round(gap_s * self.rate_hz), np.float32), int(gap_s) + 1)
+                    due_s = frame.time
+                self.has_samples = True
+                due_s += frame.samples / frame.sample_rate
+                if form != (form := (frame.format.name, frame.layout.name, frame.sample_rate)):  # it may change midway
+                    yield from map(_mono, resampler.resample(None))
+                    resampler = AudioResampler("flt", rate=self.rate_hz)
+                yield from map(_mono, resampler.resample(frame))
+            yield from map(_mono, resampler.resample(None))
+
+    def _frames(self, container: InputContainer) -> Iterator[AudioFrame]:
+        if not (streams := [stream for stream in container.streams.audio if stream.codec_context]):
+            return
+        stream = max(streams, key=lambda own: bool(own.disposition & Disposition.default))
+        try:
+            for packet in container.demux(stream):
+                self.pulse()
+                try:
+                    yield from stream.codec_context.decode(packet)
+                except av.FFmpegError as error:
+                    self.damage = self.damage or f"some sound cannot be decoded: {first_line(error)}"
+        except av.FFmpegError as error:
+            self.damage = f"reading stopped early: {first_line(error)}"
+
+
+def _mono(frame: AudioFrame) -> Samples:
+    """The channels' mean, which needs no known layout."""
+    samples = frame.to_ndarray().reshape(frame.samples, -1)
+    return np.asarray(np.nan_to_num(samples, posinf=0, neginf=0).mean(1, dtype=np.float32))
