@@ -64,7 +64,8 @@ def test_odd_sounds_give_no_nan_and_files_without_sound_are_listed(tmp_path):
     assert {fault.path for fault in inspect(tmp_path / ".store").failed} == {"4.wav", "mute.mp4"}
     index = Store(tmp_path / ".store").index("spectrogram")
     assert len(index.places) == 5 and all(np.isfinite(index.read(key).values).all() for key in index.places)
-    assert "nan" not in msf("shape-filters", tmp_path / ".store", "-o", tmp_path / ".shapes").stdout
+    msf("shape-filters", tmp_path / ".store", "-o", tmp_path / ".shapes")
+    assert "NaN" not in (tmp_path / ".shapes/shapes.json").read_text()
 
 
 def test_a_late_soundtrack_keeps_its_time_and_a_segment_its_own_part(tmp_path):

@@ -1,5 +1,6 @@
 """The sparse reconstruction autoencoder (SRAE) and its baselines. The classes are the members of one model."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
@@ -117,7 +118,7 @@ def fit_explainer(problem: Problem, method: str, settings: ExplainSettings, seed
         features = model.encoder(inputs)  # E, (classes, clips, n)
         faithfulness: Tensor = ((features @ model.v)[..., 0] - logits).square().mean(1)
         # At its full weight from the start, it would make every x-feature a copy of the logit.
-        faithfulness = faithfulness * FIRST_WEIGHT ** max(0, 1 - epoch / (WARM_SHARE * settings.epochs))
+        faithfulness = faithfulness * math.pow(FIRST_WEIGHT, max(0, 1 - epoch / (WARM_SHARE * settings.epochs)))
         if method == "NN":
             return faithfulness
         errors: Tensor = (model.decoder(features) - values).square().mean(1)  # (classes, values)
