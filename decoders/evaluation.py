@@ -60,7 +60,8 @@ def evaluate(
     if test_list is not None:
         lists = read_test_lists(test_list, [clip.clip.file for clip in clips])
         clips = [clips[at] for at in sorted({at for found in lists for at in found.test})]
-    unseen = _without_seen(clips, read_json(model.path / SEEN_FILE))
+    is_own_store = opened.path.resolve() == model.store_path.resolve() and test_list is None
+    unseen = _without_seen(clips, read_json(model.path / SEEN_FILE), is_own_store=is_own_store)
     numbers = model.class_numbers({label for clip in unseen for label in clip.clip.labels})
     known = [clip for clip in unseen if all(label in numbers for label in clip.clip.labels)]
     if not known:
@@ -85,14 +86,19 @@ def evaluate(
     return metrics
 
 
-def _without_seen(clips: Sequence[StoredClip], seen: dict[str, Collection[str]]) -> list[StoredClip]:
+def _without_seen(
+    clips: Sequence[StoredClip], seen: dict[str, Collection[str]], *, is_own_store: bool
+) -> list[StoredClip]:
+    """In the run's own store a group's name is that group. Elsewhere it may be chance, as with "1" and "2"."""
     keys, groups = set(seen["keys"]), set(seen["groups"])
-    unseen = [clip for clip in clips if clip.key not in keys]
+    unseen = [clip for clip in clips if clip.key not in keys and not (is_own_store and clip.clip.named_group in groups)]
     if not unseen:
-        log.warning("the run was trained on every one of these clips, so the scores say nothing about new ones.")
+        log.warning("the run was trained on all these clips or their groups, so the scores say nothing about new ones.")
         return list(clips)
     if len(unseen) < len(clips):
-        log.info(f"Left out {count(len(clips) - len(unseen), 'clip')} that the run was trained or validated on.")
+        log.info(
+            f"Left out {count(len(clips) - len(unseen), 'clip')} that the run was trained or validated on, or on their groups."
+        )
     if related := sum(clip.clip.named_group in groups for clip in unseen):
         log.warning(
             f"the scores may flatter: groups of the same names as those of {count(related, 'clip')} were trained on."

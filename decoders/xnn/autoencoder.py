@@ -130,8 +130,8 @@ def fit_explainer(problem: Problem, method: str, settings: ExplainSettings, seed
             *_, weights, _ = model.decoder.parameters()  # of its last layer
             return torch.add(total, weights.abs().sum(1).mean(1), alpha=LASSO_WEIGHT)
         if method == "CAE":  # the encoder's squared Jacobian, by one random probe
-            moved: Tensor = model.encoder(inputs + PROBE_STEP * torch.randn(inputs.shape, generator=generator))
-            return total + CONTRACTIVE_WEIGHT * ((moved - features) / PROBE_STEP).square().sum(2).mean(1)
+            moved = model.encoder(inputs + PROBE_STEP * torch.randn(inputs.shape, generator=generator))
+            return torch.add(total, ((moved - features) / PROBE_STEP).square().sum(2).mean(1), alpha=CONTRACTIVE_WEIGHT)
         return total
 
     schedule = Schedule(epochs=settings.epochs, batches=BATCHES, learning_rate=settings.learning_rate, cosine=True)
