@@ -96,9 +96,7 @@ def _without_seen(
         log.warning("the run was trained on all these clips or their groups, so the scores say nothing about new ones.")
         return list(clips)
     if len(unseen) < len(clips):
-        log.info(
-            f"Left out {count(len(clips) - len(unseen), 'clip')} that the run was trained or validated on, or on their groups."
-        )
+        log.info(f"Left out {count(len(clips) - len(unseen), 'clip')} that the run has seen, or whose group it has.")
     if related := sum(clip.clip.named_group in groups for clip in unseen):
         log.warning(
             f"the scores may flatter: groups of the same names as those of {count(related, 'clip')} were trained on."

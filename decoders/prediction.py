@@ -159,7 +159,7 @@ def _judge(run: Run, streams: dict[str, Features], *, by_shot: bool) -> Judged |
 def _from_store(run: Run, path: PathLike, result: Predictions) -> Iterator[tuple[str, Segment, Floats]]:
     store, streams = run.open_store(path), run.config.streams
     clips = usable_clips(store, streams)
-    counts = tally(store, store.clips)
+    counts = tally(store, store.clips, streams)
     result.failed += counts.failed
     result.partial += counts.partial
     result.pending += counts.pending

@@ -7,8 +7,8 @@ import numpy as np
 
 from msf.pipeline.errors import MsfError
 from msf.pipeline.files import PathLike, refuse_to_replace, write_bytes
-from msf.pipeline.messages import progress
 from msf.pipeline.store.store import Store
+from msf.pipeline.threads import in_threads
 
 
 def export(store: PathLike, output: PathLike, *, overwrite: bool = False) -> list[Path]:
@@ -21,12 +21,15 @@ def export(store: PathLike, output: PathLike, *, overwrite: bool = False) -> lis
         if not path.parent.resolve().is_relative_to(folder):
             raise MsfError(f'the clip "{clip.id}" would be written outside {output}.')
         refuse_to_replace(path, overwrite=overwrite)
-    with progress("Exporting", len(targets), "clips") as advance:
-        for path, clip in targets.items():
-            indexes = {name: opened.index(name) for name in opened.recipes if opened.index(name).steps(clip.key)}
-            arrays = {name: index.read(clip.key or "").values.astype(np.float32) for name, index in indexes.items()}
-            content = io.BytesIO()
-            np.savez(content, allow_pickle=False, **arrays)
-            write_bytes(path, content.getvalue())
-            advance(1)
+    indexes = {name: opened.index(name) for name in opened.recipes}
+
+    def write(path: Path) -> None:
+        key, content = targets[path].key or "", io.BytesIO()
+        arrays = {
+            name: index.read(key).values.astype(np.float32) for name, index in indexes.items() if index.steps(key)
+        }
+        np.savez(content, allow_pickle=False, **arrays)
+        write_bytes(path, content.getvalue())
+
+    in_threads(write, list(targets), "Exporting", "clips")
     return list(targets)

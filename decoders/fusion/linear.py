@@ -72,13 +72,19 @@ def ridge(chunks: Iterable[tuple[Tensor, Tensor]]) -> Tensor:
         rows.append((nn.functional.pad(x.float().cpu(), (0, 1), value=1), y.cpu()))
         if sum(len(x) for x, _ in rows) > x.shape[1]:
             x, y = map(torch.cat, zip(*rows, strict=True))
-            gram, moment, rows = gram + x.T @ x, moment + x.T @ y, []
+            gram, moment, rows = gram + _gram(x), moment + x.T @ y, []
     if rows:
         x, y = map(torch.cat, zip(*rows, strict=True))
         if not gram.ndim:  # fewer rows than inputs: the dual problem is the smaller one
             return x.T @ _solve(x @ x.T, y)
-        gram, moment = gram + x.T @ x, moment + x.T @ y
+        gram, moment = gram + _gram(x), moment + x.T @ y
     return _solve(gram, moment)
+
+
+def _gram(x: Tensor) -> Tensor:
+    """NumPy sees that x^T x is symmetric, and does half the work."""
+    rows = x.numpy()
+    return torch.from_numpy(rows.T @ rows)
 
 
 def _solve(gram: Tensor, right: Tensor) -> Tensor:

@@ -34,8 +34,9 @@ class Kalman:
 
     def distances(self, states: States) -> Floats:
         """(leaves, detections): the squared Mahalanobis distance of the centres, which is what gates."""
-        errors = self.measured[:, :2] - states[:, None, VALUE, :2]
-        return np.asarray((errors**2 / self._variance(states)[:, None, :2]).sum(-1))
+        variance = self._variance(states)
+        x, y = ((self.measured[:, at] - states[:, VALUE, at, None]) ** 2 / variance[:, at, None] for at in (0, 1))
+        return np.asarray(x + y)
 
     def scores(self, states: States, leaves: Integers, detections: Integers) -> Floats:
         """Against an unrelated box. Its spread is in heights of the box, so that the picture's size does not matter."""

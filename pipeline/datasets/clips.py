@@ -9,11 +9,12 @@ SPLIT_NAMES = {
     **dict.fromkeys(("val", "valid", "validation", "validate", "dev"), "val"),
     **dict.fromkeys(("test", "testing"), "test"),
 }
+KINETICS_NAME = r"([\w-]{11})_\d{6}_\d{6}"  # a YouTube id, a start and an end
 # File names that tell which recording a clip was cut from.
 RECORDING_NAMES = (
     re.compile(r"(v_[a-z]+_g\d+)_c\d+(\.\w+)?", re.IGNORECASE),  # UCF101
     re.compile(r"(.+)_[fuhl]_[cn]m_np\d+_(?:fr|ba|le|ri)_(?:goo|med|bad)_\d+(\.\w+)?"),  # HMDB51
-    re.compile(r"([\w-]{11})_\d{6}_\d{6}(\.\w+)?"),  # Kinetics
+    re.compile(KINETICS_NAME + r"(\.\w+)?"),
 )
 
 

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from msf.pipeline.datasets.clips import Clip, Source
+from msf.pipeline.datasets.clips import KINETICS_NAME, Clip, Source
 from msf.pipeline.datasets.folders import list_folder
 from msf.pipeline.datasets.labels import plain_spelling
 from msf.pipeline.datasets.manifest import ALIASES, refuse_problems, rooted_source
@@ -41,7 +41,7 @@ class NameIndex:
         for position, file in enumerate(files):
             parts = self._parts(file)
             self.by_name[parts[-1]].append((position, parts))
-            if match := re.fullmatch(r"([\w-]{11})_\d{6}_\d{6}", parts[-1]):  # Kinetics lists only the YouTube id
+            if match := re.fullmatch(KINETICS_NAME, parts[-1]):  # Kinetics lists only the YouTube id
                 self.by_name[match[1]].append((position, [*parts[:-1], match[1]]))
 
     def find(self, name: str) -> list[int]:

@@ -41,7 +41,7 @@ class Sound:
                 due_s += frame.samples / frame.sample_rate
                 if form != (form := (frame.format.name, frame.layout.name, frame.sample_rate)):  # it may change midway
                     yield from map(_mono, resampler.resample(None))
-                    resampler = AudioResampler("flt", rate=self.rate_hz)
+                    resampler = AudioResampler("flt", rate=self.rate_hz, frame_size=self.rate_hz)
                 yield from map(_mono, resampler.resample(frame))
             yield from map(_mono, resampler.resample(None))
 
@@ -61,6 +61,6 @@ class Sound:
 
 
 def _mono(frame: AudioFrame) -> Samples:
-    """The channels' mean, which needs no known layout."""
+    """The channels' mean, which needs no known layout. As a product it is several times quicker."""
     samples = frame.to_ndarray().reshape(frame.samples, -1)
-    return np.asarray(np.nan_to_num(samples, posinf=0, neginf=0).mean(1, dtype=np.float32))
+    return np.asarray(samples @ np.full(samples.shape[1], 1 / samples.shape[1], np.float32))

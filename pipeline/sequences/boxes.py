@@ -78,10 +78,11 @@ class Boxes:
 
 def overlaps(a: Floats, b: Floats) -> Floats:
     """Intersection over union of each box (x, y, w, h) of `a` with each of `b`."""
-    a, b = a[:, None], b[None]
-    sides = np.minimum(a[..., :2] + a[..., 2:], b[..., :2] + b[..., 2:]) - np.maximum(a[..., :2], b[..., :2])
-    shared = sides.clip(min=0).prod(-1)
-    return np.asarray(shared / (a[..., 2:].prod(-1) + b[..., 2:].prod(-1) - shared))
+    (x, y, w, h), (other_x, other_y, other_w, other_h) = a.T[..., None], b.T
+    across = np.minimum(x + w, other_x + other_w) - np.maximum(x, other_x)
+    down = np.minimum(y + h, other_y + other_h) - np.maximum(y, other_y)
+    shared = across.clip(min=0) * down.clip(min=0)
+    return np.asarray(shared / (w * h + other_w * other_h - shared))
 
 
 def centred(xywh: Floats) -> Floats:

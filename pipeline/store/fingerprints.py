@@ -2,14 +2,13 @@
 
 import stat
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
 from msf.pipeline.errors import UnreadableError, first_line
 from msf.pipeline.files import digest_files, digest_json
 from msf.pipeline.media.kinds import files_of
-from msf.pipeline.messages import progress
+from msf.pipeline.threads import in_threads
 
 
 class Stamp(NamedTuple):
@@ -28,13 +27,7 @@ def stamp_of(root: Path, file: str) -> Stamp:
 
 
 def fingerprint_all(paths: Sequence[Path]) -> list[str | UnreadableError]:
-    results = []
-    with progress("Hashing", len(paths), "files") as advance, ThreadPoolExecutor(4) as threads:
-        for start in range(0, len(paths), 256):  # a bounded number of tasks, so Ctrl-C is quick
-            for result in threads.map(_fingerprint, paths[start : start + 256]):
-                results.append(result)
-                advance(1)
-    return results
+    return in_threads(_fingerprint, paths, "Hashing", "files")
 
 
 def _fingerprint(path: Path) -> str | UnreadableError:

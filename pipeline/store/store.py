@@ -113,9 +113,8 @@ class Store:
 
     def damage(self, clip: StoredClip, streams: Collection[str] | None = None) -> str:
         """Why a stored clip is only partly decoded, if it is."""
-        return next(
-            filter(None, (self.index(name).damage(clip.key or "") for name in streams or clip.listing.streams)), ""
-        )
+        names = [name for name in clip.listing.streams if streams is None or name in streams]
+        return next(filter(None, (self.index(name).damage(clip.key or "") for name in names)), "")
 
     def refuse_damaged(self, streams: Collection[str]) -> None:
         if damaged := [str(path) for name in streams for path in self.index(name).damaged]:

@@ -15,6 +15,7 @@ from msf.pipeline.media.sound import Samples, Sound
 from msf.pipeline.recipes import Spectrogram
 
 FLOOR = 1e-10  # -100 dB, so that silence has a logarithm
+LOUDEST = 1e6  # full scale is 1, but a file of floats may hold anything
 BLOCK_STEPS = 512
 
 
@@ -48,7 +49,7 @@ def log_mel(blocks: Iterable[Samples], recipe: Spectrogram) -> Iterator[NDArray[
         held.append(block)
         waiting += len(block)
         if waiting >= BLOCK_STEPS * recipe.hop or block is ending:
-            samples = np.concatenate(held)
+            samples = np.nan_to_num(np.concatenate(held), copy=False).clip(-LOUDEST, LOUDEST)
             frames = np.lib.stride_tricks.sliding_window_view(samples, recipe.window)[:: recipe.hop]
             power = np.abs(rfft(frames * window)) ** 2
             yield (10 * np.log10(power @ filters + FLOOR)).astype(np.float16)
