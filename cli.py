@@ -378,7 +378,8 @@ def track_run(**arguments: Any) -> None:
 def track_train(**arguments: Any) -> None:
     """Train a gate on the store's ground truth."""
     run = decoders.train_gate(**arguments)
-    say(f"Test accuracy {100 * run.metrics['accuracy']:.1f} %, on episodes of people that were set aside.")
+    tracks = count(run.metrics["test_identities"], "true track")
+    say(f"Test accuracy {100 * run.metrics['accuracy']:.1f} %, on episodes of {tracks} that training never met.")
     say(f"Report: {run.path / 'report.html'}")
 
 

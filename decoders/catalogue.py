@@ -57,22 +57,16 @@ CNN_CLIP_PASSES = 16_000
 
 
 def default_decoder(store: Store, streams: Sequence[str]) -> str:
-    for stream in streams:
-        check_choice("stream", stream, store.streams)
-    recipes = [store.recipes[stream] for stream in streams or store.streams]
-    return "shaped-cnn" if recipes and all(recipe.sound for recipe in recipes) else "anchored"
+    return "shaped-cnn" if all(store.recipes[stream].sound for stream in store.filled(streams)) else "anchored"
 
 
 def configure(store: Store, decoder: str | None, streams: Sequence[str], settings: Mapping[str, Any]) -> Config:
     """The user's settings win over the decoder's own, and those over the ones that go with the store's preset."""
-    usual = default_decoder(store, streams)
-    name = decoder or usual
+    name = decoder or default_decoder(store, streams)
     check_choice("decoder", name, DECODERS)
     for key in settings:
         check_choice("setting", key, SETTINGS)
-    chosen = [stream for stream in store.streams if stream in streams or not streams]
-    if not chosen:
-        raise UsageError(f"{store.path} has no streams yet.")
+    chosen = store.filled(streams)
     if DECODERS[name].kind.reads_images:
         streams = [stream for stream in streams or chosen if not store.recipes[stream].encoding]
         if not streams:

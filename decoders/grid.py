@@ -68,7 +68,7 @@ class Grid:
             Variant(position, configure(store, decoder, streams, dict(zip(settings, values, strict=True))))
             for position, store in enumerate(stores)
             for subset in self.axes.get("streams", [None])
-            for decoder, streams in self._decoders(store, split_names(subset) or store.streams)
+            for decoder, streams in self._decoders(store, split_names(subset) or store.filled())
             for values in product(*settings.values())
         ]
         return list(dict.fromkeys(variants))

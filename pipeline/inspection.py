@@ -43,15 +43,18 @@ class StoreSummary(Tally):
     def describe(self) -> str:
         states = f"{len(self.partial):,} partial, {len(self.failed):,} failed, {self.pending:,} pending"
         classes = preview((f"{name} ({clips})" for name, clips in self.classes.items()), limit=101)
+        held = f"{count(self.clips, 'usable clip')} ({states})"
+        if self.sequences and not self.sources:
+            held = count(len(self.sequences), "sequence")
         lines = [
-            f"{count(self.clips, 'usable clip')} ({states}), {self.bytes / 1e6:,.1f} MB",
+            f"{held}, {self.bytes / 1e6:,.1f} MB",
             *(f"Source: {source}" for source in self.sources),
             *(f"Sequence {name}: {facts['summary']}" for name, facts in self.sequences.items()),
             *(
                 f"Stream {name}: {stream['summary']}; {stream['dim']} values a step"
                 for name, stream in self.streams.items()
             ),
-            f"{count(len(self.classes), 'class')}: {classes}",
+            *([f"{count(len(self.classes), 'class')}: {classes}"] if self.classes else []),
             *(f"Partial: {fault.path}: {fault.reason}" for fault in self.partial),
             *(f"Failed: {fault.path}: {fault.reason}" for fault in self.failed),
             *(f"Damaged shard: {path}" for path in self.damaged_shards),

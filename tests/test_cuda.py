@@ -2,10 +2,12 @@
 
 import numpy as np
 import pytest
+import torch
 from helpers import SMALL, cosine, features_of, make_clip
+from scenes import detected, walkers, write_sequence
 
-from msf.decoders import ablate, predict, train_decoder
-from msf.pipeline import extract
+from msf.decoders import ShapedConv2d, ablate, predict, train_decoder, train_gate
+from msf.pipeline import extract, extract_sequences
 
 pytestmark = pytest.mark.cuda
 
@@ -29,3 +31,23 @@ def test_a_store_made_on_a_gpu_and_a_prediction_made_on_a_cpu_agree(videos, tmp_
 def test_an_ablation(toy_store, tmp_path):
     gpu, cpu = (ablate(toy_store, tmp_path / device, device=device).comparison.rows for device in ("cuda", "cpu"))
     assert [row.score.value for row in gpu] == pytest.approx([row.score.value for row in cpu], abs=0.05)
+
+
+@pytest.mark.parametrize("channels", [1, 16])
+def test_a_shaped_layer(channels):
+    layer, x = ShapedConv2d(channels, 8, [(0, 0), (0, 9), (-7, 2)]).double(), torch.randn(2, channels, 20, 20).double()
+    results = []
+    for device in ("cpu", "cuda"):
+        y = layer.to(device)(own := x.to(device).requires_grad_())
+        results.append([each.cpu() for each in (y, *torch.autograd.grad(y.square().sum(), [own, layer.weight]))])
+    torch.testing.assert_close(*results)
+
+
+def test_a_cnn(toy_store, tmp_path):
+    assert train_decoder(toy_store, tmp_path, decoder="shaped-cnn", epochs=30, device="cuda").metrics["accuracy"] > 0.8
+
+
+def test_a_gate(tmp_path):
+    truth = walkers(35, people=8)
+    extract_sequences(write_sequence(tmp_path / "scene", truth, detected(truth)), tmp_path / "store", device="cuda")
+    assert train_gate(tmp_path / "store", tmp_path / "gate", cue="joint", device="cuda").metrics["accuracy"] > 0.7

@@ -8,7 +8,7 @@ from transformers.audio_utils import mel_filter_bank, spectrogram, window_functi
 
 from msf.decoders import ablate, predict, train_decoder
 from msf.decoders.alignment import align
-from msf.pipeline import Store, extract, inspect
+from msf.pipeline import MsfError, Store, extract, inspect
 from msf.pipeline.features import Features
 from msf.pipeline.recipes import Spectrogram
 from msf.pipeline.streams.spectrogram import log_mel, mel_filters
@@ -129,3 +129,10 @@ def test_fusion_hears_what_it_cannot_see_and_credits_the_sound(videos, tmp_path)
     lost = {line.split("|")[1].strip(): float(line.split("|")[-2]) for line in worth[2:]}
     assert lost["spectrogram"] > 25
     assert len(read_csv(tmp_path / "ablation/predictions.csv")) == 72
+
+
+def test_a_stream_that_no_clip_has_is_left_out(videos, store, tmp_path, no_reports):
+    extract(videos, silent := shutil.copytree(store, tmp_path / "store"), streams="spectrogram")
+    assert "spectrogram" not in train_decoder(silent, tmp_path / "run", epochs=1).config.streams
+    with pytest.raises(MsfError, match=r"no clip in .* has spectrogram"):
+        train_decoder(silent, tmp_path / "other", streams="rgb,spectrogram")

@@ -211,6 +211,9 @@ def test_each_bad_row_is_named(tmp_path):
         MsfError, match=r"(?s)row 4: .*no size.*row 6: x .*row 7: frame 11 is past.*row 8.*row 9: 2 col"
     ):
         read_boxes(path, frames=10)
+    path.write_text("1,-1,0.5,0.5,0.1,0.3,0.9\n")
+    with pytest.raises(MsfError, match="Give pixels"):
+        read_boxes(path)
     path.write_text("frame,id,x1,y1,x2,y2,score\n" + CLEAN)
     with pytest.raises(MsfError, match="left, top, width and height"):
         read_boxes(path)

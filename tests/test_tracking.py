@@ -19,7 +19,7 @@ from msf.decoders.tracking.gates import CELLS, Gate, GateConfig
 from msf.decoders.tracking.learned import LearnedCue
 from msf.decoders.tracking.scores import score_tracks
 from msf.decoders.tracking.settings import TrackerSettings
-from msf.pipeline import MsfError, Store, extract_sequences, inspect
+from msf.pipeline import MsfError, Store, export, extract_sequences, inspect
 from msf.pipeline.sequences.boxes import Boxes, centred
 from msf.pipeline.sequences.cached import stored_sequences
 from msf.pipeline.sequences.text import read_boxes, write_boxes
@@ -48,6 +48,8 @@ def test_only_new_crops_are_computed(scenes, crops, tmp_path):
     assert {facts["state"] for facts in inspect(store).sequences.values()} == {"extracted"}
     assert extract_sequences([scenes, scene], store, **LIGHT).computed == 0
     boxes = read_boxes(scene / "det/det.txt")
+    exported = np.load(export(store, tmp_path / "npz")[0])
+    assert exported["detections_boxes"] == pytest.approx(boxes.rows) and len(exported["detections"]) == len(boxes)
     boxes.rows[0, 2] += 3
     write_boxes(scene / "det/det.txt", boxes)
     assert extract_sequences(scene, store, **LIGHT).computed == (boxes.frames <= 10).sum()
@@ -118,15 +120,16 @@ def test_the_detector_finds_the_people_in_a_video(tmp_path):
 def test_episodes_end_in_their_own_box_and_in_others_of_that_frame(crops):
     material = Material(list(stored_sequences(Store(crops)).values()), with_crops=False)
     sides = Sides.of(material, [2])
-    people = [set(material.identity[rows]) for rows in (sides.train, sides.val, sides.test)]
+    people = [set(material.people(side)) for side in (sides.train, sides.val, sides.test)]
     assert sum(map(len, people)) == len(set.union(*people)) == 18
-    assert set(material.sequence[sides.test]) == {2} - set(material.sequence[np.append(sides.train, sides.val)])
+    assert people[2] == set(material.identity[material.sequence == 2])
     episodes = material.draw(sides.train, 200, 20, 0.5, np.random.default_rng(0))
     own, rivals = episodes.candidates[0], episodes.candidates[1:]
     assert (material.identity[episodes.past] == material.identity[own])[episodes.shown].all()
     assert episodes.shown.any(0).all() and 0.2 < episodes.shown.mean() < 0.5
     assert (material.identity[rivals] != material.identity[own]).all()
-    assert (material.frame_start[rivals] == material.frame_start[own]).all()
+    assert (material.frame[rivals] == material.frame[own]).all()
+    assert set(material.identity[rivals].ravel()) <= people[0]
 
 
 @pytest.mark.parametrize("cell", CELLS)
@@ -162,7 +165,7 @@ def test_a_trained_gate_tracks_a_sequence_that_it_never_saw(scenes, crops, tmp_p
 
 
 def test_the_ablation_scores_every_sequence_and_resumes(scenes, crops, tmp_path):
-    options = {"cue": "appearance", "tables": "cell", "settings": QUICK, "device": "cpu", "workers": 1}
+    options = {"cue": "appearance", "tables": "cell", "seed": 0, "settings": QUICK, "device": "cpu", "workers": 1}
     assert ablate_gates(crops, tmp_path, **options).trained == 5
     rows = read_csv(tmp_path / "results.csv")
     assert {row["model"] for row in rows} == {*CELLS, "least squares", "motion alone"}

@@ -159,3 +159,11 @@ def test_the_manuals_decoder_trains(toy_store, tmp_path, monkeypatch):
     ]
     exec(example, {})
     assert train_decoder(toy_store, tmp_path, decoder="peak").metrics["accuracy"] > 0.9
+
+
+def test_evaluate_leaves_out_new_clips_of_a_group_that_was_trained_on(tmp_path, no_reports):
+    clips = list(toy_clips())
+    run = train_decoder(write_store(tmp_path / "store", clips), tmp_path / "run", epochs=1)
+    late = [(replace(clip, file=f"late/{clip.file}"), arrays) for clip, arrays in clips]
+    metrics = evaluate(run, write_store(tmp_path / "store", late, source="late"), tmp_path / "out")
+    assert metrics["test_clips"] == run.metrics["test_clips"] < len(late)

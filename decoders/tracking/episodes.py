@@ -18,12 +18,23 @@ JITTER = np.array([0.046, 0.034, 0.056, 0.054])  # of x, y, w and h, in sides of
 DROP_RATES = (0.05, 0.95)
 
 
+Flags = NDArray[np.bool_]
+
+
+@dataclass(frozen=True)
+class Side:
+    """Rows of `Material`: those that episodes end in, and those that their candidates come from."""
+
+    ends: Integers
+    among: Integers
+
+
 @dataclass(frozen=True)
 class Episodes:
     """Rows of `Material`. The first candidate is the right one."""
 
     past: Integers  # (steps, episodes)
-    shown: NDArray[np.bool_]  # (steps, episodes): which of those frames were not dropped
+    shown: Flags  # (steps, episodes): which of those frames were not dropped
     candidates: Integers  # (1 + RIVALS, episodes)
 
 
@@ -38,26 +49,31 @@ class Material:
         self.boxes = np.concatenate(
             [centred(own.xywh) / (c.sequence.size * 2) for own, c in zip(boxes, sequences, strict=True)]
         )
-        # The rows of a frame are neighbours, and a box is found by its identity and frame.
-        _, self.frame_start, frame, self.frame_size = np.unique(
-            self.sequence << 32 | frames, return_index=True, return_inverse=True, return_counts=True
-        )
-        self.frame_start, self.frame_size = self.frame_start[frame], self.frame_size[frame]
-        self.moment = self.identity << 32 | frames
+        self.frame = self.sequence << 32 | frames
+        self.moment = self.identity << 32 | frames  # what a box is found by
         self.by_moment = np.argsort(self.moment)
         self.sorted_moments = self.moment[self.by_moment]
-        self.can_end = (self.frame_size > 1) & (self._rows_at(self.moment - 1) >= 0)
         self.crops = torch.cat([_crops(cached) for cached in sequences], dim=1) if with_crops else torch.empty(2, 0, 0)
 
-    def draw(self, ends: Integers, count: int, length: int, drop_rate: float, random: np.random.Generator) -> Episodes:
-        """`count` episodes of up to `length` frames that end in one of the rows `ends`."""
-        last = random.choice(ends, count)
+    def side(self, own: Flags, among: Flags) -> Side:
+        """Episodes end in rows of `own` that have a past, and a rival `among` the others."""
+        rivals = np.flatnonzero(among)
+        can_end = (self._in_frame(self.frame, rivals)[1] > 1) & (self._rows_at(self.moment - 1) >= 0)
+        return Side(np.flatnonzero(own & can_end), rivals)
+
+    def people(self, side: Side) -> Integers:
+        return np.unique(self.identity[side.ends])
+
+    def draw(self, side: Side, count: int, length: int, drop_rate: float, random: np.random.Generator) -> Episodes:
+        """`count` episodes of up to `length` frames."""
+        last = random.choice(side.ends, count)
         past = self._rows_at(self.moment[last] - np.arange(length - 1, 0, -1)[:, None])
         shown = (past >= 0) & (random.random(past.shape) >= drop_rate)
         shown[(past >= 0).argmax(0), np.arange(count)] = True  # a track begins with a detection
         # The tracker asks only about boxes near a track, so rivals are the nearer half of those drawn.
-        start, size = self.frame_start[last], self.frame_size[last]
-        others = start + (last - start + random.integers(1, size, (2 * RIVALS, count))) % size
+        start, size = self._in_frame(self.frame[last], side.among)
+        steps: Integers = np.searchsorted(side.among, last) - start + random.integers(1, size, (2 * RIVALS, count))
+        others = side.among[start + steps % size]
         distances = np.abs(self.boxes[others] - self.boxes[last]).sum(-1)
         return Episodes(past, shown, np.vstack([last, np.take_along_axis(others, distances.argsort(0)[:RIVALS], 0)]))
 
@@ -67,6 +83,11 @@ class Material:
             return self.crops[torch.from_numpy(random.integers(2, size=rows.shape)), torch.from_numpy(rows)]
         boxes = self.boxes[rows]
         return torch.from_numpy(boxes + random.normal(0, JITTER, boxes.shape) * boxes[..., [2, 3, 2, 3]]).float()
+
+    def _in_frame(self, frames: Integers, rows: Integers) -> tuple[Integers, Integers]:
+        """Where each frame starts within `rows`, and how many of them it has."""
+        start, stop = np.searchsorted(self.frame[rows], [frames, frames + 1])
+        return start, stop - start
 
     def _rows_at(self, moments: Integers) -> Integers:
         at = np.searchsorted(self.sorted_moments, moments).clip(max=len(self.moment) - 1)

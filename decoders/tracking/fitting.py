@@ -14,12 +14,11 @@ from torch.nn.utils.rnn import pad_sequence
 from msf.decoders.calibration import calibrate
 from msf.decoders.decoder import Moments
 from msf.decoders.members import Members, member_state
-from msf.decoders.tracking.episodes import DROP_RATES, RIVALS, Episodes, Material
+from msf.decoders.tracking.episodes import DROP_RATES, RIVALS, Episodes, Material, Side
 from msf.decoders.tracking.gates import Gate, GateConfig
 from msf.decoders.trainer import Schedule, train
 from msf.pipeline.devices import training_dtype
 from msf.pipeline.errors import MsfError
-from msf.pipeline.sequences.boxes import Integers
 
 FOCUS = 2  # the focal loss's gamma
 HELD_OUT_BATCHES, HELD_OUT_N_MAX = 12, 40  # the same episodes for every configuration
@@ -28,25 +27,24 @@ HELD_OUT_SHARE = 0.15
 
 @dataclass(frozen=True)
 class Sides:
-    """Rows that episodes may end in. No identity is on two sides."""
+    """No identity is on two sides. Training meets the others not even as rivals, or it would learn to reject them."""
 
-    train: Integers
-    val: Integers
-    test: Integers
+    train: Side
+    val: Side
+    test: Side
 
     @classmethod
     def of(cls, material: Material, test_sequences: Sequence[int] = ()) -> "Sides":
         """Without `test_sequences`, some identities are set aside for the test too."""
-        is_test = np.isin(material.sequence, test_sequences)
-        people = np.random.default_rng(0).permutation(np.unique(material.identity[material.can_end & ~is_test]))
-        if len(people) < 3:
-            raise MsfError(
-                f"a gate needs at least 3 identities that share frames with others; there are {len(people)}."
-            )
+        is_test, everyone = np.isin(material.sequence, test_sequences), np.ones(len(material.sequence), bool)
+        people = np.random.default_rng(0).permutation(material.people(material.side(~is_test, everyone)))
         share = max(1, round(HELD_OUT_SHARE * len(people)))
         is_val = np.isin(material.identity, people[:share])
         is_test = is_test if len(test_sequences) else np.isin(material.identity, people[share : 2 * share])
-        return cls(*(np.flatnonzero(side & material.can_end) for side in (~is_val & ~is_test, is_val, is_test)))
+        is_train = ~is_val & ~is_test
+        if not len((train := material.side(is_train, is_train)).ends):
+            raise MsfError(f"too few identities share their frames ({len(people)}) to train a gate and set some aside.")
+        return cls(train, material.side(is_val, everyone), material.side(is_test, everyone))
 
 
 @dataclass(frozen=True)
@@ -93,16 +91,17 @@ def fit_gates(
     if any(map(history.diverged, range(len(sides)))):
         raise MsfError(f"the loss of the {config.cell} {config.cue} gate turned NaN; try a lower learning_rate.")
     with torch.no_grad():
-        tested = problem.held_out([own.test if len(own.test) else own.val for own in sides])
+        tested = problem.held_out([own.test if len(own.test.ends) else own.val for own in sides])
     fitted = []
     for member, best in enumerate(history.best_epochs):
         gate = Gate(Members([0]), config, model.dim)
         gate.load_state_dict(member_state(model, member))
         facts = {
-            "accuracy": _accuracy(tested[member]) if len(sides[member].test) else None,
+            "accuracy": _accuracy(tested[member]) if len(sides[member].test.ends) else None,
             "best_epoch": best,
             "parameters": sum(parameter.numel() for parameter in gate.parameters()),
-            "train_identities": len(np.unique(material.identity[sides[member].train])),
+            "train_identities": len(material.people(sides[member].train)),
+            "test_identities": len(material.people(sides[member].test)),
             "train_episodes_per_second": len(sides)
             * config.epochs
             * config.batches
@@ -124,22 +123,22 @@ class _Problem:
         # Neighbouring boxes differ in their third digit, which bfloat16 lacks.
         self.dtypes = {"appearance": training_dtype(device), "motion": torch.float32}
         for member, own in enumerate(sides):
-            (moments := Moments()).add(torch.from_numpy(material.boxes[own.train]))
+            (moments := Moments()).add(torch.from_numpy(material.boxes[own.train.ends]))
             self.model.standardise.fit(member, moments)
 
     def batches(self) -> Iterator[Batch]:
         seed = self.model.members.generators[0].initial_seed()
         return self._draw([own.train for own in self.sides], self.config.batches, self.config.n_max, seed)
 
-    def _draw(self, ends: Sequence[Integers], batches: int, n_max: int, seed: int) -> Iterator[Batch]:
+    def _draw(self, sides: Sequence[Side], batches: int, n_max: int, seed: int) -> Iterator[Batch]:
         """The episodes of a batch share their length and drop rate, so that little of it is padding."""
-        shared, randoms = np.random.default_rng(seed), [np.random.default_rng([seed, 1]) for _ in ends]
+        shared, randoms = np.random.default_rng(seed), [np.random.default_rng([seed, 1]) for _ in sides]
         for _ in range(batches):
             length, drop_rate = int(shared.integers(2, n_max + 1)), shared.uniform(*DROP_RATES)
             batch = Batch({}, {}, {}, {})
             drawn = [
                 (self.material.draw(own, self.config.batch_size, length, drop_rate, random), random)
-                for own, random in zip(ends, randoms, strict=True)
+                for own, random in zip(sides, randoms, strict=True)
             ]
             for cue in self.model.branches:
                 past, shown, lengths, candidates = zip(*(self._inputs(cue, *pair) for pair in drawn), strict=True)
@@ -180,9 +179,9 @@ class _Problem:
         focal = -((1 - log_right.exp()) ** FOCUS) * log_right
         return (RIVALS * focal[:, :, 0] + focal[:, :, 1:].sum(2)).mean(-1).sum(0) / (2 * RIVALS)
 
-    def held_out(self, ends: Sequence[Integers]) -> Tensor:
+    def held_out(self, sides: Sequence[Side]) -> Tensor:
         """(members, 2, episodes, 2): the logits for the right box, and for one rival."""
-        batches = self._draw(ends, HELD_OUT_BATCHES, HELD_OUT_N_MAX, seed=0)
+        batches = self._draw(sides, HELD_OUT_BATCHES, HELD_OUT_N_MAX, seed=0)
         return torch.cat([self.logits(batch)[-1][:, :2] for batch in batches], dim=2).cpu()
 
     def metric(self) -> Tensor:

@@ -57,6 +57,8 @@ class Tracker:
         tracks = np.full(detections, MISS)
         leaves = None
         for frame in frames:
+            if not len(frame.xywh) and not (leaves and len(leaves.tree)):
+                continue
             leaves = self._grow(leaves or self._no_leaves(frame), frame)
             if leaves.path.shape[1] >= self.scan + (group := -(-self.scan // DECISIONS_A_SCAN)):
                 leaves = self._decide(leaves, group, tracks)

@@ -100,7 +100,7 @@ def track(
     if run and opened.truth and CachedSequence(opened).boxes("truth").digest() in run.seen:
         log.info(f"No scores: {gate} was trained on this sequence.")
         return Tracking(tracks, opened.frames, seconds, None)
-    scores = score_tracks(tracks, opened.truth).summary() if opened.truth else None
+    scores = score_tracks(tracks, opened.truth).summary() if opened.truth and opened.truth.counts.any() else None
     return Tracking(tracks, opened.frames, seconds, scores)
 
 

@@ -52,6 +52,8 @@ class Sound:
         try:
             for packet in container.demux(stream):
                 self.pulse()
+                if packet.is_corrupt and container.format.name != "mpegts":  # there, every splice is flagged
+                    self.damage = self.damage or "the file is cut short or corrupt"
                 try:
                     yield from stream.codec_context.decode(packet)
                 except av.FFmpegError as error:

@@ -42,6 +42,8 @@ def read_boxes(path: Path, *, frames: int | None = None, is_truth: bool = False)
         if boxes > MAX_BOXES_A_FRAME:
             problems.append(f"frame {frame:g}: {boxes:,} boxes are past the limit of {MAX_BOXES_A_FRAME:,} a frame")
     refuse_problems(path, problems)
+    if rows and all(max(row[4:6]) <= 1 for row in rows):
+        raise MsfError(f"{path}: no box is over one pixel wide or high. Give pixels, not shares of the picture.")
     return Boxes.of(rows)
 
 

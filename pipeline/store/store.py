@@ -1,6 +1,6 @@
 """Reading a store: its recipes, its clips, and the state of each."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -64,6 +64,18 @@ class Store:
     def streams(self) -> list[str]:
         """The streams of clips, without their extra views."""
         return [name for name, recipe in self.recipes.items() if recipe.view is None and not recipe.is_of_sequences]
+
+    def filled(self, streams: Sequence[str] = ()) -> list[str]:
+        """Of these streams or of all, those that some clip has. Silent videos, say, have no spectrogram."""
+        for stream in streams:
+            check_choice("stream", stream, self.streams)
+            if not self.index(stream).dim:
+                raise MsfError(f"no clip in {self.path} has {stream}.")
+        if not (
+            filled := [name for name in self.streams if name in (streams or self.streams) and self.index(name).dim]
+        ):
+            raise MsfError(f"{self.path} holds no features of clips; add some with `msf extract`.")
+        return filled
 
     def index(self, name: str) -> StreamIndex:
         if name not in self._indexes:
