@@ -30,7 +30,7 @@ def seconds(layer, x, backward):
 arguments(__doc__)
 keep_freed_memory()  # as training does; else page faults drown both layers
 show("Channels", "Layout", "Type", *(f"{name}: forward, and with backward" for name in HALVES))
-for inputs, outputs in ((1, 16), (3, 32), (16, 32), (64, 64), (128, 128)):
+for inputs, outputs in ((1, 16), (3, 32), (16, 32), (32, 32), (64, 64), (128, 128)):
     for layout, dtype in (
         (torch.contiguous_format, torch.float32),
         (torch.channels_last, torch.float32),

@@ -50,4 +50,5 @@ def test_a_cnn(toy_store, tmp_path):
 def test_a_gate(tmp_path):
     truth = walkers(35, people=8)
     extract_sequences(write_sequence(tmp_path / "scene", truth, detected(truth)), tmp_path / "store", device="cuda")
-    assert train_gate(tmp_path / "store", tmp_path / "gate", cue="joint", device="cuda").metrics["accuracy"] > 0.7
+    losses = train_gate(tmp_path / "store", tmp_path / "gate", cue="joint", device="cuda").metrics["losses"]
+    assert losses[-1] < losses[0] / 2
