@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from common import arguments, msf, scratch, show, store_of
 
-KEYS = ("f_reg", "f_cls", "o1", "o2", "locality")
+KEYS = ("f_reg", "f_cls", "lead", "o1", "o2", "locality")
 
 
 def cell(values, key):

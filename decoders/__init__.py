@@ -15,8 +15,8 @@ if TYPE_CHECKING:
     from msf.decoders.shaping.filters import shape_filters
     from msf.decoders.shaping.lasso import learn_shapes
     from msf.decoders.tracking.ablation import ablate_gates
-    from msf.decoders.tracking.gate_run import train_gate
     from msf.decoders.tracking.running import track
+    from msf.decoders.tracking.training import train_gate
     from msf.decoders.training import train_decoder
     from msf.decoders.xnn.explanation import explain
 else:
@@ -33,7 +33,7 @@ else:
             "shaping.filters": ("shape_filters",),
             "shaping.lasso": ("learn_shapes",),
             "tracking.ablation": ("ablate_gates",),
-            "tracking.gate_run": ("train_gate",),
+            "tracking.training": ("train_gate",),
             "tracking.running": ("track",),
             "training": ("train_decoder",),
             "xnn.explanation": ("explain",),

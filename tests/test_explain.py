@@ -66,12 +66,15 @@ def test_heatmaps_change_when_the_decoders_weights_are_randomised(run, explained
     torch.manual_seed(0)
     for parameter in scrambled.classifier.decoder.parameters():
         parameter.copy_(parameter.flatten()[torch.randperm(parameter.numel())].view_as(parameter))
-    for name, scale in scrambled.classifier.decoder.named_buffers():  # the probe's only weights below Z
-        if name.startswith("skip.") and name.endswith("scale"):
-            scale *= torch.randn_like(scale)
+    train, settings = sides_of(scrambled, run.open_store(), None)["train"], ExplainSettings(epochs=6)
+    head = read_head(scrambled.classifier, run.align(train.subject(0).streams))
+    refitted = fit_explainer(Problem(train.hidden, head, train.belongs, settings), "SRAE", settings, 0)
     subject, label = sides["test"].subject(0), sides["test"].labels[0]
-    ours, theirs = (flattened(heat_subject(own, subject, [explained.explainer], label)[1]) for own in (run, scrambled))
-    assert np.mean([np.corrcoef(a, b)[0, 1] for a, b in zip(ours, theirs, strict=True)]) < 0.5
+    ours, theirs = (
+        own.v[label] @ flattened(heat_subject(model, subject, [own], label)[1])
+        for model, own in ((run, explained.explainer), (scrambled, refitted))
+    )
+    assert np.corrcoef(ours, theirs)[0, 1] < 0.7
 
 
 def test_a_trace_is_the_derivative_by_the_stored_features(run, explained, sides):

@@ -15,7 +15,7 @@ from msf.decoders.xnn.subjects import Subject
 from msf.pipeline.datasets.labels import plain_spelling
 from msf.pipeline.messages import count, progress
 
-COLUMNS = {"f_reg": "F_reg", "f_cls": "F_cls, %", "o1": "O1", "o2": "O2", "locality": "Locality"}
+COLUMNS = {"f_reg": "F_reg", "f_cls": "F_cls, %", "lead": "Lead", "o1": "O1", "o2": "O2", "locality": "Locality"}
 FEWEST_RIGHT = 3  # shown clips, however many mistakes there are
 READING = (
     "The number beside an x-feature is what it adds to the class's logit, above that of an absent class. "
@@ -80,7 +80,8 @@ def measures_table(table: Mapping[str, Mapping[str, Mapping[str, float]]]) -> Ta
 
 def _measures_section(metrics: Mapping[str, Any]) -> Section:
     text = (
-        "F_reg is the mean error of the logits, and F_cls the agreement with the decoder's class. O1 and O2 grow as a "
+        "F_reg is the mean error of the logits, and F_cls the agreement with the decoder's class. Lead is the largest "
+        "x-feature's share of a prediction. O1 and O2 grow as a "
         "class's heatmaps look alike, and locality as one spreads over many parts; lower is better. These are over "
         f"{count(metrics['heatmap_clips'], 'test clip')}, and about as many training clips. Z is the decoder's own "
         "weightiest values."

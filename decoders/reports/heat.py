@@ -27,7 +27,7 @@ PICTURES_A_STRIP, READERS = 6, 4
 def clip_card(run: Run, explainer: Explainer, subject: Subject) -> Card:
     hidden = Hidden.of(run.classifier, [run.align(subject.streams)])
     label = int(hidden.logits.argmax())
-    adds = (explainer.encode(hidden.z)[label, 0] * explainer.v[label]).tolist()
+    adds = explainer.additions(hidden.z)[0, label].tolist()
     whole, order = float(hidden.logits[0, label]) - explainer.level, np.argsort(adds)[::-1].tolist()
     caption = (
         f"{f'Labelled {subject.truth}; predicted' if subject.truth else 'Predicted'} {run.classes[label]} "

@@ -13,8 +13,8 @@ import torch
 from msf.decoders.tracking.comparison import GateComparison, Outcome, Variant
 from msf.decoders.tracking.episodes import Material
 from msf.decoders.tracking.fitting import Sides, fit_gates
-from msf.decoders.tracking.gate_run import inputs_digest, labelled_sequences, with_crops_only
 from msf.decoders.tracking.gates import CELLS, CUES, GATE_SETTINGS, GateConfig
+from msf.decoders.tracking.labelled import inputs_digest, labelled_sequences, with_crops_only
 from msf.decoders.tracking.linking import track_cached
 from msf.decoders.tracking.scores import TrackScores, score_tracks
 from msf.decoders.tracking.settings import TRACKER_SETTINGS, TrackerSettings

@@ -10,7 +10,7 @@ from msf.decoders.tracking.geometry import coordinates, moved
 from msf.decoders.tracking.noise import Noise
 from msf.pipeline.sequences.boxes import Floats, Integers
 
-VALUE, RATE, VALUE_VARIANCE, COVARIANCE, RATE_VARIANCE = range(5)
+VALUE, VALUE_VARIANCE = 0, 2  # rows of a state
 SPREAD = 10.0  # the volume that an unrelated box may lie in, in square heights times log width times log height
 FREEDOM = 8.0  # of Student's t: a half-hidden person's box jumps further than a normal error would
 

@@ -42,9 +42,9 @@ class Explainer:
         features: Tensor = self.encoder(inputs.expand(len(self.v), -1, -1))
         return features * self.gain
 
-    def logits(self, z: Tensor) -> Tensor:
-        """(clips, classes)"""
-        return torch.cat([(self.encode(part) * self.v[:, None]).sum(-1).T for part in z.split(512)]) + self.level
+    def additions(self, z: Tensor) -> Tensor:
+        """(clips, classes, n): the terms of v.E."""
+        return torch.cat([(self.encode(part) * self.v[:, None]).transpose(0, 1) for part in z.split(512)])
 
 
 class Problem:

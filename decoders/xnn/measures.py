@@ -23,10 +23,13 @@ MASKED_SHARE = 0.1
 
 
 def faithfulness(explainer: Explainer, hidden: Hidden) -> dict[str, float]:
-    logits = explainer.logits(hidden.z)
+    """Also the leading x-feature's share of all that is added to the given class: near 1, the others hardly matter."""
+    adds = explainer.additions(hidden.z)
+    logits, given = adds.sum(-1) + explainer.level, adds[torch.arange(len(adds)), hidden.logits.argmax(1)].abs()
     return {
         "f_reg": float((logits - hidden.logits).abs().mean()),
         "f_cls": float((logits.argmax(1) == hidden.logits.argmax(1)).double().mean()),
+        "lead": float((given.amax(1) / given.sum(1).clamp(min=1e-12)).mean()),
     }
 
 

@@ -45,7 +45,7 @@ def measure(
                     if heats.any():
                         found[name]["locality"].append(locality(heats, parts[file], size))
             if with_deletion:  # of the x-feature that adds most
-                feature = int((main.encode(side.hidden.z[[position]])[label, 0] * main.v[label]).argmax())
+                feature = int(main.additions(side.hidden.z[[position]])[0, label].argmax())
                 drops = deletion_drops(side.run, subject, heated, main, label, feature)
                 for key, value in zip(("drop_hottest", "drop_random"), drops, strict=True):
                     found[first][key].append(value)
