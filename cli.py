@@ -284,7 +284,8 @@ def predict(max_failed: float, **arguments: Any) -> None:
 @argument("sources", nargs=-1)
 @output("DIR")
 @option("--classes", "--class", multiple=True, metavar="A,B", help="The classes to show. Default: the first 20.")
-@option("--baselines", is_flag=True, help="Also fit NN, SAE, Lasso and CAE, for the table.")
+@option("--method", default="SRAE", help="Whose x-features to show: SRAE (the default), NN, SAE, Lasso or CAE.")
+@option("--baselines", is_flag=True, help="Also fit the other methods, for the table.")
 @option("--parts", metavar="CSV", help="Part locations, for locality. Default: parts.csv beside the media.")
 @option("--seed", type=int, default=0, metavar="N")
 @settings

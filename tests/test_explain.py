@@ -150,9 +150,20 @@ def test_without_the_videos_the_numbers_still_come_and_a_new_one_is_explained(ru
     settings = [word for name, value in QUICK.items() for word in ("--set", f"{name}={value}")]
     new = make_clip(tmp_path / "<new>.mp4", "disc_up", seed=99)
     result = msf(
-        "explain", run.path, new, "-o", tmp_path / "out", "--source", tmp_path, "--class", "DISC_UP", *settings
+        "explain",
+        run.path,
+        new,
+        "-o",
+        tmp_path / "out",
+        "--source",
+        tmp_path,
+        "--class",
+        "DISC_UP",
+        "--method",
+        "lasso",
+        *settings,
     )
-    assert "--source" in result.stderr and "SRAE" in result.stdout
+    assert "--source" in result.stderr and "Lasso" in result.stdout
     assert json.loads((tmp_path / "out/metrics.json").read_text())["f_cls"] > 0.9
     page = (tmp_path / "out/report.html").read_text()
     assert "&lt;new&gt;.mp4" in page and "Predicted disc_up" in page and "<h2>disc_left</h2>" not in page

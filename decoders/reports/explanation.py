@@ -56,7 +56,8 @@ def write_explanation_report(
         tiles.append((drops, "deviations that an x-feature falls without its hottest places : without random ones"))
     lead = (
         f"The {run.config.decoder} decoder on {', '.join(run.config.streams)}, as a sum of "
-        f"{count(explainer.v.shape[1], 'x-feature')} for each class. They explain the decoder, right or wrong."
+        f"{count(explainer.v.shape[1], 'x-feature')} for each class, by {metrics['method']}. "
+        "They explain the decoder, right or wrong."
     )
     Page(f"Why {run.path.resolve().name} decides as it does", lead, tiles, sections, warnings).write(
         folder / "report.html"
@@ -64,7 +65,7 @@ def write_explanation_report(
 
 
 def measures_table(table: Mapping[str, Mapping[str, Mapping[str, float]]]) -> Table:
-    keys = [key for key in COLUMNS if key in table["test"]["SRAE"]]
+    keys = [key for key in COLUMNS if key in next(iter(table["test"].values()))]
     rows = [
         [
             method,

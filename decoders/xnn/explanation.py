@@ -46,6 +46,7 @@ def explain(
     *,
     sources: PathLike | Sequence[PathLike] | None = None,
     classes: str | Sequence[str] | None = None,
+    method: str = "SRAE",
     baselines: bool = False,
     parts: PathLike | None = None,
     seed: int = 0,
@@ -58,6 +59,8 @@ def explain(
     from msf.decoders.reports.explanation import write_explanation_report
 
     check_range("--seed", seed, 0, 2**32 - 1)
+    method = {name.lower(): name for name in METHODS}.get(method.lower(), method)
+    check_choice("method", method, METHODS)
     chosen, folder = with_settings(ExplainSettings, settings), Path(output)
     model = run if isinstance(run, Run) else load_run(run)
     if not any(recipe.encoding for recipe in model.recipes):
@@ -76,9 +79,9 @@ def explain(
     started, train = time.monotonic(), sides["train"]
     head = read_head(model.classifier, model.align(train.subject(0).streams))
     problem = Problem(train.hidden, head, train.belongs, chosen)
-    explainers = {"SRAE": fit_explainer(problem, "SRAE", chosen, seed)}
+    explainers = {method: fit_explainer(problem, method, chosen, seed)}
     fit_seconds = time.monotonic() - started
-    explainers |= {method: fit_explainer(problem, method, chosen, seed) for method in METHODS[1:] if baselines}
+    explainers |= {name: fit_explainer(problem, name, chosen, seed) for name in METHODS if baselines and name != method}
     explainers[RAW] = raw_explainer(problem, chosen.x_features)
 
     limit = chosen.measured * (1 if model.clip_s else 10)
@@ -87,14 +90,14 @@ def explain(
         name: measure(side, explainers, side.spread(limit, every), places, with_deletion=name == "test")
         for name, side in sides.items()
     }
-    metrics = table["test"]["SRAE"] | {f"{name}_clips": len(side.clips) for name, side in sides.items()}
-    facts = {"fit_seconds": fit_seconds, "seed": seed, "settings": asdict(chosen), "table": table}
+    metrics = table["test"][method] | {f"{name}_clips": len(side.clips) for name, side in sides.items()}
+    facts = {"method": method, "fit_seconds": fit_seconds, "seed": seed, "settings": asdict(chosen), "table": table}
     has_media = any(train.subject(at).path.exists() for at in range(0, len(train.clips), len(train.clips) // 20 + 1))
     if not has_media:
         log.warning(MOVED[0].lower() + MOVED[1:])
-    write_explanation_report(folder, explainers["SRAE"], sides, labels, new, metrics | facts, [MOVED] * (not has_media))
+    write_explanation_report(folder, explainers[method], sides, labels, new, metrics | facts, [MOVED] * (not has_media))
     write_json(folder / "metrics.json", metrics | facts)
-    return Explanation(folder, explainers["SRAE"], metrics | facts)
+    return Explanation(folder, explainers[method], metrics | facts)
 
 
 def _class_numbers(run: Run, classes: str | Sequence[str] | None) -> list[int]:
