@@ -10,7 +10,7 @@ from typing import Any
 from msf.decoders.catalogue import configure, default_decoder
 from msf.decoders.config import SETTINGS, Config
 from msf.pipeline.arguments import split_names
-from msf.pipeline.errors import UsageError, check_choice, check_range
+from msf.pipeline.errors import UsageError, check_choice, check_seed
 from msf.pipeline.files import PathLike, read_toml
 from msf.pipeline.store.store import Store
 
@@ -60,7 +60,7 @@ class Grid:
         for seed in self.seeds:
             if type(seed) is not int:
                 raise UsageError(f"the seed {seed!r} is not a whole number.")
-            check_range("a seed", seed, 0, 2**32 - 1)
+            check_seed(seed, "a seed")
         if (size := math.prod(map(len, self.axes.values()))) > MAX_VARIANTS:
             raise UsageError(f"the grid has {size:,} configurations, past the limit of {MAX_VARIANTS:,}.")
         settings = {name: values for name, values in self.axes.items() if name in SETTINGS}
@@ -82,9 +82,6 @@ class Grid:
         together = (*(FUSING if len(streams) > 1 else ()), "linear", usual)
         # A stream that some clips lack is not tried alone, since every row would have to do without those clips.
         held = [[store.index(stream).steps(clip.key) > 0 for clip in store.clips] for stream in streams]
-        alone = [
-            stream
-            for stream, own in zip(streams, held, strict=True)
-            if sum(own) == sum(map(any, zip(*held, strict=True)))
-        ]
+        with_any = sum(map(any, zip(*held, strict=True)))
+        alone = [stream for stream, own in zip(streams, held, strict=True) if sum(own) == with_any]
         return [*(("single", [stream]) for stream in alone), *((decoder, streams) for decoder in together)]

@@ -27,6 +27,10 @@ class Interval:
         low, high = np.percentile(resampled, [2.5, 97.5]).tolist()
         return cls(value, min(low, value), max(high, value))
 
+    def signed(self) -> str:
+        """A difference of shares, in points."""
+        return f"{100 * self.value:+.1f} ({100 * self.low:+.1f} to {100 * self.high:+.1f})"
+
     @property
     def spans_zero(self) -> bool:
         return self.low <= 0 <= self.high

@@ -5,6 +5,7 @@ import shutil
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -96,11 +97,18 @@ class Run:
                 raise MsfError(f"{recipe.name} has {found} values a step in {store.path}, but {dim} in {self.path}.")
         return store
 
+    def class_number(self, label: str) -> int | None:
+        """The class with exactly this name, or else with it in any letter case."""
+        return self._numbers.get(label, self._numbers.get(plain_spelling(label)))
+
+    @cached_property
+    def _numbers(self) -> dict[str, int]:
+        plain = {plain_spelling(name): number for number, name in enumerate(self.classes)}
+        return plain | {name: number for number, name in enumerate(self.classes)}
+
     def class_numbers(self, labels: Collection[str]) -> dict[str, int]:
         """The run's class for each label that it knows, in whatever letter case. The others are named in a warning."""
-        known = {plain_spelling(name): number for number, name in enumerate(self.classes)}
-        known |= {name: number for number, name in enumerate(self.classes)}
-        found = {label: known.get(label, known.get(plain_spelling(label))) for label in labels}
+        found = {label: self.class_number(label) for label in labels}
         if unknown := sorted(label for label, number in found.items() if number is None):
             log.warning(f"left out the clips of classes that the run does not know: {preview(unknown)}.")
         return {label: number for label, number in found.items() if number is not None}

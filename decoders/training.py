@@ -20,7 +20,7 @@ from msf.decoders.study import Study, config_digest, open_cache
 from msf.pipeline.arguments import as_paths, split_names
 from msf.pipeline.cluster.seat import current_seat
 from msf.pipeline.devices import training_dtype
-from msf.pipeline.errors import MsfError, check_range
+from msf.pipeline.errors import MsfError, check_seed
 from msf.pipeline.files import PathLike, write_json
 from msf.pipeline.messages import count, log, progress
 from msf.pipeline.store.store import Store
@@ -44,7 +44,7 @@ def train_decoder(
     overwrite: bool = False,
 ) -> Run:
     """Train on the store's labelled clips, score on held-out groups, and write a RUN with its report."""
-    check_range("--seed", seed, 0, 2**32 - 1)
+    check_seed(seed)
     opened, folder, chosen_device = Store(store), Path(output), current_seat(device).device
     config = configure(
         opened, decoder, split_names(streams), {**(settings or {}), **({} if epochs is None else {"epochs": epochs})}

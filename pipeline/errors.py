@@ -35,6 +35,10 @@ def check_range(name: str, value: float | None, low: float, high: float) -> None
         raise UsageError(f"{name} is {value}, but must be from {low:g} to {high:g}.")
 
 
+def check_seed(seed: int, name: str = "--seed") -> None:
+    check_range(name, seed, 0, 2**32 - 1)
+
+
 def preview(names: Iterable[str], *, limit: int = 5) -> str:
     """The first few names, for a message."""
     listed = list(names)

@@ -99,10 +99,8 @@ class RecipeOptions:
             _or(self.rate, 4.0) if mode == "rate" else None,
             _or(self.folder_fps, recipe.sampling.folder_fps),
         )
-        encoding = recipe.encoding
         name, weights = (self.flow_backbone, self.flow_weights) if recipe.flow else (self.backbone, self.weights)
-        if name or weights:
-            encoding = replace(encoding, backbone=Backbone.named(name or encoding.backbone.name, weights))
+        encoding = recipe.encoding.with_backbone(name, weights)
         if self.size is not None and not recipe.flow:
             encoding = replace(encoding, height_px=self.size, width_px=self.size)
         flow = recipe.flow and replace(recipe.flow, method=self.flow or recipe.flow.method)

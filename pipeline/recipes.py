@@ -1,10 +1,11 @@
 """A recipe holds all that changes a stream's features, and nothing else: no device, no precision."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from msf.pipeline.backbones.weights import Backbone
 from msf.pipeline.errors import check_choice, check_range
+from msf.pipeline.files import PathLike
 from msf.pipeline.media.sampling import Sampling
 
 PREPROCESSING_VERSION = 1  # raise it when the same recipe would give other features
@@ -23,6 +24,10 @@ class Encoding:
     def __post_init__(self) -> None:
         check_range("the image size", self.height_px, 32, 1024)
         check_range("the stage", self.stage, 1, 4)
+
+    def with_backbone(self, name: str | None, weights: PathLike | None) -> "Encoding":
+        """None keeps what it has."""
+        return replace(self, backbone=Backbone.named(name or self.backbone.name, weights)) if name or weights else self
 
     def describe(self) -> str:
         cut = f" to stage {self.stage}" if self.stage else ""

@@ -18,9 +18,7 @@ def comparison_table(comparison: Comparison, *, brief: bool = False) -> Table:
             **{setting: str(getattr(config, setting)) for setting in comparison.varied},
             f"{name} ± SD": f"{percent(score.value)} ± {percent(row.spread)}",
             "95 % interval": f"{percent(score.low)} to {percent(score.high)}",
-            "Against the winner": ""
-            if is_winner
-            else f"{100 * difference.value:+.1f} ({100 * difference.low:+.1f} to {100 * difference.high:+.1f})",
+            "Against the winner": "" if is_winner else difference.signed(),
             "Verdict": "winner" if is_winner else row.verdict,
             "Balanced": percent(row.metrics["balanced_accuracy"]),
             "Macro-F1": percent(row.metrics["macro_f1"]),

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from msf.decoders.intervals import Interval
 from msf.decoders.reports.figures import Figure, interval_chart
 from msf.decoders.reports.page import Page, Section
 from msf.decoders.reports.tables import Table, millions, percent
@@ -87,7 +86,7 @@ def verdict(comparison: GateComparison, family: str) -> str:
     for name in (name for name in cells if name != "bilinear" and "bilinear" in cells):
         lead = comparison.interval(cells["bilinear"], "IDF1", minus=cells[name])
         way = "cannot be told from" if lead.spans_zero else "beats" if lead.value > 0 else "loses to"
-        sentences.append(f"The bilinear gate {way} {name}: {_signed(lead)} points of IDF1.")
+        sentences.append(f"The bilinear gate {way} {name}: {lead.signed()} points of IDF1.")
     return " ".join(sentences)
 
 
@@ -105,7 +104,7 @@ def _table(
     rows = []
     for variant, label in zip(variants, labels, strict=True):
         accuracies = [o.accuracy for o in comparison.outcomes[variant] if o.accuracy is not None]
-        lead = "" if variant == base else _signed(comparison.interval(variant, "IDF1", minus=base))
+        lead = "" if variant == base else comparison.interval(variant, "IDF1", minus=base).signed()
         rows.append(
             [label, *(percent(comparison.mean(variant, measure)) for measure in SHARES), lead]
             + [f"{comparison.mean(variant, measure):,.0f}" for measure in COUNTS]
@@ -125,9 +124,3 @@ def _by_sequence(comparison: GateComparison, variants: Sequence[Variant]) -> Tab
 
     rows = [[name, *(idf1(variant, name) for variant in variants)] for name in names]
     return Table(f"{variants[0].family}-by-sequence", ["IDF1 on", *(variant.name for variant in variants)], rows)
-
-
-def _signed(interval: Interval) -> str:
-    return "{:+.1f} ({:+.1f} to {:+.1f})".format(
-        *(100 * value for value in (interval.value, interval.low, interval.high))
-    )

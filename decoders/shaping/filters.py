@@ -1,6 +1,5 @@
 """`msf shape-filters`: the correlation image of a store's spectrograms or pictures, and the shapes that it gives."""
 
-import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -32,7 +31,6 @@ class Shapes:
     axes: tuple[str, str]  # what the first and the second offset of a tap run along
     correlation: Correlation
     layers: list[Layer]
-    seconds: float
 
     def to_dict(self) -> dict[str, Any]:
         layers = [
@@ -57,7 +55,6 @@ def shape_filters(
     """Write shapes.json and report.html. No label is read, and no clip that the source marks as a test clip."""
     from msf.decoders.reports.shapes import write_shapes_report
 
-    started = time.monotonic()
     check_sizes(layers, taps, pool)
     opened, folder = Store(store), Path(output)
     refuse_to_replace(folder, overwrite=overwrite)
@@ -69,7 +66,7 @@ def shape_filters(
     correlation = correlate(_pictures(clips, recipe, source) if recipe.encoding else _arrays(clips, opened.index(name)))
     shaped = shape_layers(correlation, layers=layers, taps=taps, pool=pool)
     axes = ("rows", "columns") if recipe.encoding else ("steps", "bands" if recipe.sound else "features")
-    shapes = Shapes(folder, name, axes, correlation, shaped, time.monotonic() - started)
+    shapes = Shapes(folder, name, axes, correlation, shaped)
     write_shapes_report(shapes)
     write_json(folder / "shapes.json", shapes.to_dict())
     return shapes

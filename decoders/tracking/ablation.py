@@ -23,7 +23,7 @@ from msf.pipeline.cluster.compute import Compute
 from msf.pipeline.cluster.pool import run_tasks
 from msf.pipeline.cluster.seat import current_seat
 from msf.pipeline.datasets.tables import write_table
-from msf.pipeline.errors import MsfError, check_choice, check_range
+from msf.pipeline.errors import MsfError, check_choice, check_seed
 from msf.pipeline.files import PathLike, claim_folder, digest_json
 from msf.pipeline.messages import count, log, progress
 from msf.pipeline.sequences.boxes import Boxes
@@ -82,7 +82,7 @@ def ablate_gates(
     compute = Compute(device=device, workers=workers, scheduler=scheduler, cluster=cluster, shard=shard)
     seeds = [seed] if isinstance(seed, int) else list(dict.fromkeys(seed or SEEDS))
     for number in seeds:
-        check_range("--seed", number, 0, 2**32 - 1)
+        check_seed(number)
     opened, folder = Store(store), Path(output).absolute()
     every = labelled_sequences(opened, sequences)
     cues = split_names(cue) or (CUES if len(set(folds_of([c for c in every if c.fingerprint]))) > 1 else ["motion"])

@@ -151,6 +151,6 @@ def identities_of(detections: Boxes, truth: Boxes) -> Integers:
     numbers = np.append(np.unique(detections.frames), np.iinfo(np.int64).max)
     for true, given in zip(truth.spans(numbers), detections.spans(numbers), strict=True):
         overlap = overlaps(truth.xywh[true], detections.xywh[given])
-        rows, columns = match(overlap * (truth.frames[true, None] == detections.frames[given]))
+        rows, columns = match(overlap * (truth[true].frames[:, None] == detections[given].frames))
         found[given.start + columns] = true.start + rows
     return found

@@ -12,7 +12,7 @@ from msf.decoders.tracking.gate_run import GateRun, load_gate
 from msf.decoders.tracking.gates import GATE_SETTINGS, GateConfig
 from msf.decoders.tracking.labelled import inputs_digest, labelled_sequences, with_crops_only
 from msf.pipeline.cluster.seat import current_seat
-from msf.pipeline.errors import check_choice, check_range, preview
+from msf.pipeline.errors import check_choice, check_seed, preview
 from msf.pipeline.files import PathLike, digest_json, write_json
 from msf.pipeline.messages import log, progress
 from msf.pipeline.store.store import Store
@@ -35,15 +35,14 @@ def train_gate(
     """Train on the store's sequences that have ground truth, and test on identities that were set aside."""
     from msf.decoders.reports.gates import write_gate_report
 
-    check_range("--seed", seed, 0, 2**32 - 1)
+    check_seed(seed)
     for name in settings or {}:
         check_choice("setting", name, GATE_SETTINGS)
     given = {name: value for name, value in (("cell", cell), ("epochs", epochs)) if value is not None}
     config = GateConfig.of(**{"cue": cue, **(settings or {}), **given})
     opened, folder, with_crops = Store(store), Path(output), config.cue != "motion"
-    chosen = (
-        with_crops_only(labelled_sequences(opened, sequences)) if with_crops else labelled_sequences(opened, sequences)
-    )
+    chosen = labelled_sequences(opened, sequences)
+    chosen = with_crops_only(chosen) if with_crops else chosen
     key = digest_json([asdict(config), seed, inputs_digest(chosen)])
     if is_finished(folder, key) and not overwrite:
         log.info(f"{folder} already holds this gate.")

@@ -21,8 +21,7 @@ from msf.decoders.xnn.subjects import Subject
 from msf.decoders.xnn.table import measure
 from msf.pipeline.arguments import as_paths, split_names
 from msf.pipeline.cluster.compute import Compute
-from msf.pipeline.datasets.labels import plain_spelling
-from msf.pipeline.errors import MsfError, UsageError, check_choice, check_range, preview
+from msf.pipeline.errors import MsfError, UsageError, check_choice, check_seed, preview
 from msf.pipeline.files import PathLike, refuse_to_replace, write_json
 from msf.pipeline.messages import count, log
 from msf.pipeline.scheduling import compute_features
@@ -58,7 +57,7 @@ def explain(
     """Write report.html and metrics.json. `sources` are new clips to explain; `classes` are those to show."""
     from msf.decoders.reports.explanation import write_explanation_report
 
-    check_range("--seed", seed, 0, 2**32 - 1)
+    check_seed(seed)
     method = {name.lower(): name for name in METHODS}.get(method.lower(), method)
     check_choice("method", method, METHODS)
     chosen, folder = with_settings(ExplainSettings, settings), Path(output)
@@ -92,7 +91,7 @@ def explain(
     }
     metrics = table["test"][method] | {f"{name}_clips": len(side.clips) for name, side in sides.items()}
     facts = {"method": method, "fit_seconds": fit_seconds, "seed": seed, "settings": asdict(chosen), "table": table}
-    has_media = any(train.subject(at).path.exists() for at in range(0, len(train.clips), len(train.clips) // 20 + 1))
+    has_media = any(clip.path_under(source).exists() for clip in train.clips[:: len(train.clips) // 20 + 1])
     if not has_media:
         log.warning(MOVED[0].lower() + MOVED[1:])
     write_explanation_report(folder, explainers[method], sides, labels, new, metrics | facts, [MOVED] * (not has_media))
@@ -101,13 +100,13 @@ def explain(
 
 
 def _class_numbers(run: Run, classes: str | Sequence[str] | None) -> list[int]:
-    known = {plain_spelling(name): number for number, name in enumerate(run.classes)}
     numbers = []
     for given in [classes] if isinstance(classes, str) else classes or ():
-        for name in [given] if plain_spelling(given) in known else split_names(given):  # a name may hold a comma
-            if plain_spelling(name) not in known:
+        for name in split_names(given) if run.class_number(given) is None else [given]:  # a name may hold a comma
+            if (number := run.class_number(name)) is None:
                 check_choice("class", name, run.classes)
-            numbers.append(run.classes.index(name) if name in run.classes else known[plain_spelling(name)])
+            else:
+                numbers.append(number)
     return list(dict.fromkeys(numbers))
 
 

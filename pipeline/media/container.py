@@ -76,8 +76,7 @@ def index_packets(path: Path, pulse: Callable[[], None]) -> PacketIndex:
                 if packet.size:
                     stamps = [NO_STAMP if stamp is None else stamp for stamp in (packet.pts, packet.dts)]
                     rows.extend([*stamps, packet.duration or 0, packet.is_keyframe, packet.is_discard])
-                if packet.is_corrupt and container.format.name != "mpegts":  # there, every splice is flagged
-                    damage = "the file is cut short or corrupt"
+                damage = damage_of(container, is_corrupt=packet.is_corrupt) or damage
         except av.FFmpegError as error:
             damage = f"reading stopped early: {first_line(error)}"
         # The parsers' remarks are left out: they also come for sound files, such as streams cut between keyframes.
@@ -102,6 +101,11 @@ def index_packets(path: Path, pulse: Callable[[], None]) -> PacketIndex:
         frame_s = 1 / float(stream.guessed_rate or stream.average_rate or 25)
         times_s = np.arange(len(stamps_shown), dtype=np.float64) * frame_s
         return PacketIndex(times_s, len(times_s) * frame_s, None, pts[:0], pts[:0], damage)
+
+
+def damage_of(container: InputContainer, *, is_corrupt: bool) -> str:
+    """What a packet's flag says about the file. In a transport stream every splice is flagged, so there nothing."""
+    return "the file is cut short or corrupt" if is_corrupt and container.format.name != "mpegts" else ""
 
 
 def _missing_end(container: InputContainer, stream: VideoStream) -> str | None:

@@ -12,7 +12,7 @@ from av.stream import Disposition
 from numpy.typing import NDArray
 
 from msf.pipeline.errors import first_line
-from msf.pipeline.media.container import LONGEST_BROADCAST_GAP_S, open_container
+from msf.pipeline.media.container import LONGEST_BROADCAST_GAP_S, damage_of, open_container
 
 SHORTEST_GAP_S = 0.1  # less is a container's rounding
 LONGEST_GAP_S = 3600
@@ -52,8 +52,7 @@ class Sound:
         try:
             for packet in container.demux(stream):
                 self.pulse()
-                if packet.is_corrupt and container.format.name != "mpegts":  # there, every splice is flagged
-                    self.damage = self.damage or "the file is cut short or corrupt"
+                self.damage = self.damage or damage_of(container, is_corrupt=packet.is_corrupt)
                 try:
                     yield from stream.codec_context.decode(packet)
                 except av.FFmpegError as error:

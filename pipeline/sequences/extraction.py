@@ -2,16 +2,15 @@
 
 import time
 from collections import abc
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 from msf.pipeline.arguments import as_paths
-from msf.pipeline.backbones.weights import Backbone
 from msf.pipeline.cluster.compute import Compute
 from msf.pipeline.errors import MsfError, UsageError, check_choice
-from msf.pipeline.extraction import check_before_writing
+from msf.pipeline.extraction import Extraction, check_before_writing
 from msf.pipeline.files import PathLike
-from msf.pipeline.inspection import Fault, Tally
+from msf.pipeline.inspection import Fault
 from msf.pipeline.messages import log
 from msf.pipeline.presets import CROP_PRESETS
 from msf.pipeline.recipes import Camera, Encoding, Recipe
@@ -21,14 +20,6 @@ from msf.pipeline.sequences.sequence import Sequence, Stretch
 from msf.pipeline.store.fingerprints import fingerprint_all, stamp_of
 from msf.pipeline.store.store import Store
 from msf.pipeline.store.writer import StoreWriter, check_destination
-
-
-@dataclass(kw_only=True)
-class SequenceExtraction(Tally):
-    """`clips` counts the usable sequences; `computed` crops were not in the store before."""
-
-    computed: int = 0
-    seconds: float = 0
 
 
 def extract_sequences(
@@ -47,14 +38,15 @@ def extract_sequences(
     scheduler: str | None = None,
     cluster: PathLike | None = None,
     shard: str | None = None,
-) -> SequenceExtraction:
-    """Add sequences, or folders of them, to the store at `output`."""
+) -> Extraction:
+    """Add sequences, or folders of them, to the store at `output`.
+
+    In the result, `clips` counts the usable sequences, and `computed` the new crops.
+    """
     started = time.monotonic()
     compute = Compute(device=device, workers=workers, scheduler=scheduler, cluster=cluster, shard=shard)
     check_choice("preset", preset, CROP_PRESETS)
-    encoding = CROP_PRESETS[preset]
-    if backbone or weights:
-        encoding = replace(encoding, backbone=Backbone.named(backbone or encoding.backbone.name, weights))
+    encoding = CROP_PRESETS[preset].with_backbone(backbone, weights)
     paths = list(dict.fromkeys(found for path in as_paths(sequences) for found in find_sequences(Path(path))))
     if len(paths) != 1 and (detections or truth):
         raise UsageError("--detections and --truth go with one sequence.")
@@ -77,7 +69,7 @@ def cache_sequences(
     compute: Compute,
     *,
     overwrite: bool = False,
-) -> tuple[list[CachedSequence], SequenceExtraction]:
+) -> tuple[list[CachedSequence], Extraction]:
     """Compute what the store lacks of the sequences. Those that could not be read are left out of the list."""
     recipes = [
         Recipe("detections", encoding=encoding),
@@ -87,7 +79,7 @@ def cache_sequences(
     check_destination(output, recipes, overwrite=overwrite)
     if any(sequence.footage for sequence in sequences):
         check_before_writing(recipes, compute, output)
-    result = SequenceExtraction()
+    result = Extraction(computed=0, seconds=0)
     with StoreWriter(output, recipes, made_with, overwrite=overwrite) as writer:
         cached = [CachedSequence(sequence, writer.store, _fingerprint(sequence, writer)) for sequence in sequences]
         written = _compute_missing(cached, recipes, writer, compute, result)
@@ -113,7 +105,7 @@ def _compute_missing(
     recipes: abc.Sequence[Recipe],
     writer: StoreWriter,
     compute: Compute,
-    result: SequenceExtraction,
+    result: Extraction,
 ) -> bool:
     missing: dict[tuple[Path, Stretch], tuple[CachedSequence, tuple[Recipe, ...]]] = {}
     for cached in sequences:

@@ -36,6 +36,10 @@ class StoredClip:
     def path(self) -> Path:
         return self.listing.source.root / self.clip.file
 
+    def asked(self, streams: Collection[str] | None) -> list[str]:
+        """Those of `streams`, or of all, that its source was asked for."""
+        return [name for name in self.listing.streams if streams is None or name in streams]
+
     def path_under(self, root: PathLike | None) -> Path:
         """Where it is if the media have moved to `root`."""
         return self.path if root is None else Path(root, self.clip.file)
@@ -120,13 +124,11 @@ class Store:
     def is_stored(self, clip: StoredClip, streams: Collection[str] | None = None) -> bool:
         """Whether the clip is finished in those of `streams` that its source was asked for."""
         key = clip.key
-        names = [name for name in clip.listing.streams if streams is None or name in streams]
-        return key is not None and all(name in self.recipes and key in self.index(name) for name in names)
+        return key is not None and all(name in self.recipes and key in self.index(name) for name in clip.asked(streams))
 
     def damage(self, clip: StoredClip, streams: Collection[str] | None = None) -> str:
         """Why a stored clip is only partly decoded, if it is."""
-        names = [name for name in clip.listing.streams if streams is None or name in streams]
-        return next(filter(None, (self.index(name).damage(clip.key or "") for name in names)), "")
+        return next(filter(None, (self.index(name).damage(clip.key or "") for name in clip.asked(streams))), "")
 
     def refuse_damaged(self, streams: Collection[str]) -> None:
         if damaged := [str(path) for name in streams for path in self.index(name).damaged]:
