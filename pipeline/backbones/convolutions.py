@@ -1,13 +1,24 @@
-"""A convolution with its bias, shortcut and ReLU: portable, or as one oneDNN call on prepacked weights.
+"""The layers of a folded network. A convolution with its bias, shortcut and ReLU is portable, or one oneDNN call.
 
 The oneDNN calls are those that `torch.compile` would emit, without its compile time or its need for a C++ compiler.
 """
+
+from collections.abc import Callable
+from functools import partial
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
 from msf.pipeline.backbones.folding import Layer
+
+Steps = list[Callable[..., Tensor]]
+
+
+def pooling(layer: Layer) -> Callable[[Tensor], Tensor]:
+    if layer["kind"] == "max_pool":
+        return partial(F.max_pool2d, kernel_size=3, stride=2, padding=1)
+    return partial(F.avg_pool2d, kernel_size=2, ceil_mode=layer["ceil_mode"])
 
 
 class Convolution:
@@ -25,6 +36,8 @@ class Convolution:
 
 
 class OneDnnConvolution(Convolution):
+    """The bias is float32, which counts where an offset dwarfs the signal. With a shortcut, oneDNN's is rounded."""
+
     packed_for: torch.Size | None = None  # the weights' best layout depends on the input's shape, batch included
 
     def __call__(self, x: Tensor, shortcut: Tensor | None = None) -> Tensor:
@@ -38,6 +51,6 @@ class OneDnnConvolution(Convolution):
             y: Tensor = torch.ops.mkldnn._convolution_pointwise(x, self.packed, self.bias, *shape, activation, [], "")
         else:  # sums into the shortcut, which nothing reads afterwards
             y = torch.ops.mkldnn._convolution_pointwise_.binary(
-                shortcut, x, self.packed, self.bias, *shape, "add", 1.0, activation, [], ""
+                shortcut, x, self.packed, self.bias.to(x.dtype), *shape, "add", 1.0, activation, [], ""
             )
         return y

@@ -1,13 +1,12 @@
 """The fast form of a folded ResNet, for inference."""
 
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Callable, Collection
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from msf.pipeline.backbones.convolutions import Convolution, OneDnnConvolution
+from msf.pipeline.backbones.convolutions import Convolution, OneDnnConvolution, Steps, pooling
 from msf.pipeline.backbones.folding import Folded, Layer
 from msf.pipeline.backbones.integer import integer_blocks
 from msf.pipeline.backbones.plain import moments
@@ -17,7 +16,7 @@ DELICATE_BLOCKS = 2
 
 
 class FastBackbone:
-    """Takes normalised images (batch, 3, height, width) to features (batch, dim)."""
+    """Takes normalised images (batch, 3, height, width) to features (batch, dim). `byte_stages` asks for 8 bits."""
 
     def __init__(
         self,
@@ -27,7 +26,7 @@ class FastBackbone:
         dtype: torch.dtype,
         *,
         onednn: bool,
-        integer: bool = False,
+        byte_stages: Collection[int] | None = None,
     ) -> None:
         self.mean: list[float] = folded.plan["mean"]
         self.std: list[float] = folded.plan["std"]
@@ -36,32 +35,19 @@ class FastBackbone:
         self.heads: int = folded.plan["heads"]
         head = {name: tensor for name, tensor in folded.tensors.items() if name.startswith("head.")}
         self.head = {name.removeprefix("head."): tensor.to(device, dtype) for name, tensor in head.items()}
-        plan = folded.plan["blocks"][: folded.plan["stage_ends"][stage or -1]]
-        is_delicate = dtype == torch.bfloat16 and [layer["kind"] for layer in plan[1]["main"]].count("conv") == 3
-        self.dtypes = [torch.float32 if is_delicate and at < DELICATE_BLOCKS else dtype for at in range(len(plan))]
-
-        def build(layer: Layer, dtype: torch.dtype) -> Callable[..., Tensor]:
-            if layer["kind"] == "max_pool":
-                return _max_pool
-            if layer["kind"] == "average_pool":
-                return partial(_average_pool, ceil_mode=layer["ceil_mode"])
-            weight, bias = (folded.tensors[f"{layer['name']}.{part}"].to(device, dtype) for part in ("weight", "bias"))
-            return (OneDnnConvolution if onednn else Convolution)(layer, weight, bias)
-
-        self.blocks = [
-            {path: [build(layer, own) for layer in layers] for path, layers in block.items()}
-            for block, own in zip(plan, self.dtypes, strict=True)
-        ]
-        if integer:
-            self.blocks[DELICATE_BLOCKS:] = integer_blocks(folded, DELICATE_BLOCKS)
+        self.blocks = (
+            _float_blocks(folded, stage, device, dtype, onednn=onednn)
+            if byte_stages is None
+            else integer_blocks(folded, byte_stages)
+        )
 
     def __call__(self, x: Tensor) -> Tensor:
         return self.pool(self.maps(x))
 
     def maps(self, x: Tensor) -> Tensor:
-        for block, dtype in zip(self.blocks, self.dtypes, strict=True):
+        for block in self.blocks:
             *first, last = block["main"]
-            y = _chain(first, x := x.to(dtype) if x.is_floating_point() else x)
+            y = _chain(first, x)
             x = last(y, _chain(block["shortcut"], x)) if "shortcut" in block else last(y)
         return x
 
@@ -94,15 +80,29 @@ class FastBackbone:
         return torch.cat([positions[:1], grid[0].flatten(1).T.to(self.dtype)])
 
 
-def _chain(layers: list[Callable[..., Tensor]], x: Tensor) -> Tensor:
+def _float_blocks(
+    folded: Folded, stage: int | None, device: torch.device, dtype: torch.dtype, *, onednn: bool
+) -> list[dict[str, Steps]]:
+    def build(layer: Layer, dtype: torch.dtype) -> Callable[..., Tensor]:
+        if layer["kind"] != "conv":
+            return pooling(layer)
+        weight, bias = (folded.tensors[f"{layer['name']}.{part}"].to(device) for part in ("weight", "bias"))
+        return (OneDnnConvolution if onednn else Convolution)(
+            layer, weight.to(dtype), bias if onednn else bias.to(dtype)
+        )
+
+    plan = folded.plan["blocks"][: folded.plan["stage_ends"][stage or -1]]
+    is_delicate = dtype == torch.bfloat16 and [layer["kind"] for layer in plan[1]["main"]].count("conv") == 3
+    exact = DELICATE_BLOCKS if is_delicate else 0
+    blocks = [
+        {path: [build(layer, torch.float32 if at < exact else dtype) for layer in own] for path, own in block.items()}
+        for at, block in enumerate(plan)
+    ]
+    blocks.insert(exact, {"main": [lambda x: x.to(dtype)]})
+    return blocks
+
+
+def _chain(layers: Steps, x: Tensor) -> Tensor:
     for layer in layers:
         x = layer(x)
     return x
-
-
-def _max_pool(x: Tensor) -> Tensor:
-    return torch.max_pool2d(x, 3, 2, 1)
-
-
-def _average_pool(x: Tensor, *, ceil_mode: bool) -> Tensor:
-    return F.avg_pool2d(x, 2, 2, ceil_mode=ceil_mode)

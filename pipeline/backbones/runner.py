@@ -13,15 +13,13 @@ from torch.nn import functional as F
 
 from msf.pipeline.backbones.fast import FastBackbone
 from msf.pipeline.backbones.folding import NotFoldableError, load_folded
-from msf.pipeline.backbones.integer import fits_the_levels
+from msf.pipeline.backbones.integer import BYTE_STAGES, fits_the_levels
 from msf.pipeline.backbones.plain import PlainBackbone, normalise
-from msf.pipeline.backbones.weights import Backbone
 from msf.pipeline.devices import has_bfloat16, has_onednn, inference_dtype
 from msf.pipeline.errors import MsfError, first_line
 from msf.pipeline.media.footage import Pixels
 from msf.pipeline.recipes import Encoding
 
-INTEGER_BACKBONE = Backbone("resnet50.a1_in1k")  # the one that is checked to keep a cosine of 0.995 in 8 bits
 # On a CPU, batches pay only while their activations stay in cache.
 BATCH_PIXELS = {"cpu": 4 * 224**2, "mps": 32 * 224**2, "cuda": 256 * 224**2}
 
@@ -34,7 +32,12 @@ class Runner:
         try:
             folded = load_folded(encoding.backbone)
             self.network = FastBackbone(
-                folded, encoding.stage, device, dtype, onednn=has_onednn(device), integer=integer
+                folded,
+                encoding.stage,
+                device,
+                dtype,
+                onednn=has_onednn(device),
+                byte_stages=BYTE_STAGES[encoding.backbone] if integer else None,
             )
         except NotFoldableError:
             self.network = PlainBackbone(encoding.backbone, encoding.stage).to(device)
@@ -81,7 +84,7 @@ def runner_for(
 
 def allows_integers(encoding: Encoding, device: torch.device, picture: Pixels) -> bool:
     """A CPU with bfloat16 has VNNI too."""
-    suits = encoding.backbone == INTEGER_BACKBONE and encoding.stage is None and encoding.height_px >= 224
+    suits = encoding.backbone in BYTE_STAGES and encoding.stage is None and encoding.height_px >= 224
     return suits and device.type == "cpu" and has_bfloat16(device) and fits_the_levels(picture)
 
 
