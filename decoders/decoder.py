@@ -128,5 +128,5 @@ def mean_over_steps(x: Tensor, batch: Batch) -> Tensor:
     return (x if valid.all() else x * valid[..., None]).sum(1) / batch.lengths[..., None]
 
 
-def last_step(x: Tensor, batch: Batch) -> Tensor:
-    return x.gather(1, (batch.lengths - 1)[:, None, :, None].expand(-1, 1, -1, x.shape[-1]))[:, 0]
+def last_step(x: Tensor, lengths: Tensor) -> Tensor:
+    return x.gather(1, (lengths - 1)[:, None, :, None].expand(-1, 1, -1, x.shape[-1]))[:, 0]

@@ -37,8 +37,11 @@ def plain_forward(model, member, streams, noise):
         pi = logits.softmax(0)
         entropy -= (pi * pi.log()).sum()  # Eq 6
         z = ((pi.log() + noise[t]) / temperature_at(model.epoch, config)).softmax(0)  # Eq 7
-        if not model.training:
-            z = torch.eye(states)[pi.argmax()]
+        z = {
+            "gumbel": z,
+            "hard": torch.eye(states)[z.argmax()] + z - z.detach(),
+            "argmax": torch.eye(states)[pi.argmax()],
+        }.get(config.train_gate if model.training else config.test_gate, pi)
         h, c = (sum(z[k] * own[k][part] for k in range(states)) for part in (0, 1))  # Eq 4
         if config.state == "shared":
             own = [(h, c)] * states

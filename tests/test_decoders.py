@@ -32,7 +32,8 @@ def make(name, dims=(7, 5, 6), **settings):
     [
         ("single", {}), ("separate", {}), ("combined", {}), ("combined", {"states": 2}), ("stochastic", {}),
         ("stochastic", {"state": "private"}), ("stochastic", {"gate_hidden": 5}),
-        ("stochastic", {"dims": (3, 4, 5, 6, 7)}),
+        ("stochastic", {"dims": (3, 4, 5, 6, 7)}), ("combined", {"state": "private", "gate_hidden": 4}),
+        ("stochastic", {"train_gate": "hard"}), ("stochastic", {"train_gate": "softmax", "test_gate": "probabilities"}),
     ],
 )  # fmt: skip
 def test_tuned_decoders_equal_the_plain_equations(name, settings, training):

@@ -37,14 +37,14 @@ class Recurrent(Decoder):
 
     def embed(self, batch: Batch) -> Tensor:
         x = torch.stack([project(self.drop(f)) for project, f in zip(self.project, batch.features, strict=True)], dim=1)
-        x = x.relu()
+        x = x.relu_()
         return torch.cat([x, x.diff(dim=2, prepend=x[:, :, :1])], dim=-1) if self.config.differences else x
 
     def decode(self, batch: Batch) -> Output:
         config = self.config
         x = self.embed(batch)
         h, log_gate = self.run(x, batch)
-        pooled = mean_over_steps(h, batch) if config.pooling == "mean" else last_step(h, batch)
+        pooled = mean_over_steps(h, batch) if config.pooling == "mean" else last_step(h, batch.lengths)
         output = Output(self.classify(pooled))  # Eq 3, without its inner sigmoid
         output.heads = [Head(output.logits, smoothing=config.label_smoothing)]
         if log_gate is not None:

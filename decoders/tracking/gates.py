@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from msf.decoders.decoder import Standardise
+from msf.decoders.decoder import Standardise, last_step
 from msf.decoders.lstm import Cells, bilinear
 from msf.decoders.members import Linear, Members
 from msf.decoders.settings import check_settings, setting
@@ -88,8 +88,7 @@ class Branch(nn.Module):
 
     def remember(self, x: Tensor, lengths: Tensor) -> Tensor:
         """The state after each track's first `lengths` (members, tracks) steps of `x`."""
-        states = self.cells.states(x[:, None])[:, 0]
-        return states.gather(1, (lengths - 1)[:, None, :, None].expand(-1, 1, -1, states.shape[-1]))
+        return last_step(self.cells.states(x[:, None])[:, 0], lengths)[:, None]
 
     def compare(self, state: Tensor, x: Tensor) -> Tensor:
         """The last hidden layer, (members, tracks, width)."""
