@@ -1,5 +1,6 @@
 """The `msf` command. Each subcommand parses, calls one function, and prints; heavy imports wait until then."""
 
+import gc
 import json
 import signal
 import sys
@@ -479,6 +480,8 @@ def main() -> None:
         place = f"{error.filename}: " if isinstance(error, OSError) and error.filename else ""
         click.echo(printable(f"Error: {place}{error if isinstance(error, MsfError) else first_line(error)}"), err=True)
         sys.exit(WRONG_USAGE if isinstance(error, UsageError) else FAILED)
+    finally:
+        gc.freeze()  # Python would search all of torch for garbage on its way out
 
 
 if __name__ == "__main__":

@@ -9,10 +9,10 @@ TEMPERATURES = 2.0 ** torch.linspace(-4, 6, 81)
 
 def clip_losses(logits: Tensor, targets: Tensor, *, multi_label: bool, smoothing: float = 0) -> Tensor:
     """(..., classes) to (...), in float32."""
+    soft = targets * (1 - smoothing) + smoothing / targets.shape[-1]
     if multi_label:
-        soft = (targets * (1 - smoothing) + smoothing / targets.shape[-1]).expand_as(logits)
-        return F.binary_cross_entropy_with_logits(logits.float(), soft, reduction="none").sum(-1)
-    return -((targets * (1 - smoothing) + smoothing / targets.shape[-1]) * logits.float().log_softmax(-1)).sum(-1)
+        return F.binary_cross_entropy_with_logits(logits.float(), soft.expand_as(logits), reduction="none").sum(-1)
+    return -(soft * logits.float().log_softmax(-1)).sum(-1)
 
 
 def calibrate(logits: Tensor, targets: Tensor, *, multi_label: bool) -> tuple[float, float]:

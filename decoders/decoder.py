@@ -90,9 +90,12 @@ class Moments:
         self.sums = torch.zeros(2, 1, dtype=torch.float64)
 
     def add(self, rows: Tensor) -> None:
-        rows = rows.float().cpu().double()
-        self.count += len(rows)
-        self.sums = self.sums + torch.stack([rows.sum(0), rows.square().sum(0)])
+        if len(rows):
+            rows = rows.float()
+            mean = rows.mean(0)
+            variance, mean = (rows - mean).square_().mean(0).cpu().double(), mean.cpu().double()
+            self.count += len(rows)
+            self.sums = self.sums + len(rows) * torch.stack([mean, variance + mean**2])
 
     def mean_and_scale(self) -> tuple[Tensor, Tensor]:
         """The scale has a floor, so a feature that hardly varies in training cannot explode later."""

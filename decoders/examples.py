@@ -4,6 +4,7 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import zip_longest
 from pathlib import Path
 
 import numpy as np
@@ -35,10 +36,14 @@ class Labels:
         return ";".join(self.classes[number] for number in self.indices[position])
 
     def targets(self, positions: Sequence[int] | np.ndarray) -> Targets:
-        targets = np.zeros((len(positions), len(self.classes)), bool)
-        pairs = [(row, column) for row, position in enumerate(positions) for column in self.indices[position]]
-        targets[tuple(np.array(pairs, int).reshape(-1, 2).T)] = True
-        return targets
+        targets = np.zeros((len(positions), len(self.classes) + 1), bool)
+        targets[np.arange(len(positions))[:, None], self._table[positions]] = True
+        return targets[:, :-1]
+
+    @cached_property
+    def _table(self) -> np.ndarray:
+        """(clips, most labels), filled up with -1."""
+        return np.array(list(zip_longest(*self.indices, fillvalue=-1)), np.int32).reshape(-1, len(self.indices)).T
 
 
 @dataclass(frozen=True)

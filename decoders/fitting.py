@@ -139,7 +139,7 @@ class _Problem:
         self.batch = cache.standard_batches(len(assignments), list(self.model.standardise))
 
     def targets(self, positions: Tensor) -> Tensor:
-        targets = self.labels.targets((positions.flatten() % len(self.labels.keys)).tolist())
+        targets = self.labels.targets(positions.flatten().numpy() % len(self.labels.keys))
         return torch.from_numpy(targets).view(*positions.shape, -1).to(self.cache.device, torch.float32)
 
     def sample(self, positions: Positions, limit: int) -> Iterator[tuple[Batch, Tensor]]:

@@ -1,8 +1,21 @@
 """Exports that are imported on first use, so that a command pays only for the libraries it needs."""
 
+import gc
 import importlib
 from collections.abc import Callable, Mapping
+from types import ModuleType
 from typing import Any
+
+
+def import_quickly(module: str) -> ModuleType:
+    """With the garbage collector paused: it would search torch's many new objects again and again."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        return importlib.import_module(module)
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def lazy_exports(package: str, modules: Mapping[str, tuple[str, ...]]) -> Callable[[str], Any]:
@@ -11,7 +24,7 @@ def lazy_exports(package: str, modules: Mapping[str, tuple[str, ...]]) -> Callab
     def find(name: str) -> Any:
         for module, names in modules.items():
             if name in names:
-                return getattr(importlib.import_module(f"{package}.{module}"), name)
+                return getattr(import_quickly(f"{package}.{module}"), name)
         raise AttributeError(f"module {package!r} has no attribute {name!r}")
 
     return find

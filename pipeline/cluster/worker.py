@@ -1,10 +1,12 @@
 """The program that each worker of the embedded cluster runs."""
 
 import asyncio
+import gc
 import logging
 from typing import Any
 
 from msf.pipeline.children import connect_to_parent
+from msf.pipeline.lazy import import_quickly
 
 
 async def serve(address: str, cpus: int, config: dict[str, Any], options: dict[str, Any]) -> None:
@@ -20,6 +22,8 @@ async def serve(address: str, cpus: int, config: dict[str, Any], options: dict[s
 
 if __name__ == "__main__":
     receive, _ = connect_to_parent()
-    import torch  # noqa: F401 (loads while the scheduler starts)
+    for module in ("torch", "distributed"):  # while the scheduler starts
+        import_quickly(module)
+    gc.freeze()  # later collections need not search them either
 
     asyncio.run(serve(*receive()))
