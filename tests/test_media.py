@@ -247,3 +247,28 @@ def test_limits_are_refused(plain, tmp_path):
 )
 def test_sampling_stays_within_the_segment(sampling, expected):
     assert sampling.frames(Span.of(Segment(1, 3), np.arange(100) / 25, 4)).tolist() == expected
+
+
+def test_hevc_pictures_that_only_a_higher_layer_refers_to_are_decoded(plain, tmp_path):
+    layered, marked = tmp_path / "layered.mp4", tmp_path / "marked.mp4"
+    with av.open(plain) as source, av.open(layered, "w") as target:
+        options = {"x265-params": "temporal-layers=3:log-level=none"}
+        stream = target.add_stream("libx265", rate=25, width=320, height=240, options=options)
+        for frame in source.decode(video=0):
+            target.mux(stream.encode(av.VideoFrame.from_ndarray(frame.to_ndarray(format="rgb24"), format="rgb24")))
+        target.mux(stream.encode())
+    with av.open(layered) as source, av.open(marked, "w") as target:
+        stream = target.add_stream_from_template(source.streams.video[0])
+        for packet in (packet for packet in source.demux(video=0) if packet.size):
+            content = bytearray(bytes(packet))
+            content[4] = 2 << 1 if content[4] >> 1 == 3 else content[4]  # TSA_R to TSA_N, as the standard allows
+            packet.update(bytes(content))
+            packet.stream = stream
+            target.mux(packet)
+    assert marked.read_bytes() != layered.read_bytes()
+    assert np.array_equal(frames(marked, range(1, 50, 7)), frames(layered, range(50))[1::7])
+
+
+def test_colours_that_ffmpeg_cannot_convert_are_named(plain, tmp_path):
+    tagged = ffmpeg("-i", plain, "-c", "copy", "-bsf:v", "h264_metadata=matrix_coefficients=8", tmp_path / "a.ts")
+    assert "YCgCo" in features_of(tagged)

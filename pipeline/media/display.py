@@ -7,10 +7,11 @@ import numpy as np
 from av.video.frame import VideoFrame
 from av.video.reformatter import Colorspace, VideoReformatter
 
+from msf.pipeline.errors import UnreadableError
 from msf.pipeline.media.footage import Pixels, check_pixels
 from msf.pipeline.media.tonemap import HLG, PQ, tone_map
 
-UNTAGGED = 2  # ITU-T H.273
+UNTAGGED, UNCONVERTIBLE = 2, {8: "YCgCo", 10: "constant-luminance BT.2020", 14: "ICtCp"}  # ITU-T H.273
 
 
 class Display:
@@ -25,6 +26,8 @@ class Display:
         self.flips = (slice(None, None, -1 if down < 0 else 1), slice(None, None, -1 if across < 0 else 1))
         width, height = max(1, round(first.width * pixel_aspect)), first.height
         self.size = (height, width) if self.transposed else (width, height)
+        if name := UNCONVERTIBLE.get(first.colorspace):
+            raise UnreadableError(f"FFmpeg cannot convert its colours, which are coded as {name}")
         self.scalers: dict[tuple[int, int], VideoReformatter] = {}  # setting one up costs more than running it
 
 

@@ -12,6 +12,7 @@ import av.logging
 import numpy as np
 from av.container import InputContainer
 from av.packet import Packet
+from av.video.codeccontext import VideoCodecContext
 from av.video.frame import VideoFrame
 from av.video.stream import VideoStream
 
@@ -20,7 +21,6 @@ from msf.pipeline.media.container import index_packets, main_video_stream, open_
 from msf.pipeline.media.display import Display, VideoPicture
 
 SEEK_BEYOND_FRAMES = 16  # a seek resets the decoder, which costs more than decoding a few frames
-SKIPS_BY_PACKET = ("h264", "hevc")  # decoders that look at `skip_frame` anew for each packet
 
 
 class Video:
@@ -84,7 +84,7 @@ class Video:
         self, stream: VideoStream, packets: Iterator[Packet[VideoStream]], wanted: set[int]
     ) -> Iterator[VideoFrame]:
         codec = stream.codec_context
-        may_skip = bool(wanted) and codec.name in SKIPS_BY_PACKET
+        may_skip = bool(wanted) and _can_skip(codec)
         started = False  # frames before the first keyframe lack their references, and a player leaves them out too
         for packet in _until_broken(packets):
             self.pulse()
@@ -102,6 +102,14 @@ class Video:
                 if frame.is_corrupt:
                     self.damage = self.damage or "some frames are corrupt"
                 yield frame
+
+
+def _can_skip(codec: VideoCodecContext) -> bool:
+    """These two decoders look at `skip_frame` anew for each packet. But an HEVC picture that is marked as no reference
+    may still serve a higher temporal layer, so the hvcC header must tell of one layer only."""
+    header = codec.extradata or b""
+    is_one_layer = len(header) > 21 and header[0] == 1 and header[21] >> 3 & 7 == 1
+    return codec.name == "h264" or (codec.name == "hevc" and is_one_layer)
 
 
 def _until_broken(packets: Iterator[Packet[VideoStream]]) -> Iterator[Packet[VideoStream] | None]:
