@@ -53,6 +53,9 @@ PRESETS = {
     ),
 }
 CROP_PRESETS = {"default": Encoding(CLIP_RESNET50, 128, 64, stage=3), "paper": Encoding(RESNET50, 128, 64)}
+PRESET_ENCODINGS = {r.encoding for own in PRESETS.values() for r in own.values() if r.encoding} | {
+    *CROP_PRESETS.values()
+}
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -10,7 +10,7 @@ import torch
 from helpers import cosine, features_of, make_clip, msf, real_data
 from safetensors.torch import save_file
 
-from msf.pipeline import MsfError
+from msf.pipeline import MsfError, extract
 from msf.pipeline.backbones.fast import FastBackbone
 from msf.pipeline.backbones.folding import NotFoldableError, fold
 from msf.pipeline.backbones.plain import PlainBackbone, normalise
@@ -140,3 +140,20 @@ def test_features_that_are_not_finite_are_a_failure(tmp_path):
     state["conv1.weight"] *= 1e9
     save_file(state, tmp_path / "w.safetensors")
     assert "not finite" in features_of(make_clip(tmp_path / "clip.mp4"), ["rgb"], weights=tmp_path / "w.safetensors")
+
+
+@pytest.mark.parametrize("classes", [0, 7])
+def test_fine_tuned_weights_load_whatever_their_classifier_but_no_others(tmp_path, classes):
+    tuned = timm.create_model("resnet18", num_classes=classes).eval()
+    save_file(tuned.state_dict(), tmp_path / "w.safetensors")
+    images = torch.randn(1, 3, 64, 64)
+    ours = PlainBackbone(Backbone.named("resnet18", tmp_path / "w.safetensors"))(images)
+    torch.testing.assert_close(ours, tuned.forward_head(tuned.forward_features(images), pre_logits=True))
+    with pytest.raises(MsfError, match="does not hold weights for resnet34"):
+        PlainBackbone(Backbone.named("resnet34", tmp_path / "w.safetensors"))
+
+
+def test_a_size_that_the_network_refuses_claims_no_stream(videos, tmp_path):
+    with pytest.raises(MsfError, match=r"250x250 cannot run.*multiples of 32"):
+        extract(videos, tmp_path / "store", size=250)
+    assert not (tmp_path / "store").exists()

@@ -1,8 +1,10 @@
 """A backbone as timm defines it: float32, differentiable, with its spatial maps in reach."""
 
+from pathlib import Path
 from typing import Any
 
 import torch
+from safetensors import SafetensorError, safe_open
 from torch import Tensor, nn
 
 from msf.pipeline.backbones.weights import Backbone
@@ -17,15 +19,14 @@ class PlainBackbone(nn.Module):
 
     def __init__(self, backbone: Backbone, stage: int | None = None) -> None:
         import timm
-        from safetensors import SafetensorError
         from timm.layers.attention_pool2d import AttentionPool2d
 
         super().__init__()
         path = backbone.locate()
         try:
-            self.network: Any = timm.create_model(
-                backbone.name, pretrained=True, pretrained_cfg_overlay={"file": str(path), "custom_load": False}
-            )
+            # Told of another number of classes than its configuration has, timm would overlook any missing weight.
+            overlay = {"file": str(path), "custom_load": False, "num_classes": _classes_in(path, backbone.name)}
+            self.network: Any = timm.create_model(backbone.name, pretrained=True, pretrained_cfg_overlay=overlay)
         except (RuntimeError, SafetensorError) as error:
             raise MsfError(f"{path} does not hold weights for {backbone.name}: {first_line(error)}") from error
         # CLIP's last layer is its embedding; any other network's is an ImageNet classifier.
@@ -54,6 +55,18 @@ class PlainBackbone(nn.Module):
 
     def forward(self, images: Tensor) -> Tensor:
         return self.pool(self.maps(images))
+
+
+def _classes_in(path: Path, name: str) -> int:
+    """A fine-tuned network has its own classes, or no classifier."""
+    from timm import get_pretrained_cfg
+
+    config = get_pretrained_cfg(name)
+    if not config or not isinstance(config.classifier, str) or config.label_offset:
+        return config.num_classes if config else 1000
+    with safe_open(path, "pt") as file:
+        key = f"{config.classifier}.weight"
+        return int(file.get_slice(key).get_shape()[0]) if key in file.offset_keys() else 0
 
 
 def moments(maps: Tensor) -> Tensor:

@@ -1,6 +1,7 @@
 """Running a backbone on uint8 pictures, in the fastest form that the network and the device allow."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from functools import lru_cache
 from itertools import groupby
 
@@ -16,7 +17,7 @@ from msf.pipeline.backbones.folding import NotFoldableError, load_folded
 from msf.pipeline.backbones.integer import BYTE_STAGES, fits_the_levels
 from msf.pipeline.backbones.plain import PlainBackbone, normalise
 from msf.pipeline.devices import has_bfloat16, has_onednn, inference_dtype
-from msf.pipeline.errors import MsfError, first_line
+from msf.pipeline.errors import MsfError, UsageError, first_line
 from msf.pipeline.media.footage import Pixels
 from msf.pipeline.recipes import Encoding
 
@@ -46,14 +47,9 @@ class Runner:
     def __call__(self, pictures: Sequence[Pixels]) -> NDArray[np.float16]:
         """Pictures of any sizes, each (height, width, 1 or 3), to (pictures, dim)."""
         images = self._images(pictures)
-        if isinstance(self.network, FastBackbone):
+        is_mixed = isinstance(self.network, PlainBackbone) and self.dtype != torch.float32
+        with torch.autocast(self.device.type, self.dtype) if is_mixed else nullcontext():
             features = self.network(images)
-        else:
-            try:
-                with torch.autocast(self.device.type, self.dtype, enabled=self.dtype != torch.float32):
-                    features = self.network(images)
-            except (AssertionError, AttributeError) as error:  # timm's way to refuse a size, or a stage
-                raise MsfError(f"{self.encoding.describe()} cannot run: {first_line(error)}") from error
         values: NDArray[np.float16] = features[: len(pictures)].half().cpu().numpy()
         if self.dtype == torch.float16 and not np.isfinite(values).all():  # an activation overflowed
             return runner_for(self.encoding, self.device, torch.float32)(pictures)
@@ -80,6 +76,19 @@ def runner_for(
     encoding: Encoding, device: torch.device, dtype: torch.dtype | None = None, *, integer: bool = False
 ) -> Runner:
     return Runner(encoding, device, dtype or inference_dtype(device), integer=integer)
+
+
+def check_encoding(encoding: Encoding) -> None:
+    """Only a trial tells which sizes and stages a network takes."""
+    runner = Runner(encoding, torch.device("cpu"), torch.float32, integer=False)
+    runner.batch_size = 1
+    try:
+        runner([np.zeros((2, 2, 3), np.uint8)])
+    except (AssertionError, AttributeError, RuntimeError) as error:
+        raise UsageError(
+            f"{encoding.describe()} cannot run ({first_line(error)}). Transformers take only the size in their name; "
+            "CLIP's ResNets take multiples of 32."
+        ) from error
 
 
 def allows_integers(encoding: Encoding, device: torch.device, picture: Pixels) -> bool:

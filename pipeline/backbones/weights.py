@@ -66,11 +66,14 @@ def _cached(name: str) -> Path | None:
 
 def _download(name: str) -> Path:
     from huggingface_hub import hf_hub_download
+    from huggingface_hub.errors import RemoteEntryNotFoundError, RepositoryNotFoundError
     from huggingface_hub.utils import logging
 
     logging.set_verbosity_error()  # its retry notices would bury the one line that matters
     try:
         return Path(hf_hub_download(f"timm/{name}", WEIGHTS_FILE))
+    except (RemoteEntryNotFoundError, RepositoryNotFoundError) as error:
+        raise MsfError(f"the hub has no timm/{name} with a {WEIGHTS_FILE}; pass --weights FILE.") from error
     except Exception as error:  # the hub client raises its own, its HTTP library's and the system's errors
         raise MsfError(
             f"cannot download the weights of {name} ({first_line(error).partition('. ')[0]}). "
