@@ -155,3 +155,13 @@ def test_a_jobs_grant_and_wall_time(monkeypatch):
         ("01:30", "slurm"),
     ]
     assert [walltime_seconds(*pair) for pair in times] == [93_600, 5400, 5400, 90, 5400, 90]
+
+
+def test_a_result_outlives_its_worker():
+    """Waiting for a lost result would keep the command from ever replacing its only worker."""
+    with run_tasks(time.sleep, [0, 0.5], Compute(workers=1, device="cpu")) as results:
+        done = len(next(filter(None, results)))
+        time.sleep(1.5)
+        (worker,) = [own for own in psutil.Process().children() if "msf.pipeline.cluster.worker" in own.cmdline()]
+        worker.kill()
+        assert done + sum(map(len, results)) == 2

@@ -7,6 +7,7 @@ import subprocess
 import tempfile
 import time
 from contextlib import ExitStack
+from itertools import islice
 from pathlib import Path
 
 import pytest
@@ -180,4 +181,11 @@ def test_jobs_that_are_rejected_or_never_start(videos, queue, cause):
     assert (
         cause in msf("extract", videos, "-o", "store", *SMALL_ARGS, "--cluster", file, status=1).stderr.splitlines()[-1]
     )
+    drained()
+
+
+def test_a_worker_near_its_memory_is_not_paused():
+    compute = Compute(cluster=cluster_file(("jobs = 2", "jobs = 1"), ('"8GB"', '"40MB"')))
+    with run_tasks(time.sleep, [0.3] * 3, compute) as results:
+        assert sum(len(finished) for finished in islice(results, 300)) == 3
     drained()

@@ -42,7 +42,14 @@ def batch_cluster(file: Path, jobs: int | None) -> Iterator[tuple[Client, Callab
     # A worker retires before its job's wall time; another job then takes its place.
     wall_s = walltime_seconds(str(settings["walltime"]), system)
     retire = ["--lifetime", f"{wall_s * 0.85:.0f}s", "--lifetime-stagger", f"{wall_s * 0.05:.0f}s"]
-    settings["worker_extra_args"] = [*retire, "--no-dashboard", *settings.get("worker_extra_args", [])]
+    # Near its limit Dask pauses a worker until it has spilled results. It holds none, and would never go on.
+    settings["worker_extra_args"] = [
+        *retire,
+        "--memory-limit",
+        "0",
+        "--no-dashboard",
+        *settings.get("worker_extra_args", []),
+    ]
     no_dashboard = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
     settings["scheduler_options"] = no_dashboard | settings.get("scheduler_options", {})
     with _keys_in(settings.pop("shared_temp_directory", Path.cwd())) as security:

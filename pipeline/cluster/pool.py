@@ -3,8 +3,9 @@
 import importlib.metadata
 import logging
 import os
-import queue
+import time
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, wait
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
@@ -13,11 +14,12 @@ from msf.pipeline.cluster.compute import Compute
 from msf.pipeline.errors import MsfError, first_line
 
 if TYPE_CHECKING:
-    from distributed import Client, Future
+    from distributed import Client
 
 DISTRIBUTION = "multistream-fusion"
 CONNECT_TIMEOUT_S = 5
 TASKS_A_THREAD = 2
+LOOK_EVERY_S = 0.1  # while workers may still be arriving
 INLINE_TASKS = 1  # so few that a cluster could only add its start-up
 
 Task = TypeVar("Task")
@@ -46,6 +48,7 @@ def run_tasks(
     try:
         with (
             dask.config.set(QUIET if compute.is_embedded else {"distributed.comm.timeouts.connect": "10s"}),
+            dask.config.set({"distributed.admin.large-graph-warning-threshold": "1GB"}),  # labels travel with a pack
             _connect(compute, len(tasks)) as (client, keep_alive),
         ):
             yield _results(client, keep_alive, function, tasks, None if compute.is_embedded else needs)
@@ -94,7 +97,7 @@ def _results(
 
     waiting = list(reversed(tasks))
     running: dict[Future[Result], Task] = {}
-    finished: queue.SimpleQueue[Future[Result]] = queue.SimpleQueue()
+    executor = client.get_executor(pure=False)  # fetches each result at once, before its worker can die with it
     checked: set[str] = set()
     while waiting or running:
         keep_alive()
@@ -106,16 +109,15 @@ def _results(
             _check_workers(client, sorted(threads.keys() - checked), needs)
         checked.update(threads)
         while waiting and len(running) < TASKS_A_THREAD * sum(threads.values()):
-            future = client.submit(function, waiting[-1], pure=False)
-            running[future] = waiting.pop()
-            future.add_done_callback(finished.put)
+            task = waiting.pop()
+            running[executor.submit(function, task)] = task
+        if not running:
+            time.sleep(LOOK_EVERY_S)
+        finished, _ = wait(running, 1 if len(threads) > 1 else LOOK_EVERY_S, FIRST_COMPLETED)
         try:
-            futures = [finished.get(timeout=1 if running and len(threads) > 1 else 0.1)]
-        except queue.Empty:
-            futures = []
-        futures += [finished.get() for _ in range(finished.qsize())]
-        try:
-            yield [(running.pop(future), future.result()) for future in futures]
+            yield [(running.pop(future), future.result()) for future in finished]
+        except CancelledError as error:
+            raise MsfError("lost the Dask scheduler: it has cancelled a task.") from error
         except KilledWorker as error:
             raise MsfError("one task has killed several workers, most often for lack of memory.") from error
 
