@@ -60,8 +60,10 @@ def evaluate(
     if test_list is not None:
         lists = read_test_lists(test_list, [clip.clip.file for clip in clips])
         clips = [clips[at] for at in sorted({at for found in lists for at in found.test})]
-    is_own_store = opened.path.resolve() == model.store_path.resolve() and test_list is None
-    unseen = _without_seen(clips, read_json(model.path / SEEN_FILE), is_own_store=is_own_store)
+    seen, is_own_store = read_json(model.path / SEEN_FILE), opened.path.resolve() == model.store_path.resolve()
+    unseen, warnings = _without_seen(clips, seen, is_own_store=is_own_store, is_given=test_list is not None)
+    for warning in warnings:
+        log.warning(warning)
     numbers = model.class_numbers({label for clip in unseen for label in clip.clip.labels})
     known = [clip for clip in unseen if all(label in numbers for label in clip.clip.labels)]
     if not known:
@@ -81,24 +83,31 @@ def evaluate(
         "streams": model.config.streams,
         "clips_of_unknown_classes": len(unseen) - len(known),
     }
-    metrics = findings.write(folder, facts | {"clips_seen_in_training": len(clips) - len(unseen)})
+    metrics = findings.write(folder, facts | {"clips_left_out_as_seen": len(clips) - len(unseen), "warnings": warnings})
     write_run_report(folder, findings, metrics)
     return metrics
 
 
 def _without_seen(
-    clips: Sequence[StoredClip], seen: dict[str, Collection[str]], *, is_own_store: bool
-) -> list[StoredClip]:
-    """In the run's own store a group's name is that group. Elsewhere it may be chance, as with "1" and "2"."""
+    clips: Sequence[StoredClip], seen: dict[str, Collection[str]], *, is_own_store: bool, is_given: bool
+) -> tuple[list[StoredClip], list[str]]:
+    """The clips to score, and any warning. A test list `is_given`, and keeps its relatives of trained clips.
+
+    A group from a file's name is one recording everywhere. In another store, a manifest's "1" may be chance.
+    """
     keys, groups = set(seen["keys"]), set(seen["groups"])
-    unseen = [clip for clip in clips if clip.key not in keys and not (is_own_store and clip.clip.named_group in groups)]
-    if not unseen:
-        log.warning("the run was trained on all these clips or their groups, so the scores say nothing about new ones.")
-        return list(clips)
+
+    def is_seen(clip: StoredClip) -> bool:
+        is_sure = not is_given and (is_own_store or clip.clip.group is None)
+        return clip.key in keys or (is_sure and clip.clip.named_group in groups)
+
+    if not (unseen := [clip for clip in clips if not is_seen(clip)]):
+        return list(clips), [
+            "the run was trained on all these clips or their groups, so the scores say nothing about new ones."
+        ]
     if len(unseen) < len(clips):
         log.info(f"Left out {count(len(clips) - len(unseen), 'clip')} that the run has seen, or whose group it has.")
-    if related := sum(clip.clip.named_group in groups for clip in unseen):
-        log.warning(
-            f"the scores may flatter: groups of the same names as those of {count(related, 'clip')} were trained on."
-        )
-    return unseen
+    related = sum(clip.clip.named_group in groups for clip in unseen)
+    return unseen, [
+        f"the scores may flatter: groups of the same names as those of {count(related, 'clip')} were trained on."
+    ] * bool(related)

@@ -86,6 +86,11 @@ def usable_clips(store: Store, streams: Sequence[str], *, manifest: PathLike | N
 
 def labelled_clips(store: Store, streams: Sequence[str], *, manifest: PathLike | None = None) -> list[StoredClip]:
     clips = usable_clips(store, streams, manifest=manifest)
+    for listing in store.listings if manifest is None else ():
+        if listing.is_outdated():
+            log.warning(
+                f"{listing.source.location} has changed; run `msf extract` again to take its new clips and labels."
+            )
     labelled = [clip for clip in clips if clip.clip.labels]
     if not labelled:
         raise MsfError(

@@ -21,7 +21,7 @@ from msf.pipeline.datasets.clips import Segment
 from msf.pipeline.datasets.sources import list_source
 from msf.pipeline.datasets.tables import write_table
 from msf.pipeline.errors import MsfError, UsageError, check_range
-from msf.pipeline.features import Features
+from msf.pipeline.features import Features, why_empty
 from msf.pipeline.files import PathLike, refuse_to_replace
 from msf.pipeline.inspection import Fault, Tally, tally
 from msf.pipeline.scheduling import Order, compute_features
@@ -142,8 +142,8 @@ def judge_media(
 
 
 def _judge(run: Run, streams: dict[str, Features], *, by_shot: bool) -> Judged | str:
-    if not any(len(features.values) for features in streams.values()):
-        return f"it has no {'sound' if all(run.heard) else ' or '.join(run.config.streams)}"
+    if reason := why_empty(streams):
+        return reason
     clip = run.align(streams)
     shots = split_at_cuts(clip, run.classifier.decoder) if by_shot and not run.heard[0] else [clip]
     verdicts = run.classifier.judge(shots)

@@ -15,12 +15,13 @@ from msf.pipeline.datasets.folders import MEDIA
 from msf.pipeline.datasets.labels import merge_spellings
 from msf.pipeline.datasets.sources import list_source
 from msf.pipeline.errors import UnreadableError, check_range
+from msf.pipeline.features import why_empty
 from msf.pipeline.files import PathLike
 from msf.pipeline.importing import holds_features, import_features
 from msf.pipeline.inspection import Tally, tally
 from msf.pipeline.media.kinds import kind_of
 from msf.pipeline.messages import count, log
-from msf.pipeline.presets import RecipeOptions
+from msf.pipeline.presets import PRESET_ENCODINGS, RecipeOptions
 from msf.pipeline.readers import DECODE_TIMEOUT_S, survey
 from msf.pipeline.recipes import Recipe
 from msf.pipeline.store.fingerprints import fingerprint_all, stamp_of
@@ -76,9 +77,7 @@ def extract(
         listing = _register(listed, recipes, writer, compute)
         mine = [clip for clip in writer.store.clips_of(listing) if compute.owns(clip.clip.file)]
         computed = _compute_missing(mine, recipes, writer, compute, decode_timeout)
-    counts = tally(
-        Store(output) if computed or writer.failures else writer.store, mine, [recipe.name for recipe in recipes]
-    )
+    counts = tally(writer.store, mine, [recipe.name for recipe in recipes])
     return Extraction(**vars(counts), computed=computed, seconds=time.monotonic() - started)
 
 
@@ -105,9 +104,12 @@ def check_before_writing(recipes: Sequence[Recipe], compute: Compute, output: Pa
         compute.device_kind()  # refuses a device that is not here
     stored = Store(output).recipes if is_store(output) else {}
     if new := [recipe for recipe in recipes if stored.get(recipe.name) != recipe]:
+        from msf.pipeline.backbones.runner import check_encoding
         from msf.pipeline.scheduling import fetch_weights_of
 
         fetch_weights_of(new)
+        for encoding in {recipe.encoding for recipe in new if recipe.encoding} - PRESET_ENCODINGS:
+            check_encoding(encoding)
 
 
 def _register(source: Source, recipes: Sequence[Recipe], writer: StoreWriter, compute: Compute) -> Listing:
@@ -151,7 +153,7 @@ def _compute_missing(
                     outcome = "the file changed while it was read"
                 elif first.listing.streams == ["spectrogram"] and not isinstance(outcome, str):
                     # Beside other streams, it is only masked.
-                    outcome = outcome if len(outcome["spectrogram"].values) else "it has no sound"
+                    outcome = why_empty(outcome) or outcome
                 if isinstance(outcome, str):
                     writer.failures |= {clip.attempt: outcome for clip in copies[key]}
                 else:

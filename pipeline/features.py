@@ -1,5 +1,6 @@
 """The features of one clip in one stream."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -27,3 +28,10 @@ class Features:
         first, stop = np.searchsorted(self.times_s, [start_s, segment.end_s or np.inf]).tolist()
         rows = slice(min(first, len(self.values) - 1), max(stop, first + 1)) if start_s < end_s else slice(0)
         return Features(self.values[rows], self.times_s[rows], max(0, end_s - start_s), self.damage)
+
+
+def why_empty(streams: Mapping[str, Features]) -> str:
+    """Why a clip is of no use, if it has a step in none of its streams."""
+    if any(len(features.values) for features in streams.values()):
+        return ""
+    return f"it has no {' or '.join('sound' if name == 'spectrogram' else name for name in streams)}"

@@ -6,14 +6,15 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from helpers import ROOT, read_csv, toy_clips, write_store
+from helpers import ROOT, SMALL, read_csv, toy_clips, write_store
 from sklearn import metrics as reference
 
 from msf.decoders import evaluate, load_run, predict, train_decoder
 from msf.decoders.calibration import calibrate
 from msf.decoders.catalogue import DECODERS
+from msf.decoders.examples import labelled_clips
 from msf.decoders.metrics import summarise
-from msf.pipeline import MsfError
+from msf.pipeline import MsfError, Store, extract
 
 pytestmark = pytest.mark.usefixtures("no_reports")
 
@@ -134,7 +135,7 @@ def test_calibration_undoes_overconfidence():
 def test_evaluate_leaves_out_what_was_trained_on(toy_store, tmp_path):
     run = train_decoder(toy_store, tmp_path / "run", decoder="linear")
     metrics = evaluate(run, toy_store, tmp_path / "out")
-    assert metrics["test_clips"] == run.metrics["test_clips"] == 72 - metrics["clips_seen_in_training"]
+    assert metrics["test_clips"] == run.metrics["test_clips"] == 72 - metrics["clips_left_out_as_seen"]
     assert read_csv(tmp_path / "out" / "predictions.csv") == read_csv(run.path / "predictions.csv")
     with pytest.raises(MsfError, match="has 9 values a step"):
         evaluate(run, write_store(tmp_path / "other", toy_clips(dim=9)), tmp_path / "other-out")
@@ -167,3 +168,37 @@ def test_evaluate_leaves_out_new_clips_of_a_group_that_was_trained_on(tmp_path, 
     late = [(replace(clip, file=f"late/{clip.file}"), arrays) for clip, arrays in clips]
     metrics = evaluate(run, write_store(tmp_path / "store", late, source="late"), tmp_path / "out")
     assert metrics["test_clips"] == run.metrics["test_clips"] < len(late)
+
+
+def test_evaluate_knows_a_recording_by_its_file_name_in_any_store(tmp_path):
+    def named(take):
+        return [
+            (replace(clip, file=f"v_{clip.labels[0]}_g{n // 3:02}_c{take}{n % 3}.avi", group=None), arrays)
+            for n, (clip, arrays) in enumerate(toy_clips())
+        ]
+
+    run = train_decoder(write_store(tmp_path / "store", named(0)), tmp_path / "run", epochs=1)
+    metrics = evaluate(run, write_store(tmp_path / "other", named(1), source="other"), tmp_path / "out")
+    assert (metrics["test_clips"], metrics["warnings"]) == (run.metrics["test_clips"], [])
+
+
+def test_scores_on_trained_clips_carry_their_warning(toy_store, tmp_path):
+    run = train_decoder(toy_store, tmp_path / "run", epochs=1, refit=True)
+    assert "trained on all these clips" in evaluate(run, toy_store, tmp_path / "out")["warnings"][0]
+
+
+@pytest.mark.parametrize("has_manifest", [False, True])
+def test_labels_that_were_corrected_since_the_extraction_are_mentioned(videos, tmp_path, capsys, has_manifest):
+    source = shutil.copytree(videos, tmp_path / "videos", ignore=shutil.ignore_patterns("*_0[1-9].mp4"))
+    rows = "".join(f"{path},{path.parent.name}\n" for path in source.glob("*/*"))
+    if has_manifest:
+        (source / "manifest.csv").write_text(f"path,label\n{rows}")
+    extract(source, tmp_path / "store", streams="rgb", **SMALL)
+    labelled_clips(Store(tmp_path / "store"), ["rgb"])
+    assert "has changed" not in capsys.readouterr().err
+    if has_manifest:
+        (source / "manifest.csv").write_text(f"path,label\n{rows.replace(',disc_up', ',disc_down')}")
+    else:
+        (source / "disc_up/disc_up_00.mp4").rename(source / "disc_down/moved.mp4")
+    labelled_clips(Store(tmp_path / "store"), ["rgb"])
+    assert "has changed; run `msf extract` again" in capsys.readouterr().err

@@ -41,7 +41,8 @@ def write_run_report(folder: Path, findings: Findings, metrics: Mapping[str, Any
         *analysis_sections(findings),
         recipe_section(findings),
     ]
-    page = Page(f"{config.decoder} on {' + '.join(config.streams)}", lead, tiles, sections, leak_warnings(study))
+    warnings = leak_warnings(study) + [warning.capitalize() for warning in metrics.get("warnings", ())]
+    page = Page(f"{config.decoder} on {' + '.join(config.streams)}", lead, tiles, sections, warnings)
     page.write(folder / "report.html")
 
 

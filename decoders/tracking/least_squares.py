@@ -8,6 +8,7 @@ import math
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 
+from msf.decoders.recordings import unit
 from msf.decoders.tracking.frames import Frame, Singles, States, appearance_score
 from msf.decoders.tracking.settings import TrackerSettings
 from msf.pipeline.sequences.boxes import Floats, Integers, overlaps
@@ -26,7 +27,7 @@ class LeastSquares:
         self.x = self.labelled = np.empty((0, len(self.gram)))
 
     def advance(self, states: States, frame: Frame) -> States:
-        self.x = _unit(frame.features @ self.basis).astype(np.float64)
+        self.x = unit(frame.features @ self.basis).astype(np.float64)
         self.labelled = overlaps(frame.xywh, frame.xywh) @ self.x if self.settings.soft_labels else self.x  # X^T y
         if len(self.x):
             self.gram += self.x.T @ self.x
@@ -61,7 +62,3 @@ def principal_axes(sample: Singles, count: int) -> Singles:
     for _ in range(3):
         axes = np.linalg.qr(sample.T @ (sample @ axes))[0]
     return axes
-
-
-def _unit(rows: Singles) -> Singles:
-    return np.asarray(rows / (np.linalg.norm(rows, axis=1, keepdims=True) + 1e-12))

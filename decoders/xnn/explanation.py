@@ -22,6 +22,7 @@ from msf.decoders.xnn.table import measure
 from msf.pipeline.arguments import as_paths, split_names
 from msf.pipeline.cluster.compute import Compute
 from msf.pipeline.errors import MsfError, UsageError, check_choice, check_seed, preview
+from msf.pipeline.features import why_empty
 from msf.pipeline.files import PathLike, refuse_to_replace, write_json
 from msf.pipeline.messages import count, log
 from msf.pipeline.scheduling import compute_features
@@ -141,8 +142,7 @@ def _new_subjects(run: Run, sources: Sequence[PathLike]) -> list[Subject]:
         outcomes = dict(pair for finished in results for pair in finished)
     subjects = []
     for order, name in names.items():
-        if isinstance(outcome := outcomes[order], str) or not any(len(own.values) for own in outcome.values()):
-            reason = outcome if isinstance(outcome, str) else f"it has no {' or '.join(run.config.streams)}"
-            raise MsfError(f"cannot explain {name}: {reason}.")
+        if isinstance(outcome := outcomes[order], str) or why_empty(outcome):
+            raise MsfError(f"cannot explain {name}: {outcome if isinstance(outcome, str) else why_empty(outcome)}.")
         subjects.append(Subject(name, order.path, order.segment, outcome))
     return subjects

@@ -18,7 +18,6 @@ from msf.pipeline.sequences.cached import CachedSequence
 from msf.pipeline.sequences.opening import find_sequences, open_sequence
 from msf.pipeline.sequences.sequence import Sequence, Stretch
 from msf.pipeline.store.fingerprints import fingerprint_all, stamp_of
-from msf.pipeline.store.store import Store
 from msf.pipeline.store.writer import StoreWriter, check_destination
 
 
@@ -82,9 +81,9 @@ def cache_sequences(
     result = Extraction(computed=0, seconds=0)
     with StoreWriter(output, recipes, made_with, overwrite=overwrite) as writer:
         cached = [CachedSequence(sequence, writer.store, _fingerprint(sequence, writer)) for sequence in sequences]
-        written = _compute_missing(cached, recipes, writer, compute, result)
-    store, failed = Store(output) if written else writer.store, {fault.path for fault in result.failed}
-    cached = [replace(own, store=store) for own in cached if str(own.sequence.footage) not in failed]
+        _compute_missing(cached, recipes, writer, compute, result)
+    failed = {fault.path for fault in result.failed}
+    cached = [own for own in cached if str(own.sequence.footage) not in failed]
     return cached, replace(result, clips=len(cached))
 
 
@@ -106,7 +105,7 @@ def _compute_missing(
     writer: StoreWriter,
     compute: Compute,
     result: Extraction,
-) -> bool:
+) -> None:
     missing: dict[tuple[Path, Stretch], tuple[CachedSequence, tuple[Recipe, ...]]] = {}
     for cached in sequences:
         wanted = [recipe for recipe in recipes if recipe.name != "truth" or cached.sequence.truth is not None]
@@ -114,7 +113,7 @@ def _compute_missing(
             if lacking := [r for r in wanted if cached.key(stretch, r.name) not in writer.store.index(r.name)]:
                 missing[cached.sequence.footage or Path(), stretch] = cached, tuple(lacking)
     if not missing:
-        return False
+        return
     from msf.pipeline.scheduling import Order, compute_features  # imports torch, which a rerun can do without
 
     log.info(f"Extracting {sum(len(stretch.frames) for _, stretch in missing):,} frames.")
@@ -134,4 +133,3 @@ def _compute_missing(
                     damage |= {str(order.path): features.damage} if features.damage else {}
             writer.flush_if_due()
     result.failed, result.partial = ([Fault(*fault) for fault in faults.items()] for faults in (failures, damage))
-    return True

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from msf.pipeline.datasets.clips import Clip, Segment, Source
+from msf.pipeline.datasets.sources import MANIFEST_NAME
 from msf.pipeline.files import digest_json, read_json, write_json
 from msf.pipeline.store.fingerprints import Stamp
 
@@ -38,6 +39,17 @@ class Listing:
 
     def path_in(self, store: Path) -> Path:
         return store / "sources" / f"{digest_json(str(self.source.location))}.json"
+
+    def is_outdated(self) -> bool:
+        """Whether its manifest has been saved since, or a file has come to or gone from one of its class folders."""
+        location = self.source.location
+        listed = [location]
+        if location.is_dir():
+            listed = [path for path in location.iterdir() if path.name.lower() == MANIFEST_NAME]
+            listed = listed or [
+                self.source.root / name for name in {c.file.rpartition("/")[0] for c in self.source.clips} if name
+            ]
+        return any(path.exists() and path.stat().st_mtime > self.listed_at for path in listed)
 
     def is_moved_copy_of(self, old: "Listing", fingerprints: Mapping[str, str]) -> bool:
         """Whether `old` has gone from its place and most of its files are here, by content or by name and size."""

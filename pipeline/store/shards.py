@@ -43,10 +43,18 @@ class StreamIndex:
         with ThreadPoolExecutor(4) as threads:
             sound = list(threads.map(_is_sound, paths))
         self.damaged = [path for path, verdict in zip(paths, sound, strict=True) if verdict is False]
-        shards = [_open_shard(path) for path, verdict in zip(paths, sound, strict=True) if verdict]
-        self.shards = sorted((shard for shard in shards if shard.recipe == recipe), key=lambda s: s.written_at)
-        self.places = {key: (shard, row) for shard in self.shards for row, key in enumerate(shard.keys)}
-        self.dim = max((shard.dim for shard in self.shards), default=0)
+        self.shards: list[Shard] = []
+        self.places: dict[str, tuple[Shard, int]] = {}
+        self.dim = 0
+        self.add([path for path, verdict in zip(paths, sound, strict=True) if verdict])
+
+    def add(self, paths: Sequence[Path]) -> None:
+        """Sound shards. Of two with one clip, the later speaks for it."""
+        for shard in sorted(map(_open_shard, paths), key=lambda shard: shard.written_at):
+            if shard.recipe == self.recipe:
+                self.shards.append(shard)
+                self.places |= {key: (shard, row) for row, key in enumerate(shard.keys)}
+                self.dim = max(self.dim, shard.dim)
 
     def __contains__(self, key: str | None) -> bool:
         return key in self.places

@@ -45,7 +45,10 @@ def check_destination(path: PathLike, recipes: Sequence[Recipe], *, overwrite: b
 
 
 class StoreWriter:
-    """Collects finished clips, and writes them as shards now and then and on the way out, whatever the reason."""
+    """Collects finished clips, and writes them as shards now and then and on the way out, whatever the reason.
+
+    Its `store` learns of what it writes.
+    """
 
     def __init__(
         self, path: PathLike, recipes: Sequence[Recipe], made_with: Mapping[str, object], *, overwrite: bool
@@ -106,10 +109,12 @@ class StoreWriter:
 
     def flush(self) -> None:
         for name in list(self.finished):
-            write_shard(self.path / "streams" / name, self.recipes[name], self.finished[name])
+            shard = write_shard(self.path / "streams" / name, self.recipes[name], self.finished[name])
+            self.store.index(name).add([shard])
             del self.finished[name]
         if len(self.failures) > self.failures_written:
             write_json(self.path / "jobs" / f"{self.job}.failures.json", self.failures)
+            self.store.failures.update(self.failures)
         self.failures_written, self.bytes_waiting, self.flushed_at = len(self.failures), 0, time.monotonic()
 
     def __enter__(self) -> "StoreWriter":
