@@ -42,8 +42,8 @@ def real_data(name):
     return folder
 
 
-def msf(*words, status=0, **options):
-    result = subprocess.run([MSF, *map(str, words)], capture_output=True, text=True, timeout=300, **options)
+def msf(*words, status=0, timeout=300, **options):
+    result = subprocess.run([MSF, *map(str, words)], capture_output=True, text=True, timeout=timeout, **options)
     assert result.returncode == status, result.stderr
     assert "Traceback" not in result.stderr, result.stderr
     return result
