@@ -12,9 +12,9 @@ from safetensors.torch import save_file
 
 from msf.pipeline import MsfError, extract
 from msf.pipeline.backbones.fast import FastBackbone
-from msf.pipeline.backbones.folding import NotFoldableError, fold
+from msf.pipeline.backbones.folding import NotFoldableError, fold, load_folded
 from msf.pipeline.backbones.plain import PlainBackbone, normalise
-from msf.pipeline.backbones.runner import allows_integers, resize, resize_with_torch, runner_for
+from msf.pipeline.backbones.runner import allows_integers, resize, runner_for
 from msf.pipeline.backbones.weights import Backbone
 from msf.pipeline.batching import Batcher
 from msf.pipeline.datasets.clips import Segment
@@ -76,7 +76,7 @@ def test_the_fastest_precision_keeps_the_features_of_all_kinds_of_picture(backbo
         recipes = RecipeOptions(preset="paper", sampling="spread", steps=2).recipes([stream])
         pictures += [picture for _, shown in pictures_of(clip, Segment(), recipes).values() for picture in shown]
     encoding, plain = Encoding(backbone, 224, 224), PlainBackbone(backbone)
-    expected = plain(normalise(resize(pictures, encoding, CPU), plain.mean, plain.std))
+    expected = plain(normalise(resize(pictures, encoding), plain.mean, plain.std))
     integer = [stream == "rgb" and allows_integers(encoding, CPU, picture) for picture in pictures]
     runs = zip(pictures, integer, strict=True)
     assert cosine([runner_for(encoding, CPU, integer=flag)([picture])[0] for picture, flag in runs], expected) > 0.995
@@ -92,11 +92,13 @@ def test_a_network_without_a_fast_form_runs_plainly(tmp_path):
     assert features["rgb"].values.shape == (1, 2048)
 
 
-def test_a_gpus_way_to_resize_agrees_with_the_cpus():
-    random = np.random.default_rng(0)
-    pictures = [random.integers(0, 256, shape, np.uint8) for shape in ((60, 80, 3), (60, 80, 3), (33, 20, 1))]
-    difference = resize_with_torch(pictures, (48, 40), CPU) - resize(pictures, Encoding(RESNET50, 48, 40), CPU)
-    assert difference.abs().max() < 1.1
+@pytest.mark.parametrize("preset", ["default", "paper"])
+def test_a_gpus_float16_keeps_the_features(preset, tmp_path):
+    for recipe in RecipeOptions(preset=preset, steps=1).recipes(["rgb", "flow_x"]):
+        _, pictures = pictures_of(make_clip(tmp_path / "clip.mp4"), Segment(), [recipe])[recipe.name]
+        half = FastBackbone(load_folded(recipe.encoding.backbone), recipe.encoding.stage, CPU, torch.half, onednn=False)
+        features = half(normalise(resize(pictures, recipe.encoding), half.mean, half.std))
+        assert cosine(features, runner_for(recipe.encoding, CPU)(pictures)) > 0.995
 
 
 def test_names_and_local_files(tmp_path):

@@ -3,14 +3,12 @@
 from collections.abc import Sequence
 from contextlib import nullcontext
 from functools import lru_cache
-from itertools import groupby
 
 import cv2
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
-from torch.nn import functional as F
 
 from msf.pipeline.backbones.fast import FastBackbone
 from msf.pipeline.backbones.folding import NotFoldableError, load_folded
@@ -67,7 +65,8 @@ class Runner:
     def _images(self, pictures: Sequence[Pixels]) -> Tensor:
         """On a CPU a short batch is filled up, since a new shape would repack the weights."""
         spare = -len(pictures) % self.batch_size if self.device.type == "cpu" else 0
-        pixels = resize([*pictures, *[pictures[-1]] * spare], self.encoding, self.device)
+        pixels = resize([*pictures, *[pictures[-1]] * spare], self.encoding)
+        pixels = (pixels.pin_memory() if self.device.type == "cuda" else pixels).to(self.device, non_blocking=True)
         return normalise(pixels, self.network.mean, self.network.std)
 
 
@@ -97,21 +96,10 @@ def allows_integers(encoding: Encoding, device: torch.device, picture: Pixels) -
     return suits and device.type == "cpu" and has_bfloat16(device) and fits_the_levels(picture)
 
 
-def resize(pictures: Sequence[Pixels], encoding: Encoding, device: torch.device) -> Tensor:
-    """To (pictures, height, width, 3) on the device: the whole picture, bilinear, without antialiasing."""
-    size = (encoding.height_px, encoding.width_px)
-    if device.type == "cpu":
-        resized = (np.atleast_3d(cv2.resize(picture, size[::-1])) for picture in pictures)
-        return torch.from_numpy(np.stack([np.broadcast_to(picture, (*size, 3)) for picture in resized]))
-    return resize_with_torch(pictures, size, device)
+def resize(pictures: Sequence[Pixels], encoding: Encoding) -> Tensor:
+    """To (pictures, height, width, 1 or 3): the whole picture, bilinear, without antialiasing.
 
-
-def resize_with_torch(pictures: Sequence[Pixels], size: tuple[int, int], device: torch.device) -> Tensor:
-    """Bytes travel to the device, and become floats there."""
-    parts = []
-    for _, run in groupby(pictures, key=lambda picture: picture.shape):
-        pixels = torch.from_numpy(np.stack(list(run)))
-        pixels = (pixels.pin_memory() if device.type == "cuda" else pixels).to(device, non_blocking=True)
-        planes = F.interpolate(pixels.permute(0, 3, 1, 2).float(), size, mode="bilinear")
-        parts.append(planes.permute(0, 2, 3, 1).expand(-1, -1, -1, 3))
-    return torch.cat(parts)
+    It is OpenCV's for every device. Torch rounds otherwise, and that alone takes features to a cosine of 0.97.
+    """
+    resized = (np.atleast_3d(cv2.resize(picture, (encoding.width_px, encoding.height_px))) for picture in pictures)
+    return torch.from_numpy(np.stack(np.broadcast_arrays(*resized)))
