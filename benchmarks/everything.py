@@ -154,13 +154,28 @@ with scratch(options) as place:
         )
     row("train-decoder", "10,000 clips, 2 epochs", [large], lambda: reading(large), epochs=2, keep=folder / "big-run")
     row("ablate", "96 clips, 40 cells", [store], torch)
+    row(
+        "ablate",
+        "10,000 clips, 10 cells of 2 epochs",
+        [large],
+        lambda: reading(large),
+        decoder="linear,anchored",
+        epochs=2,
+    )
+    row("extract", "400 sounds of 5 s", [options.data / "esc10"], torch, keep=(heard := folder / "heard"))
+    for name in ("square-cnn", "shaped-cnn"):
+        row("train-decoder", f"400 sounds, {name}", [heard], torch, decoder=name)
     row("evaluate", "96 clips", [run, store], torch)
     row("evaluate", "10,000 clips", [folder / "big-run", large], lambda: reading(large))
     row("predict", "1 clip", [run, videos[0]], torch)
     row("predict", "96 clips", [run, clips], lambda: plain_extraction(96))
     row("predict", "a store of 10,000", [folder / "big-run", large], lambda: reading(large))
     row("predict", "timeline of 10 s of 1080p", [run, hd], lambda: decoding(hd), timeline=True)
+    row("predict", "timeline of 6 min of 1080p", [run, long], lambda: decoding(long), timeline=True, window=5)
     row("explain", "96 clips, 6 classes", [run], torch)
+    if re.search(options.only, "explain 573 photographs, 10 classes"):
+        pipeline.extract(options.data / "cub10", birds := options.work / "cub10-default")
+        row("explain", "573 photographs, 10 classes", [decoders.train_decoder(birds, folder / "birds").path], torch)
     row("shape-filters", "an hour of sound", [sounds], lambda: importing("sklearn.linear_model"))
     row("shape-filters", "96 clips' frames", [store], lambda: importing("sklearn.linear_model"))
     for frames, people in ((100, 10), (10_000, 10), (1000, 200)):
@@ -169,3 +184,6 @@ with scratch(options) as place:
     campus = options.data / "mot/TUD-Campus"
     row("track extract", "71 frames", [campus], torch, keep=crops)
     row("track train", "the same, appearance", [crops], torch)
+    if re.search(options.only, "track ablate 250 frames, 11 cells"):
+        pipeline.extract_sequences(options.data / "mot/TUD-Stadtmitte", crops)
+        row("track ablate", "250 frames, 11 cells", [crops], torch, cue="appearance", tables="cell")

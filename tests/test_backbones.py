@@ -72,6 +72,7 @@ def test_the_fastest_precision_keeps_the_features_of_all_kinds_of_picture(backbo
     pictures += [cv2.imread(str(path)) for path in sorted(real_data("cub10").glob("*/*"))[::100]]
     pictures.append(cv2.putText(np.full((224, 224, 3), 255, np.uint8), "Some text", (9, 99), 0, 1, (0, 0, 0), 2))
     pictures += [picture // 10 for picture in pictures[2:4]]
+    pictures += [((np.indices((224, 224, 3))[:2] // side).sum(0) % 2 * 255).astype(np.uint8) for side in (1, 4)]
     for clip in (make_clip(tmp_path / "clip.mp4"), *sorted(real_data("ucf12").glob("*/*"))[::300]):
         recipes = RecipeOptions(preset="paper", sampling="spread", steps=2).recipes([stream])
         pictures += [picture for _, shown in pictures_of(clip, Segment(), recipes).values() for picture in shown]

@@ -15,6 +15,7 @@ NEEDS_A_RUN = "extract videos -o store", "train-decoder store -o run"
 FIRST = {
     "docs/commands.md": ["extract new-videos -o other-store"],
     "docs/explaining.md": NEEDS_A_RUN,
+    "docs/sound.md": NEEDS_A_RUN[:1],
     "docs/inputs.md": ["extract videos -o store --streams rgb", "export store -o my-features"],
 }
 

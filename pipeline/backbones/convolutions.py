@@ -24,8 +24,8 @@ def pooling(layer: Layer) -> Callable[[Tensor], Tensor]:
 class Convolution:
     def __init__(self, layer: Layer, weight: Tensor, bias: Tensor) -> None:
         self.layer = layer
-        self.weight = weight.contiguous(memory_format=torch.channels_last)
-        self.bias = bias
+        # Copies: a view would keep the whole file of float32 weights in memory.
+        self.weight, self.bias = weight.clone(memory_format=torch.channels_last), bias.clone()
         self.shape = [layer[key] for key in ("stride", "padding", "dilation", "groups")]
 
     def __call__(self, x: Tensor, shortcut: Tensor | None = None) -> Tensor:

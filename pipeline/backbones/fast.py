@@ -34,7 +34,7 @@ class FastBackbone:
         self.stage = stage
         self.heads: int = folded.plan["heads"]
         head = {name: tensor for name, tensor in folded.tensors.items() if name.startswith("head.")}
-        self.head = {name.removeprefix("head."): tensor.to(device, dtype) for name, tensor in head.items()}
+        self.head = {name.removeprefix("head."): tensor.to(device, dtype, copy=True) for name, tensor in head.items()}
         self.blocks = (
             _float_blocks(folded, stage, device, dtype, onednn=onednn)
             if byte_stages is None

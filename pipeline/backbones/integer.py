@@ -22,11 +22,20 @@ from msf.pipeline.media.footage import Pixels
 
 # Where level 255 lies, in deviations above a channel's mean. Lower saturates, and higher wastes levels.
 CEILING_DEVIATIONS, RESIDUAL_DEVIATIONS = 10, 9
-# The networks that are checked to keep a cosine of 0.995, with the stages whose residual stream bears being in bytes.
-BYTE_STAGES = {Backbone("resnet50.a1_in1k"): (3,), Backbone("resnet50_clip.openai"): ()}
 SHORTCUT_ZERO = 128  # a projected shortcut is signed
-CONTRAST = (20, 100)  # standard deviations, of 255
+MOST_CONTRAST = 100  # a standard deviation, of 255
 HARD_EDGE, HARD_EDGE_SHARE = 160, 0.02
+
+
+@dataclass(frozen=True)
+class Tolerance:
+    """What a network bears while it keeps a cosine of 0.995."""
+
+    byte_stages: tuple[int, ...]  # those whose residual stream is in bytes
+    least_contrast: float
+
+
+TOLERANCES = {Backbone("resnet50.a1_in1k"): Tolerance((3,), 20), Backbone("resnet50_clip.openai"): Tolerance((), 0)}
 
 
 @dataclass(frozen=True)
@@ -44,10 +53,10 @@ class Levels:
         return cls(rectified, (mean + ceiling * deviation).clamp(min=1e-3) / 255)
 
 
-def fits_the_levels(picture: Pixels) -> bool:
+def fits_the_levels(picture: Pixels, tolerance: Tolerance) -> bool:
     """Whether a picture is like a photograph. A faint one uses too few levels; text and graphics saturate them."""
     green = np.ascontiguousarray(picture[..., 1])
-    if not CONTRAST[0] < cv2.meanStdDev(green)[1].item() < CONTRAST[1] or min(green.shape) < 3:
+    if not tolerance.least_contrast <= cv2.meanStdDev(green)[1].item() < MOST_CONTRAST or min(green.shape) < 3:
         return False
     changes = (cv2.absdiff(green[2:], green[:-2]), cv2.absdiff(green[:, 2:], green[:, :-2]))
     return sum(int(np.count_nonzero(change > HARD_EDGE)) for change in changes) < HARD_EDGE_SHARE * green.size

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from msf.pipeline.backbones.fast import FastBackbone
 from msf.pipeline.backbones.folding import NotFoldableError, load_folded
-from msf.pipeline.backbones.integer import BYTE_STAGES, fits_the_levels
+from msf.pipeline.backbones.integer import TOLERANCES, fits_the_levels
 from msf.pipeline.backbones.plain import PlainBackbone, normalise
 from msf.pipeline.devices import has_bfloat16, has_onednn, inference_dtype
 from msf.pipeline.errors import MsfError, UsageError, first_line
@@ -36,7 +36,7 @@ class Runner:
                 device,
                 dtype,
                 onednn=has_onednn(device),
-                byte_stages=BYTE_STAGES[encoding.backbone] if integer else None,
+                byte_stages=TOLERANCES[encoding.backbone].byte_stages if integer else None,
             )
         except NotFoldableError:
             self.network = PlainBackbone(encoding.backbone, encoding.stage).to(device)
@@ -92,8 +92,13 @@ def check_encoding(encoding: Encoding) -> None:
 
 def allows_integers(encoding: Encoding, device: torch.device, picture: Pixels) -> bool:
     """A CPU with bfloat16 has VNNI too."""
-    suits = encoding.backbone in BYTE_STAGES and encoding.stage is None and encoding.height_px >= 224
-    return suits and device.type == "cpu" and has_bfloat16(device) and fits_the_levels(picture)
+    suits = encoding.backbone in TOLERANCES and encoding.stage is None and encoding.height_px >= 224
+    return (
+        suits
+        and device.type == "cpu"
+        and has_bfloat16(device)
+        and fits_the_levels(picture, TOLERANCES[encoding.backbone])
+    )
 
 
 def resize(pictures: Sequence[Pixels], encoding: Encoding) -> Tensor:
