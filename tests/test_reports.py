@@ -5,6 +5,8 @@ from html.parser import HTMLParser
 from helpers import msf, read_csv, toy_clips, write_store
 
 from msf.decoders import ablate, evaluate, train_decoder
+from msf.decoders.reports.page import Page, Section
+from msf.decoders.reports.tables import Table
 
 NASTY = ("<script>alert(1)</script>", "=1+1", "a_b%", "_$x^{$")
 
@@ -69,3 +71,13 @@ def test_the_demo(tmp_path):
     for row in read_csv(tmp_path / "msf-demo" / "ablation" / "results.csv"):
         accuracy.setdefault((row["decoder"], row["streams"]), []).append(float(row["accuracy"]) / 5)
     assert sum(accuracy["anchored", "rgb,flow_x,flow_y"]) > 0.95 > 0.75 > sum(accuracy["single", "rgb"])
+
+
+def test_a_new_report_takes_away_the_old_ones_tables_and_no_others(tmp_path):
+    def write(name):
+        Page("", "", sections=[Section("", "", [Table(name, ["a"], [["1"]])])]).write(tmp_path / "report.html")
+
+    write("old")
+    (tmp_path / "tables/mine.tex").touch()
+    write("new")
+    assert sorted(path.name for path in (tmp_path / "tables").iterdir()) == ["mine.tex", "new.md", "new.tex"]

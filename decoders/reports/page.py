@@ -11,9 +11,11 @@ from PIL import Image
 
 from msf.decoders.reports.figures import COLOURS, Figure
 from msf.decoders.reports.tables import Table
-from msf.pipeline.files import write_bytes, write_text
+from msf.pipeline.files import read_json, write_bytes, write_json, write_text
 from msf.pipeline.media.footage import Pixels
 from msf.pipeline.messages import printable
+
+FILE_LIST = ".report-files.json"
 
 
 @dataclass(frozen=True)
@@ -61,13 +63,25 @@ class Page:
         environment = jinja2.Environment(loader=jinja2.PackageLoader(__package__), autoescape=True, trim_blocks=True)
         environment.globals["kind"] = lambda block: type(block).__name__
         write_text(path, printable(environment.get_template("page.html").render(page=self)))
-        for block in (block for section in self.sections for block in section.blocks if with_files):
+        if with_files:
+            self._write_files(path.parent)
+
+    def _write_files(self, folder: Path) -> None:
+        """What an earlier report wrote there goes: an outdated table must not find its way into a paper."""
+        files: dict[str, bytes] = {}
+        for block in (block for section in self.sections for block in section.blocks):
             if isinstance(block, Table):
-                write_text(path.parent / "tables" / f"{block.name}.md", block.markdown())
-                write_text(path.parent / "tables" / f"{block.name}.tex", block.latex())
+                texts = {"md": block.markdown(), "tex": block.latex()}
+                files |= {f"tables/{block.name}.{kind}": printable(text).encode() for kind, text in texts.items()}
             elif isinstance(block, Figure):
-                write_text(path.parent / "figures" / f"{block.name}.svg", block.svg)
-                write_bytes(path.parent / "figures" / f"{block.name}.pdf", block.pdf)
+                files |= {f"figures/{block.name}.svg": block.svg.encode(), f"figures/{block.name}.pdf": block.pdf}
+        earlier = read_json(folder / FILE_LIST) if (folder / FILE_LIST).exists() else []
+        for path in (*folder.glob("tables/*"), *folder.glob("figures/*")):
+            if path.relative_to(folder).as_posix() in earlier:
+                path.unlink()
+        write_json(folder / FILE_LIST, list(files))
+        for name, content in files.items():
+            write_bytes(folder / name, content)
 
 
 def image_uri(pixels: Pixels, size: tuple[int, int] = (144, 108)) -> str:
