@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from msf.pipeline.arguments import split_names
+from msf.pipeline.arguments import command, split_names
 from msf.pipeline.cluster.compute import Compute
 from msf.pipeline.datasets.background import with_background
 from msf.pipeline.datasets.clips import Source
@@ -39,6 +39,7 @@ class Extraction(Tally):
     seconds: float
 
 
+@command
 def extract(
     source: PathLike,
     output: PathLike,
@@ -77,10 +78,13 @@ def extract(
         listing = _register(listed, recipes, writer, compute)
         mine = [clip for clip in writer.store.clips_of(listing) if compute.owns(clip.clip.file)]
         computed = _compute_missing(mine, recipes, writer, compute, decode_timeout)
+    if shard is None and any(old.source.location != listed.location for old in writer.store.listings):
+        _tell_of_other_sources(Store(output), listing, mine)
     counts = tally(writer.store, mine, [recipe.name for recipe in recipes])
     return Extraction(**vars(counts), computed=computed, seconds=time.monotonic() - started)
 
 
+@command
 def fetch_weights(**recipe_options: Any) -> list[str]:
     """Download what `extract` needs with the same options, for machines that have no network. Returns the names."""
     from msf.pipeline.scheduling import fetch_weights_of
@@ -110,6 +114,16 @@ def check_before_writing(recipes: Sequence[Recipe], compute: Compute, output: Pa
         fetch_weights_of(new)
         for encoding in {recipe.encoding for recipe in new if recipe.encoding} - PRESET_ENCODINGS:
             check_encoding(encoding)
+
+
+def _tell_of_other_sources(store: Store, listing: Listing, mine: Sequence[StoredClip]) -> None:
+    labels = {clip.key: clip.clip.labels for clip in mine}
+    for other in (own for own in store.listings if own.source.location != listing.source.location):
+        theirs = [clip for clip in store.clips if clip.listing is other]
+        if further := sum(clip.key not in labels for clip in theirs):
+            log.info(f"The store also holds {count(further, 'clip')} from {other.source.location}.")
+        if relabelled := sum(labels.get(clip.key, ()) not in ((), clip.clip.labels) for clip in theirs):
+            log.info(f"{other.source.location} has relabelled {count(relabelled, 'clip')} since, and its labels stay.")
 
 
 def _register(source: Source, recipes: Sequence[Recipe], writer: StoreWriter, compute: Compute) -> Listing:

@@ -78,6 +78,24 @@ def test_a_second_source_adds_to_the_store(few, tmp_path):
     assert len(labels(tmp_path / "store")) == 5
 
 
+def test_a_manifests_correction_outlasts_a_rerun_on_the_folder(few, tmp_path, capsys):
+    def label_after(source):
+        extract(source, tmp_path / "store", **SMALL)
+        return next(clip.clip.labels for clip in Store(tmp_path / "store").clips if clip.path.name == path.name)
+
+    path = min(few.glob("disc_up/*"))
+    (tmp_path / "fix.csv").write_text(f"path,label\n{path},fixed\n")
+    assert [label_after(source) for source in (few, tmp_path / "fix.csv", few)] == [
+        ("disc_up",),
+        ("fixed",),
+        ("fixed",),
+    ]
+    assert "fix.csv has relabelled 1 clip since" in capsys.readouterr().err
+    (few / "moved").mkdir()
+    path.rename(few / "moved" / path.name)
+    assert label_after(few) == ("moved",)
+
+
 def test_unreadable_files_are_listed_and_the_rest_is_usable(few, tmp_path):
     (few / "disc_up" / "junk.mp4").write_bytes(b"not a video")
     (few / "disc_up" / "empty.mp4").touch()

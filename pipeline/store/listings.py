@@ -11,7 +11,7 @@ from msf.pipeline.datasets.sources import MANIFEST_NAME
 from msf.pipeline.files import digest_json, read_json, write_json
 from msf.pipeline.store.fingerprints import Stamp
 
-COLUMNS = ("file", "start_s", "end_s", "labels", "group", "split", "fold", "stamp", "size")
+COLUMNS = ("file", "start_s", "end_s", "labels", "group", "split", "fold", "stamp", "size", "since")
 
 
 @dataclass(frozen=True)
@@ -20,10 +20,25 @@ class Listing:
     stamps: dict[str, Stamp]  # by file
     streams: list[str]  # those that every clip is meant to have
     listed_at: float = field(default_factory=time.time)
+    kept_since: dict[str, float] = field(default_factory=dict)  # by id, for rows that an earlier table had too
+
+    def since(self, clip: Clip) -> float:
+        """When the source came to say this of the clip."""
+        return self.kept_since.get(clip.id, self.listed_at)
 
     def write(self, store: Path) -> None:
         rows = [
-            (c.file, c.segment.start_s, c.segment.end_s, c.labels, c.group, c.split, c.fold, *self.stamps[c.file])
+            (
+                c.file,
+                c.segment.start_s,
+                c.segment.end_s,
+                c.labels,
+                c.group,
+                c.split,
+                c.fold,
+                *self.stamps[c.file],
+                self.since(c),
+            )
             for c in self.source.clips
         ]
         content = {
@@ -41,14 +56,13 @@ class Listing:
         return store / "sources" / f"{digest_json(str(self.source.location))}.json"
 
     def is_outdated(self) -> bool:
-        """Whether its manifest has been saved since, or a file has come to or gone from one of its class folders."""
+        """Whether its manifest has been saved since, or a file has come to or gone from one of its folders."""
         location = self.source.location
         listed = [location]
         if location.is_dir():
             listed = [path for path in location.iterdir() if path.name.lower() == MANIFEST_NAME]
-            listed = listed or [
-                self.source.root / name for name in {c.file.rpartition("/")[0] for c in self.source.clips} if name
-            ]
+            folders = {"", *(clip.file.rpartition("/")[0] for clip in self.source.clips)}
+            listed = listed or [self.source.root / name for name in folders]
         return any(path.exists() and path.stat().st_mtime > self.listed_at for path in listed)
 
     def is_moved_copy_of(self, old: "Listing", fingerprints: Mapping[str, str]) -> bool:
@@ -72,13 +86,14 @@ def read_listings(store: Path) -> list[Listing]:
             content = read_json(path)
         except FileNotFoundError:  # another job has just replaced it
             continue
-        clips, stamps = [], {}
-        for file, start_s, end_s, labels, group, split, fold, token, size in content["rows"]:
+        clips, stamps, since = [], {}, {}
+        for file, start_s, end_s, labels, group, split, fold, token, size, *changed_at in content["rows"]:
             clips.append(Clip(file, Segment(start_s, end_s), tuple(labels), group, split, fold))
             stamps[file] = Stamp(token, size)
+            since[clips[-1].id] = next(iter(changed_at), content["listed_at"])
         root = Path(content["root"])
         if not root.exists() and (beside := store / content["root_from_store"]).exists():  # they moved together
             root = beside.resolve()
         source = Source(Path(content["location"]), root, clips)
-        listings.append(Listing(source, stamps, content["streams"], content["listed_at"]))
+        listings.append(Listing(source, stamps, content["streams"], content["listed_at"], since))
     return sorted(listings, key=lambda listing: listing.listed_at)

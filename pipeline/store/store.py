@@ -55,7 +55,7 @@ class Store:
     def __init__(self, path: PathLike) -> None:
         self.path = Path(path).absolute()
         if not is_store(path):
-            raise MsfError(f"no store at {path}; make one with `msf extract SOURCE -o {path}`.")
+            raise MsfError(f"no store at {path}; `msf extract SOURCE -o STORE` makes one from your media.")
         check_format_version(self.path, read_json(self.path / MARKER)["format_version"], FORMAT_VERSION)
         self.listings = read_listings(self.path)  # first: all that a listing refers to is written before it
         described = {file.parent.name: read_json(file) for file in self.path.glob("streams/[!.]*/recipe.json")}
@@ -97,10 +97,11 @@ class Store:
 
     @cached_property
     def clips(self) -> list[StoredClip]:
-        """Every listed clip. Where two sources list the same content, the newer one that has labels speaks for it."""
+        """Every listed clip. Of two sources with the same content, the one that labelled it last speaks for it."""
         listed = [self.clips_of(listing) for listing in self.listings]
         speakers: dict[str, StoredClip] = {}
-        for clip in (clip for clips in listed for clip in clips if len(listed) > 1):
+        rivals = [clip for clips in listed for clip in clips if len(listed) > 1]
+        for clip in sorted(rivals, key=lambda clip: clip.listing.since(clip.clip)):
             if clip.clip.labels or not speakers.get(clip.key or clip.attempt, clip).clip.labels:
                 speakers[clip.key or clip.attempt] = clip
         kept = [

@@ -90,7 +90,9 @@ class StoreWriter:
             if old.source.location == listing.source.location or listing.is_moved_copy_of(old, self.store.fingerprints)
         ]
         asked = [name for old in replaced for name in old.streams if name in self.store.recipes]
-        listing = replace(listing, streams=list(dict.fromkeys(asked + listing.streams)))
+        said = {clip: old.since(clip) for old in replaced for clip in old.source.clips}
+        kept = {clip.id: said[clip] for clip in listing.source.clips if clip in said}
+        listing = replace(listing, streams=list(dict.fromkeys(asked + listing.streams)), kept_since=kept)
         listing.write(self.path)
         for old in replaced:
             if old.source.location != listing.source.location:
