@@ -455,7 +455,8 @@ def end_with_faults(result: "Tally", max_failed: float) -> None:
         if len(faults) > SHOWN_FAULTS:
             log.info(f"{kind}: {len(faults) - SHOWN_FAULTS:,} more; `msf inspect --json` lists those of a store.")
     if len(result.failed) > max_failed * (result.clips + len(result.failed)):
-        log.warning(f"{count(len(result.failed), 'clip')} could not be read; the rest is usable.")
+        rest = "the rest is usable" if result.clips else "none is left"
+        log.warning(f"{count(len(result.failed), 'clip')} could not be read; {rest}.")
         sys.exit(SOME_UNREADABLE)
 
 

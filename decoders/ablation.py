@@ -2,7 +2,7 @@
 
 import uuid
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,15 +14,15 @@ from msf.decoders.examples import Examples
 from msf.decoders.findings import Findings
 from msf.decoders.grid import Grid, Variant
 from msf.decoders.prediction_table import prediction_columns, prediction_row
-from msf.decoders.run import Run
+from msf.decoders.run import CONFIG_FILE, Run
 from msf.decoders.scoring import Scored
 from msf.decoders.stores import shared_examples, store_names
 from msf.decoders.study import Study, config_digest
-from msf.pipeline.arguments import as_paths, split_names
+from msf.pipeline.arguments import as_paths, command, split_names
 from msf.pipeline.cluster.compute import Compute
 from msf.pipeline.cluster.pool import run_tasks
 from msf.pipeline.datasets.tables import write_table
-from msf.pipeline.errors import UsageError
+from msf.pipeline.errors import MsfError, UsageError
 from msf.pipeline.files import PathLike, claim_folder
 from msf.pipeline.messages import count, log, progress
 from msf.pipeline.store.store import Store
@@ -34,8 +34,12 @@ class Ablation:
 
     path: Path
     trained: int  # cells that this call trained
-    comparison: Comparison | None = None
+    comparison: Comparison | None = field(default=None, repr=False)
     best: Run | None = None
+
+    def __fspath__(self) -> str:
+        """So it will do wherever its folder does."""
+        return str(self.path)
 
     @property
     def results(self) -> list[dict[str, Any]]:
@@ -43,6 +47,7 @@ class Ablation:
         return self.comparison.result_rows() if self.comparison else []
 
 
+@command
 def ablate(
     stores: PathLike | Sequence[PathLike],
     output: PathLike,
@@ -78,10 +83,13 @@ def ablate(
     opened, folder = [Store(path) for path in as_paths(stores)], Path(output).absolute()
     if not opened:
         raise UsageError("give at least one store.")
+    if (folder / CONFIG_FILE).exists():
+        raise MsfError(f"{output} holds a run, which would hide the ablation's best/; choose another name.")
     variants = layout.variants(opened)
     pack_device = compute.device_kind()
     examples = shared_examples(opened, variants, manifest, keep_case)
-    study = Study.of(examples[0], test_lists=as_paths(test_list), folds=layout.folds)
+    used = {name for variant in variants if not variant.store for name in variant.config.streams}
+    study = Study.of(examples[0], used, test_lists=as_paths(test_list), folds=layout.folds)
     claim_folder(folder, "cells", overwrite=overwrite)
 
     cells = _cells(study, examples, variants, list(dict.fromkeys(layout.seeds)))
@@ -110,7 +118,7 @@ def ablate(
         scored = [comparison.results[cell] for cell in comparison.first_seed_cells(variant)]
         return Findings.of(replace(study, examples=examples[variant.store]), variant.config, scored, source)
 
-    write_ablation_report(folder, comparison, findings_of, best.metrics)
+    write_ablation_report(folder, comparison, opened, findings_of, best.metrics)
     return Ablation(folder, trained, comparison, best)
 
 

@@ -7,6 +7,7 @@ from msf.decoders.ablation import Ablation, ablate
 from msf.decoders.prediction import Predictions, predict
 from msf.decoders.run import Run
 from msf.decoders.training import train_decoder
+from msf.pipeline.arguments import command
 from msf.pipeline.extraction import extract
 from msf.pipeline.files import PathLike, refuse_to_replace
 from msf.pipeline.messages import log
@@ -22,6 +23,7 @@ class Demo:
     predictions: Predictions
 
 
+@command
 def demo(output: PathLike = "msf-demo", *, overwrite: bool = False) -> Demo:
     """Render, extract, train, ablate, and predict on fresh clips. A second call finds most of that done."""
     folder = Path(output)

@@ -12,6 +12,7 @@ from msf.decoders.findings import Findings
 from msf.decoders.grouping import find_groups
 from msf.decoders.run import SEEN_FILE, Run, load_run
 from msf.decoders.scoring import score_classifier
+from msf.pipeline.arguments import command
 from msf.pipeline.cluster.compute import Compute
 from msf.pipeline.datasets.lists import read_test_lists
 from msf.pipeline.errors import MsfError, UsageError, preview
@@ -20,6 +21,7 @@ from msf.pipeline.messages import count, log
 from msf.pipeline.store.store import StoredClip
 
 
+@command
 def evaluate(
     run: PathLike | Run,
     store: PathLike,
@@ -63,7 +65,7 @@ def evaluate(
     seen, is_own_store = read_json(model.path / SEEN_FILE), opened.path.resolve() == model.store_path.resolve()
     unseen, warnings = _without_seen(clips, seen, is_own_store=is_own_store, is_given=test_list is not None)
     for warning in warnings:
-        log.warning(warning)
+        log.warning(warning[0].lower() + warning[1:])
     numbers = model.class_numbers({label for clip in unseen for label in clip.clip.labels})
     known = [clip for clip in unseen if all(label in numbers for label in clip.clip.labels)]
     if not known:
@@ -103,11 +105,11 @@ def _without_seen(
 
     if not (unseen := [clip for clip in clips if not is_seen(clip)]):
         return list(clips), [
-            "the run was trained on all these clips or their groups, so the scores say nothing about new ones."
+            "The run was trained on all these clips or their groups, so the scores say nothing about new ones."
         ]
     if len(unseen) < len(clips):
         log.info(f"Left out {count(len(clips) - len(unseen), 'clip')} that the run has seen, or whose group it has.")
     related = sum(clip.clip.named_group in groups for clip in unseen)
     return unseen, [
-        f"the scores may flatter: groups of the same names as those of {count(related, 'clip')} were trained on."
+        f"The scores may flatter: groups of the same names as those of {count(related, 'clip')} were trained on."
     ] * bool(related)

@@ -85,5 +85,6 @@ class Findings:
         metrics |= {"interval": [self.interval.low, self.interval.high], **facts, "test_clips": len(self.test)}
         if self.study:
             metrics |= {"split": self.study.describe(), "test_clips_with_near_duplicates": len(self.study.leaks)}
+            metrics["warnings"] = self.study.warnings
         write_json(folder / "metrics.json", metrics)
         return metrics

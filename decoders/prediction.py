@@ -15,7 +15,7 @@ from msf.decoders.metrics import Floats, stream_use
 from msf.decoders.prediction_table import prediction_columns, prediction_row
 from msf.decoders.run import Run, load_run
 from msf.decoders.shots import split_at_cuts
-from msf.pipeline.arguments import as_paths
+from msf.pipeline.arguments import as_paths, command
 from msf.pipeline.cluster.compute import Compute
 from msf.pipeline.datasets.clips import Segment
 from msf.pipeline.datasets.sources import list_source
@@ -45,6 +45,7 @@ class Judged:
     damage: str
 
 
+@command
 def predict(
     run: PathLike | Run,
     sources: PathLike | Sequence[PathLike],
@@ -64,8 +65,8 @@ def predict(
     if not timeline and (window is not None or stride is not None):
         raise UsageError("--window and --stride go with --timeline.")
     compute, path = Compute(device=device, workers=workers), None if output is None else Path(output)
-    if path and path.is_dir():
-        raise UsageError(f"{path} is a folder; name a CSV file.")
+    if path and (path.is_dir() or str(output).endswith("/") or path.suffix.lower() in (".xlsx", ".html", ".srt")):
+        raise UsageError(f"{output} cannot take the predictions; name a CSV file.")
     if path:
         refuse_to_replace(path, overwrite=overwrite)
     model = run if isinstance(run, Run) else load_run(run)

@@ -4,7 +4,7 @@ import os
 import shutil
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -16,6 +16,7 @@ from msf.decoders.alignment import Aligned, align
 from msf.decoders.classifier import Classifier
 from msf.decoders.config import Config
 from msf.decoders.examples import Examples
+from msf.pipeline.arguments import command
 from msf.pipeline.datasets.labels import plain_spelling
 from msf.pipeline.errors import MsfError, first_line, preview
 from msf.pipeline.features import Features
@@ -32,9 +33,9 @@ CONFIG_FILE, WEIGHTS_FILE, SEEN_FILE, UNFINISHED = "config.json", "weights.safet
 @dataclass(frozen=True)
 class Run:
     path: Path
-    classifier: Classifier
+    classifier: Classifier = field(repr=False)
     classes: list[str]
-    recipes: list[Recipe]
+    recipes: list[Recipe] = field(repr=False)
     store_path: Path
     clip_s: float  # the median length of the training clips
     key: str  # a hash of the configuration and of all its inputs
@@ -117,13 +118,14 @@ class Run:
         return align([streams.get(name) for name in self.config.streams], max_steps=self.config.steps, heard=self.heard)
 
 
+@command
 def load_run(path: PathLike) -> Run:
     """Open a RUN, or the `best/` of an ablation's folder."""
     folder = Path(path)
     if not (folder / CONFIG_FILE).is_file() and (folder / "best" / CONFIG_FILE).is_file():
         folder /= "best"
     if not (folder / CONFIG_FILE).is_file():
-        raise MsfError(f"no finished run at {path}; make one with `msf train-decoder STORE -o {path}`.")
+        raise MsfError(f"no finished run at {path}; `msf train-decoder` and `msf ablate` make one.")
     content = read_json(folder / CONFIG_FILE)
     if "gate" in content:
         raise MsfError(f"{path} is a tracking gate, which only `msf track run --gate` can use.")
@@ -153,6 +155,8 @@ def is_finished(folder: Path, key: str) -> bool:
 def unfinished(folder: Path, *, overwrite: bool) -> Iterator[Path]:
     """Claim a folder for a run. Yields where its checkpoints go, which stays behind if the run is interrupted."""
     scratch = folder / UNFINISHED
+    if (folder / "cells").is_dir():
+        raise MsfError(f"{folder} holds an ablation; choose another name.")
     if (folder / CONFIG_FILE).exists() and not overwrite:
         raise MsfError(
             f"{folder} holds a run with other settings or other clips; choose another name, or pass --overwrite."

@@ -1,6 +1,6 @@
 """What a run or an ablation works on: examples, their groups, and the splits."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
 
@@ -10,6 +10,7 @@ from msf.decoders.examples import Examples
 from msf.decoders.grouping import Grouping, Leak, find_groups, find_leaks
 from msf.decoders.splits import Split, SplitPlan, plan_splits
 from msf.pipeline.files import PathLike, digest_json
+from msf.pipeline.inspection import Tally, tally
 from msf.pipeline.messages import count, log
 from msf.pipeline.store.store import Store
 
@@ -20,11 +21,13 @@ class Study:
     grouping: Grouping
     plan: SplitPlan
     leaks: list[Leak]
+    states: Tally  # of all the store's clips
 
     @classmethod
     def of(
         cls,
         examples: Examples,
+        streams: Collection[str] | None = None,
         *,
         test_lists: Sequence[PathLike] = (),
         folds: int | None = None,
@@ -35,7 +38,7 @@ class Study:
             examples, grouping.groups, test_lists=test_lists, folds=folds, limit=1 if first_only else None
         )
         leaks = [] if plan.origin == "groups" else find_leaks(examples, grouping, plan.splits)
-        study = cls(examples, grouping, plan, leaks)
+        study = cls(examples, grouping, plan, leaks, tally(examples.store, examples.store.clips, streams))
         log.info(study.describe())
         if leaks:
             log.warning(
@@ -50,6 +53,18 @@ class Study:
             f"{count(len(labels.keys), 'clip')}, {count(len(labels.classes), 'class')}, {self.grouping.describe()}; "
             f"tested on {self.plan.describe()}."
         )
+
+    @property
+    def warnings(self) -> list[str]:
+        """What a reader of the scores must know."""
+        counts = {
+            "The given split may flatter the scores: it tests {} with a near-duplicate or a group in training.": len(
+                self.leaks
+            ),
+            "The extraction is unfinished: {} pending, and left out.": self.states.pending,
+            "{} could not be read, and had no part.": len(self.states.failed),
+        }
+        return [text.format(count(clips, "clip")) for text, clips in counts.items() if clips]
 
     @cached_property
     def _labels_digest(self) -> str:

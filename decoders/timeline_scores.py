@@ -18,7 +18,8 @@ from msf.pipeline.datasets.sources import list_source
 from msf.pipeline.datasets.tables import write_table
 from msf.pipeline.errors import MsfError
 from msf.pipeline.files import PathLike, write_json
-from msf.pipeline.messages import log
+from msf.pipeline.messages import count, log
+from msf.pipeline.reading import OVERHANG_S
 from msf.pipeline.scheduling import Order
 from msf.pipeline.store.store import Store, is_store
 
@@ -55,6 +56,14 @@ def evaluate_timelines(
     timelines = list(compute_timelines(run, recordings, windows, compute, min_confidence, faults))
     for fault in faults.failed:
         log.warning(f"left out {fault.path}: {fault.reason}.")
+    for timeline in timelines:
+        if late := sum(
+            timeline.edges_s[-1] + OVERHANG_S < (start_s if end_s == np.inf else end_s)
+            for _, start_s, end_s in truth[timeline.name]
+        ):
+            log.warning(
+                f"{timeline.name} ends at {timeline.edges_s[-1]:.1f} s, before {count(late, 'labelled segment')}."
+            )
     if not timelines:
         raise MsfError("none of the recordings could be read.")
     metrics = score_timelines(timelines, [truth[t.name] for t in timelines], run.classes, numbers.get(background or ""))

@@ -17,7 +17,7 @@ from msf.decoders.run import CONFIG_FILE, SEEN_FILE, Run, is_finished, load_run,
 from msf.decoders.scoring import score_fitted
 from msf.decoders.splits import Positions
 from msf.decoders.study import Study, config_digest, open_cache
-from msf.pipeline.arguments import as_paths, split_names
+from msf.pipeline.arguments import as_paths, command, split_names
 from msf.pipeline.cluster.seat import current_seat
 from msf.pipeline.devices import training_dtype
 from msf.pipeline.errors import MsfError, check_seed
@@ -26,6 +26,7 @@ from msf.pipeline.messages import count, log, progress
 from msf.pipeline.store.store import Store
 
 
+@command
 def train_decoder(
     store: PathLike,
     output: PathLike,
@@ -50,7 +51,7 @@ def train_decoder(
         opened, decoder, split_names(streams), {**(settings or {}), **({} if epochs is None else {"epochs": epochs})}
     )
     examples = Examples.of(opened, labelled_clips(opened, config.streams, manifest=manifest), keep_case=keep_case)
-    study = Study.of(examples, test_lists=as_paths(test_list), first_only=True)
+    study = Study.of(examples, config.streams, test_lists=as_paths(test_list), first_only=True)
     labels, (split,) = examples.labels, study.plan.splits
     key = config_digest(config, seed, refit, study.inputs_digest(examples, config, split))
     if is_finished(folder, key) and not overwrite:
@@ -104,7 +105,8 @@ def finish_run(run: Run, findings: Findings, facts: Mapping[str, Any], seen: Pos
     write_json(run.path / "splits.json", splits)
     clips = [findings.examples.clips[at] for at in seen.tolist()]
     groups = sorted({group for clip in clips if (group := clip.clip.named_group)})
-    write_json(run.path / SEEN_FILE, {"keys": [clip.key for clip in clips], "groups": groups}, indent=None)
+    key_of = dict(zip(ids, findings.examples.labels.keys, strict=True))
+    write_json(run.path / SEEN_FILE, {"keys": [c.key for c in clips], "groups": groups, "key_of": key_of}, indent=None)
     metrics = findings.write(run.path, {"decoder": run.config.decoder, "streams": run.config.streams, **facts})
     write_run_report(run.path, findings, metrics)
     run.save()

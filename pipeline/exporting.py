@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from msf.pipeline.arguments import command
 from msf.pipeline.errors import MsfError
 from msf.pipeline.files import PathLike, refuse_to_replace, write_bytes
 from msf.pipeline.sequences.cached import CachedSequence, stored_sequences
@@ -14,6 +15,7 @@ from msf.pipeline.store.store import Store, StoredClip
 from msf.pipeline.threads import in_threads
 
 
+@command
 def export(store: PathLike, output: PathLike, *, overwrite: bool = False) -> list[Path]:
     """Write `output/<id>.npz` with a float32 (steps, dim) array for each stream that the clip has."""
     opened = Store(store)

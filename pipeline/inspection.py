@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
+from msf.pipeline.arguments import command
 from msf.pipeline.datasets.labels import merge_spellings
 from msf.pipeline.errors import preview
 from msf.pipeline.files import PathLike
@@ -62,6 +63,7 @@ class StoreSummary(Tally):
         return "\n".join(lines)
 
 
+@command
 def inspect(store: PathLike) -> StoreSummary:
     """Summarise a store and verify its shards."""
     opened = Store(store)

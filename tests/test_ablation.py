@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from helpers import msf, read_csv, toy_clips, write_store
 
-from msf.decoders import ablate, train_decoder
+from msf.decoders import ablate, predict, train_decoder
 from msf.decoders.catalogue import DECODERS
 from msf.decoders.examples import Labels
 from msf.decoders.intervals import Interval, resample_scores
@@ -144,3 +144,18 @@ def test_one_clip_is_within_noise_and_a_flawless_score_has_an_interval():
     assert Interval.of(1, flawless).low == pytest.approx(0.975, abs=0.005)
     assert Interval.of(0.01, flawless - one_wrong).spans_zero
     assert not Interval.of(0.1, flawless - ten_wrong).spans_zero
+
+
+def test_what_a_notebook_has_at_hand_will_do(toy_store, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    grid = {"decoder": "linear", "seeds": range(2), "learning_rate": np.logspace(-3, -2, 2)}
+    ablation = ablate(toy_store, "~/out", grid=grid, folds=np.int64(2), epochs=np.int64(1), refit=np.True_)
+    assert (len(ablation.results), ablation.path) == (8, tmp_path / "out")
+    assert predict(ablation, np.array([str(toy_store)])).clips == 72
+
+
+def test_a_run_and_an_ablation_never_share_a_folder(toy_store, tmp_path):
+    for first, second in ((ablate, train_decoder), (train_decoder, ablate)):
+        first(toy_store, tmp_path / first.__name__, decoder="linear", epochs=1)
+        with pytest.raises(MsfError, match=r"holds an? (ablation|run)"):
+            second(toy_store, tmp_path / first.__name__, decoder="linear", overwrite=True)

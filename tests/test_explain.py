@@ -4,7 +4,7 @@ import shutil
 import numpy as np
 import pytest
 import torch
-from helpers import cosine, make_clip, msf, real_data
+from helpers import SMALL, cosine, make_clip, msf, real_data
 from torch.nn import functional as F
 
 from msf.decoders import explain, load_run, train_decoder
@@ -93,7 +93,7 @@ def test_the_maps_that_carry_heat_are_the_plain_backbones(run):
     encoding, cpu = run.recipes[0].encoding, torch.device("cpu")
     pictures = draw_clip(CLASSES["disc_up"], np.random.default_rng(0))[0][:2]
     plain = PlainBackbone(encoding.backbone)
-    expected = plain.maps(normalise(resize(pictures, encoding, cpu), plain.mean, plain.std))
+    expected = plain.maps(normalise(resize(pictures, encoding), plain.mean, plain.std))
     assert cosine(runner_for(encoding, cpu).maps(pictures).float().flatten(1), expected.flatten(1)) > 0.99
 
 
@@ -181,3 +181,15 @@ def test_what_cannot_be_explained_gets_a_clear_line(run, tmp_path, options, mess
     with pytest.raises(MsfError, match=message):
         explain(run, tmp_path, **options)
     assert not list(tmp_path.iterdir())
+
+
+def test_renamed_clips_are_found_and_a_refit_is_admitted(videos, store, tmp_path):
+    source = shutil.copytree(videos, tmp_path / "videos")
+    own = shutil.copytree(store, tmp_path / "store", ignore=shutil.ignore_patterns("sources"))
+    extract(source, own, **SMALL)
+    run = train_decoder(own, tmp_path / "run", decoder="linear", refit=True)
+    (source / "disc_up").rename(source / "rising")
+    extract(source, own, **SMALL)
+    metrics = explain(run, tmp_path / "why", classes="disc_up", settings=QUICK).metrics
+    assert metrics["train_clips"] + metrics["test_clips"] == 48
+    assert "refitted on its test clips" in (tmp_path / "why/report.html").read_text()

@@ -67,6 +67,11 @@ def test_a_timeline_finds_the_segments(run, tmp_path):
     lines = [f"long.mp4,{label},{1.2 * n},{1.2 * n + 1.2}" for n, label in enumerate(labels)]
     (tmp_path / "truth.csv").write_text("\n".join(["path,label,start_s,end_s", *lines]))
     assert evaluate(run, tmp_path / "truth.csv", tmp_path / "scores", timeline=True)["accuracy"] > 0.8
+    (tmp_path / "late.csv").write_text("path,label,start_s,end_s\nlong.mp4,disc_up,1,99")
+    assert (
+        "before 1 labelled segment"
+        in msf("evaluate", run.path, tmp_path / "late.csv", "-o", tmp_path / "late", "--timeline").stderr
+    )
 
 
 @pytest.mark.usefixtures("no_reports")

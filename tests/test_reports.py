@@ -81,3 +81,9 @@ def test_a_new_report_takes_away_the_old_ones_tables_and_no_others(tmp_path):
     (tmp_path / "tables/mine.tex").touch()
     write("new")
     assert sorted(path.name for path in (tmp_path / "tables").iterdir()) == ["mine.tex", "new.md", "new.tex"]
+
+
+def test_a_comparison_of_stores_gives_each_ones_recipe(toy_store, tmp_path):
+    ablate([toy_store, write_store(tmp_path / "other", toy_clips())], tmp_path / "out", decoder="linear", workers=1)
+    recipes = (tmp_path / "out/tables/recipes.md").read_text()
+    assert [recipes.count(f"| {name} |") for name in (toy_store.name, "other")] == [2, 2]

@@ -147,7 +147,8 @@ def test_an_unfinished_extraction_is_mentioned(store, tmp_path, capsys):
     content = json.loads(listing.read_text())
     content["rows"].append(["disc_up/late.mp4", None, None, ["disc_up"], None, None, None, "unknown", 1])
     listing.write_text(json.dumps(content))
-    train_decoder(copy, tmp_path / "run", decoder="linear")
+    (warning,) = train_decoder(copy, tmp_path / "run", decoder="linear").metrics["warnings"]
+    assert "unfinished: 1 clip pending" in warning
     assert "unfinished: 1 pending clip" in capsys.readouterr().err
 
 

@@ -1,6 +1,6 @@
 """The report of an ablation."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,6 @@ from msf.decoders.grid import Variant
 from msf.decoders.reports.classifier import (
     analysis_sections,
     curve_sections,
-    leak_warnings,
     recipe_section,
     score_tiles,
 )
@@ -23,12 +22,17 @@ from msf.decoders.reports.streams import stream_sections
 from msf.decoders.reports.tables import Table, percent, score_name
 from msf.pipeline.errors import preview
 from msf.pipeline.messages import count
+from msf.pipeline.store.store import Store
 
 CHARTED_ROWS = 30
 
 
 def write_ablation_report(
-    folder: Path, comparison: Comparison, findings_of: Callable[[Variant], Findings], best: Mapping[str, Any]
+    folder: Path,
+    comparison: Comparison,
+    stores: Sequence[Store],
+    findings_of: Callable[[Variant], Findings],
+    best: Mapping[str, Any],
 ) -> None:
     winner = comparison.label(comparison.winner)
     lead = (
@@ -44,6 +48,7 @@ def write_ablation_report(
     closer = f"The rest of this page is about {winner}, on all its test folds."
     if gated != comparison.winner:
         closer += f" It has no gate, so the sections on streams are about {comparison.label(gated)}."
+    streams = {name for variant in comparison.cells for name in variant.config.streams}
     sections = [
         _comparison_section(comparison),
         *curve_sections({row.label: row.cells for row in ranked}),
@@ -51,7 +56,7 @@ def write_ablation_report(
         Section("A closer look", closer),
         *stream_sections(findings_of(gated)),
         *analysis_sections(findings),
-        recipe_section(findings),
+        recipe_section(findings.config, dict(zip(comparison.stores, stores, strict=True)), streams),
     ]
     tiles = [*score_tiles(best), (f"{len(comparison.results):,}", "models trained")]
     page = Page(
@@ -59,7 +64,7 @@ def write_ablation_report(
         lead,
         tiles,
         sections,
-        leak_warnings(comparison.study) + failures,
+        comparison.study.warnings + failures,
     )
     page.write(folder / "report.html")
 
@@ -73,6 +78,7 @@ def _comparison_section(comparison: Comparison) -> Section:
     interval_chart(figure, [row.label for row in rows], scores, marked, f"test {name}, %")
     close = [row.label for row in comparison.rows if row.variant != comparison.winner and row.difference.spans_zero]
     text = "Means over folds and seeds, in percent. Intervals resample whole groups, and differences are paired. "
+    text += "The winner is chosen by validation, so another row may be ahead on the test clips. "
     if close:
         text += f"Within noise of the winner, so these data cannot rank them against it: {preview(close, limit=8)}."
     elif len(rows) > 1:

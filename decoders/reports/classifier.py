@@ -1,12 +1,13 @@
 """The report of one classifier, whose sections an ablation's report reuses for its winner."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from msf.decoders.config import Config
 from msf.decoders.findings import Findings
 from msf.decoders.reports.classes import class_sections
 from msf.decoders.reports.clips import mistake_sections
@@ -17,17 +18,14 @@ from msf.decoders.reports.tables import Table, millions, percent, score_name
 from msf.decoders.scoring import Scored
 from msf.decoders.study import Study
 from msf.pipeline.messages import count
+from msf.pipeline.store.store import Store
 
 SHOWN_LEAKS = 200
 
 
 def write_run_report(folder: Path, findings: Findings, metrics: Mapping[str, Any]) -> None:
-    config, study = findings.config, findings.study
-    lead = (
-        study.describe()
-        if study
-        else f"Scored on {count(len(findings.test), 'clip')} of {findings.examples.store.path.name}."
-    )
+    config, study, store = findings.config, findings.study, findings.examples.store
+    lead = study.describe() if study else f"Scored on {count(len(findings.test), 'clip')} of {store.path.name}."
     if "fold_winners" in metrics:
         lead += " The scores pool each fold's own winner, as chosen on its validation groups."
     if metrics.get("refit_clips"):
@@ -39,10 +37,9 @@ def write_run_report(folder: Path, findings: Findings, metrics: Mapping[str, Any
         *curve_sections({config.decoder: findings.cells}),
         *stream_sections(findings),
         *analysis_sections(findings),
-        recipe_section(findings),
+        recipe_section(config, {store.path.name: store}, config.streams),
     ]
-    warnings = leak_warnings(study) + [warning.capitalize() for warning in metrics.get("warnings", ())]
-    page = Page(f"{config.decoder} on {' + '.join(config.streams)}", lead, tiles, sections, warnings)
+    page = Page(f"{config.decoder} on {' + '.join(config.streams)}", lead, tiles, sections, metrics["warnings"])
     page.write(folder / "report.html")
 
 
@@ -53,15 +50,6 @@ def score_tiles(metrics: Mapping[str, Any]) -> list[tuple[str, str]]:
         (f"{percent(metrics[name.lower()])} %", f"{name} (95 %: {low} to {high})"),
         (f"{percent(metrics['balanced_accuracy'])} %", "balanced accuracy"),
         (f"{percent(metrics['macro_f1'])} %", "macro-F1"),
-    ]
-
-
-def leak_warnings(study: Study | None) -> list[str]:
-    if not (study and study.leaks):
-        return []
-    clips = count(len(study.leaks), "test clip")
-    return [
-        f"The given split may flatter the scores: {clips} with a near-duplicate or a group in training, listed below."
     ]
 
 
@@ -98,10 +86,15 @@ def analysis_sections(findings: Findings) -> list[Section]:
     return [*class_sections(findings), *mistake_sections(findings), *_leak_sections(findings.study)]
 
 
-def recipe_section(findings: Findings) -> Section:
-    recipes = [[name, findings.examples.store.recipes[name].describe()] for name in findings.config.streams]
-    settings = ", ".join(f"{name} {value}" for name, value in asdict(findings.config).items() if name != "streams")
-    return Section("Recipe", f"{settings}.", [Table("recipes", ["Stream", "Features"], recipes)])
+def recipe_section(config: Config, stores: Mapping[str, Store], streams: Collection[str]) -> Section:
+    rows = [
+        [title, name, store.recipes[name].describe()]
+        for title, store in stores.items()
+        for name in store.streams
+        if name in streams
+    ]
+    settings = ", ".join(f"{name} {value}" for name, value in asdict(config).items() if name != "streams")
+    return Section("Recipe", f"{settings}.", [Table("recipes", ["Store", "Stream", "Features"], rows)])
 
 
 def _leak_sections(study: Study | None) -> list[Section]:

@@ -10,12 +10,13 @@ def comparison_table(comparison: Comparison, *, brief: bool = False) -> Table:
 
     def cells(row: Row) -> dict[str, str]:
         config, score, difference = row.variant.config, row.score, row.difference
-        is_winner = row.variant == comparison.winner
+        is_winner, validated = row.variant == comparison.winner, [cell.training["val_score"] for cell in row.cells]
         shown = {
             **({"Store": comparison.stores[row.variant.store]} if several else {}),
             "Decoder": config.decoder,
             "Streams": "+".join(config.streams),
             **{setting: str(getattr(config, setting)) for setting in comparison.varied},
+            "Validation": percent(None if None in validated else sum(validated) / len(validated)),
             f"{name} ± SD": f"{percent(score.value)} ± {percent(row.spread)}",
             "95 % interval": f"{percent(score.low)} to {percent(score.high)}",
             "Against the winner": "" if is_winner else difference.signed(),

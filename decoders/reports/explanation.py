@@ -30,7 +30,6 @@ def write_explanation_report(
     labels: Sequence[int],
     new: Sequence[Subject],
     metrics: Mapping[str, Any],
-    warnings: Sequence[str],
 ) -> None:
     run, settings = sides["train"].run, metrics["settings"]
     wrong, right = _shown_clips(sides["test"], labels, settings["shown"])
@@ -54,14 +53,13 @@ def write_explanation_report(
     if "drop_hottest" in metrics:
         drops = f"{metrics['drop_hottest']:.2f} : {metrics['drop_random']:.2f}"
         tiles.append((drops, "deviations that an x-feature falls without its hottest places : without random ones"))
+    name = run.path.resolve().parent.name + "'s winner" if "fold_winners" in run.metrics else run.path.resolve().name
     lead = (
         f"The {run.config.decoder} decoder on {', '.join(run.config.streams)}, as a sum of "
         f"{count(explainer.v.shape[1], 'x-feature')} for each class, by {metrics['method']}. "
         "They explain the decoder, right or wrong."
     )
-    Page(f"Why {run.path.resolve().name} decides as it does", lead, tiles, sections, warnings).write(
-        folder / "report.html"
-    )
+    Page(f"Why {name} decides as it does", lead, tiles, sections, metrics["warnings"]).write(folder / "report.html")
 
 
 def measures_table(table: Mapping[str, Mapping[str, Mapping[str, float]]]) -> Table:

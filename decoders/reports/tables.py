@@ -39,7 +39,8 @@ class Table:
         """A tabular that needs the booktabs package."""
 
         def line(cells: Sequence[str]) -> str:
-            return " & ".join(cell.translate(str.maketrans(LATEX)) for cell in cells) + " \\\\\n"
+            texts = (cell.translate(str.maketrans(LATEX)) for cell in cells)
+            return " & ".join(re.sub(r"(?<![^ (])-(?=\d)", "$-$", text) for text in texts) + " \\\\\n"
 
         layout = "".join("r" if numeric else "l" for numeric in self.numeric)
         body = "".join(map(line, self.rows))
@@ -52,7 +53,7 @@ def percent(share: float | None) -> str:
 
 
 def millions(parameters: int) -> str:
-    return f"{parameters / 1e6:.2f}M"
+    return f"{parameters / 1e6:.2f}M" if parameters >= 10_000 else f"{parameters / 1e3:.1f}k"
 
 
 def score_name(*, multi_label: bool) -> str:

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from msf.decoders.examples import usable_clips
 from msf.decoders.shaping.correlation import Correlation, correlate
 from msf.decoders.shaping.lasso import SQUARE, Layer, check_sizes, shape_layers
+from msf.pipeline.arguments import command
 from msf.pipeline.errors import MsfError, UnreadableError, check_choice
 from msf.pipeline.files import PathLike, refuse_to_replace, write_json
 from msf.pipeline.media.sampling import Sampling
@@ -41,6 +42,7 @@ class Shapes:
         return {"stream": self.stream, "axes": self.axes, "clips": self.correlation.images, "layers": layers}
 
 
+@command
 def shape_filters(
     store: PathLike,
     output: PathLike,

@@ -18,7 +18,7 @@ from msf.decoders.tracking.labelled import inputs_digest, labelled_sequences, wi
 from msf.decoders.tracking.linking import track_cached
 from msf.decoders.tracking.scores import TrackScores, score_tracks
 from msf.decoders.tracking.settings import TRACKER_SETTINGS, TrackerSettings
-from msf.pipeline.arguments import split_names
+from msf.pipeline.arguments import command, split_names
 from msf.pipeline.cluster.compute import Compute
 from msf.pipeline.cluster.pool import run_tasks
 from msf.pipeline.cluster.seat import current_seat
@@ -59,6 +59,7 @@ class Cell:
     ablation: str  # tells a worker when what it has loaded is from another command
 
 
+@command
 def ablate_gates(
     store: PathLike,
     output: PathLike,
@@ -99,7 +100,7 @@ def ablate_gates(
     for variant in variants:
         names = tuple(cached.sequence.name for cached in used[variant.family])
         # By default only the comparison of cells gets several seeds; the other tables would take too long.
-        is_repeated = seed not in (None, (), []) or variant in main
+        is_repeated = seed not in (None, []) or variant in main
         for number in [0] if not variant.gate else seeds if is_repeated else seeds[:1]:
             name = digest_json([asdict(variant), number, inputs[variant.family]])
             cells.append(

@@ -13,6 +13,7 @@ from msf.decoders.settings import with_settings
 from msf.decoders.tracking.linking import track_cached
 from msf.decoders.tracking.scores import score_tracks
 from msf.decoders.tracking.settings import TrackerSettings
+from msf.pipeline.arguments import command
 from msf.pipeline.cluster.compute import Compute
 from msf.pipeline.errors import MsfError, UsageError
 from msf.pipeline.files import PathLike, refuse_to_replace
@@ -37,6 +38,7 @@ class Tracking:
     scores: dict[str, float] | None  # if the sequence has ground truth
 
 
+@command
 def track(
     sequence: PathLike,
     output: PathLike | None = None,

@@ -11,6 +11,7 @@ from msf.decoders.tracking.fitting import Sides, fit_gates
 from msf.decoders.tracking.gate_run import GateRun, load_gate
 from msf.decoders.tracking.gates import GATE_SETTINGS, GateConfig
 from msf.decoders.tracking.labelled import inputs_digest, labelled_sequences, with_crops_only
+from msf.pipeline.arguments import command
 from msf.pipeline.cluster.seat import current_seat
 from msf.pipeline.errors import check_choice, check_seed, preview
 from msf.pipeline.files import PathLike, digest_json, write_json
@@ -19,6 +20,7 @@ from msf.pipeline.store.store import Store
 from msf.pipeline.tensors import write_tensors
 
 
+@command
 def train_gate(
     store: PathLike,
     output: PathLike,

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from msf.decoders.prediction import orders_for
-from msf.decoders.run import Run, load_run
+from msf.decoders.run import SEEN_FILE, Run, load_run
 from msf.decoders.settings import with_settings
 from msf.decoders.xnn.autoencoder import METHODS, Explainer, Problem, fit_explainer, raw_explainer
 from msf.decoders.xnn.hidden import read_head
@@ -19,11 +19,11 @@ from msf.decoders.xnn.settings import ExplainSettings
 from msf.decoders.xnn.sides import Side, sides_of
 from msf.decoders.xnn.subjects import Subject
 from msf.decoders.xnn.table import measure
-from msf.pipeline.arguments import as_paths, split_names
+from msf.pipeline.arguments import as_paths, command, split_names
 from msf.pipeline.cluster.compute import Compute
 from msf.pipeline.errors import MsfError, UsageError, check_choice, check_seed, preview
 from msf.pipeline.features import why_empty
-from msf.pipeline.files import PathLike, refuse_to_replace, write_json
+from msf.pipeline.files import PathLike, read_json, refuse_to_replace, write_json
 from msf.pipeline.messages import count, log
 from msf.pipeline.scheduling import compute_features
 from msf.pipeline.store.store import is_store
@@ -31,6 +31,10 @@ from msf.pipeline.store.store import is_store
 SHOWN_CLASSES, MAX_NEW_CLIPS = 20, 200
 RAW = "Z"
 MOVED = "The media cannot be read, so there are no heatmaps. If they have moved, --source DIR says where to."
+REFITTED = (
+    "This decoder was refitted on its test clips, so they are new only to the explanation, and show few mistakes. "
+    "For its mistakes, name new clips, or explain a run of `msf train-decoder`."
+)
 
 
 @dataclass(frozen=True)
@@ -40,6 +44,7 @@ class Explanation:
     metrics: dict[str, Any]
 
 
+@command
 def explain(
     run: PathLike | Run,
     output: PathLike,
@@ -90,14 +95,21 @@ def explain(
         name: measure(side, explainers, side.spread(limit, every), places, with_deletion=name == "test")
         for name, side in sides.items()
     }
-    metrics = table["test"][method] | {f"{name}_clips": len(side.clips) for name, side in sides.items()}
+    metrics: dict[str, Any] = table["test"][method] | {f"{name}_clips": len(side.clips) for name, side in sides.items()}
     facts = {"method": method, "fit_seconds": fit_seconds, "seed": seed, "settings": asdict(chosen), "table": table}
-    has_media = any(clip.path_under(source).exists() for clip in train.clips[:: len(train.clips) // 20 + 1])
-    if not has_media:
-        log.warning(MOVED[0].lower() + MOVED[1:])
-    write_explanation_report(folder, explainers[method], sides, labels, new, metrics | facts, [MOVED] * (not has_media))
-    write_json(folder / "metrics.json", metrics | facts)
-    return Explanation(folder, explainers[method], metrics | facts)
+    metrics |= facts | {"warnings": _warnings(sides)}
+    for warning in metrics["warnings"]:
+        log.warning(warning[0].lower() + warning[1:])
+    write_explanation_report(folder, explainers[method], sides, labels, new, metrics)
+    write_json(folder / "metrics.json", metrics)
+    return Explanation(folder, explainers[method], metrics)
+
+
+def _warnings(sides: Mapping[str, Side]) -> list[str]:
+    train, test = sides["train"], sides["test"]
+    has_media = any(clip.path_under(train.source).exists() for clip in train.clips[:: len(train.clips) // 20 + 1])
+    is_refitted = {clip.key for clip in test.clips} <= set(read_json(train.run.path / SEEN_FILE)["keys"])
+    return [MOVED] * (not has_media) + [REFITTED] * is_refitted
 
 
 def _class_numbers(run: Run, classes: str | Sequence[str] | None) -> list[int]:

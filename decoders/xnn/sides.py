@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from msf.decoders.run import Run
+from msf.decoders.run import SEEN_FILE, Run
 from msf.decoders.xnn.hidden import Hidden
 from msf.decoders.xnn.subjects import Subject
 from msf.pipeline.datasets.tables import read_table
@@ -42,7 +42,11 @@ def sides_of(run: Run, store: Store, source: PathLike | None) -> dict[str, Side]
     store.refuse_damaged(run.config.streams)
     split = next(iter(read_json(run.path / "splits.json").values()))
     indexes = [store.index(name) for name in run.config.streams]
-    stored = {clip.id: clip for clip in store.clips if any(index.steps(clip.key) for index in indexes)}
+    usable = [clip for clip in store.clips if any(index.steps(clip.key) for index in indexes)]
+    by_key, by_id = {clip.key: clip for clip in usable}, {clip.id: clip for clip in usable}
+    # A clip that was renamed since is found by its content.
+    key_of = read_json(run.path / SEEN_FILE).get("key_of", {})
+    stored = {name: by_key[key] for name, key in key_of.items() if key in by_key} | by_id
     sides = {}
     for name, ids in (("train", split["train"] + split["val"]), ("test", split["test"])):
         if not (clips := [stored[own] for own in ids if own in stored]):
@@ -53,5 +57,7 @@ def sides_of(run: Run, store: Store, source: PathLike | None) -> dict[str, Side]
         sides[name] = Side(run, store, [clips[at] for at in kept], source)
     # The labels that the run was scored against, which a manifest may have corrected.
     scored = read_table(run.path / "predictions.csv", key_columns=("true_label",), aliases={})
-    sides["test"].truths |= {row["path"]: row["true_label"] for _, row in scored.rows}
+    sides["test"].truths |= {
+        stored[row["path"]].id: row["true_label"] for _, row in scored.rows if row["path"] in stored
+    }
     return sides

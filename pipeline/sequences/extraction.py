@@ -5,7 +5,7 @@ from collections import abc
 from dataclasses import replace
 from pathlib import Path
 
-from msf.pipeline.arguments import as_paths
+from msf.pipeline.arguments import as_paths, command
 from msf.pipeline.cluster.compute import Compute
 from msf.pipeline.errors import MsfError, UsageError, check_choice
 from msf.pipeline.extraction import Extraction, check_before_writing
@@ -21,6 +21,7 @@ from msf.pipeline.store.fingerprints import fingerprint_all, stamp_of
 from msf.pipeline.store.writer import StoreWriter, check_destination
 
 
+@command
 def extract_sequences(
     sequences: PathLike | abc.Sequence[PathLike],
     output: PathLike,
