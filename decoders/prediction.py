@@ -2,12 +2,14 @@
 
 import os
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 
 from msf.decoders.batches import Cache
 from msf.decoders.examples import usable_clips
@@ -138,8 +140,23 @@ def judge_media(
     """Each order's verdict, or why it has none, as they finish. Features are dropped at once."""
     with compute_features(orders, compute) as results:
         for finished in results:
-            for order, outcome in finished:
-                yield order, outcome if isinstance(outcome, str) else _judge(run, outcome, by_shot=by_shot)
+            with _one_thread():
+                judged = [
+                    (order, own if isinstance(own, str) else _judge(run, own, by_shot=by_shot))
+                    for order, own in finished
+                ]
+            yield from judged
+
+
+@contextmanager
+def _one_thread() -> Iterator[None]:
+    """The workers have the cores, and threads that wait for each other among them take twenty times as long."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
 
 
 def _judge(run: Run, streams: dict[str, Features], *, by_shot: bool) -> Judged | str:
