@@ -3,6 +3,7 @@
 import os
 import time
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -57,13 +58,14 @@ class Listing:
 
     def is_outdated(self) -> bool:
         """Whether its manifest has been saved since, or a file has come to or gone from one of its folders."""
-        location = self.source.location
-        listed = [location]
-        if location.is_dir():
-            listed = [path for path in location.iterdir() if path.name.lower() == MANIFEST_NAME]
-            folders = {"", *(clip.file.rpartition("/")[0] for clip in self.source.clips)}
-            listed = listed or [self.source.root / name for name in folders]
-        return any(path.exists() and path.stat().st_mtime > self.listed_at for path in listed)
+        location, folders = self.source.location, {"", *(clip.file.rpartition("/")[0] for clip in self.source.clips)}
+        with suppress(OSError):  # training needs no access to the source
+            if not location.is_dir():
+                return location.stat().st_mtime > self.listed_at
+            manifests = [path for path in location.iterdir() if path.name.lower() == MANIFEST_NAME]
+            watched = manifests or [self.source.root / name for name in folders]
+            return any(not path.exists() or path.stat().st_mtime > self.listed_at for path in watched)
+        return False
 
     def is_moved_copy_of(self, old: "Listing", fingerprints: Mapping[str, str]) -> bool:
         """Whether `old` has gone from its place and most of its files are here, by content or by name and size."""
@@ -92,8 +94,9 @@ def read_listings(store: Path) -> list[Listing]:
             stamps[file] = Stamp(token, size)
             since[clips[-1].id] = next(iter(changed_at), content["listed_at"])
         root = Path(content["root"])
-        if not root.exists() and (beside := store / content["root_from_store"]).exists():  # they moved together
-            root = beside.resolve()
+        with suppress(PermissionError):  # a colleague's media
+            if not root.exists() and (beside := store / content["root_from_store"]).exists():  # they moved together
+                root = beside.resolve()
         source = Source(Path(content["location"]), root, clips)
         listings.append(Listing(source, stamps, content["streams"], content["listed_at"], since))
     return sorted(listings, key=lambda listing: listing.listed_at)
