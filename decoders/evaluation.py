@@ -17,7 +17,7 @@ from msf.pipeline.cluster.compute import Compute
 from msf.pipeline.datasets.lists import read_test_lists
 from msf.pipeline.errors import MsfError, UsageError, preview
 from msf.pipeline.files import PathLike, read_json, refuse_to_replace
-from msf.pipeline.messages import count, log
+from msf.pipeline.messages import count, log, warn_of
 from msf.pipeline.store.store import StoredClip
 
 
@@ -64,8 +64,7 @@ def evaluate(
         clips = [clips[at] for at in sorted({at for found in lists for at in found.test})]
     seen, is_own_store = read_json(model.path / SEEN_FILE), opened.path.resolve() == model.store_path.resolve()
     unseen, warnings = _without_seen(clips, seen, is_own_store=is_own_store, is_given=test_list is not None)
-    for warning in warnings:
-        log.warning(warning[0].lower() + warning[1:])
+    warn_of(warnings)
     numbers = model.class_numbers({label for clip in unseen for label in clip.clip.labels})
     known = [clip for clip in unseen if all(label in numbers for label in clip.clip.labels)]
     if not known:

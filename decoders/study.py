@@ -57,14 +57,19 @@ class Study:
     @property
     def warnings(self) -> list[str]:
         """What a reader of the scores must know."""
-        counts = {
-            "The given split may flatter the scores: it tests {} with a near-duplicate or a group in training.": len(
-                self.leaks
-            ),
-            "The extraction is unfinished: {} pending, and left out.": self.states.pending,
-            "{} could not be read, and had no part.": len(self.states.failed),
-        }
-        return [text.format(count(clips, "clip")) for text, clips in counts.items() if clips]
+        warnings = []
+        if self.leaks:
+            warnings.append(
+                f"The given split may flatter the scores: it tests {count(len(self.leaks), 'clip')} "
+                "with a near-duplicate or a group in training."
+            )
+        if self.states.pending:
+            warnings.append(
+                f"The extraction is unfinished: {count(self.states.pending, 'clip')} pending, and left out."
+            )
+        if self.states.failed:
+            warnings.append(f"{count(len(self.states.failed), 'clip')} could not be read, and had no part.")
+        return warnings
 
     @cached_property
     def _labels_digest(self) -> str:

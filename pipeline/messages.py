@@ -4,7 +4,7 @@ import logging
 import re
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
 
@@ -31,6 +31,12 @@ log = logging.getLogger("msf")
 log.addHandler(_Stderr())
 log.setLevel(logging.INFO)
 log.propagate = False
+
+
+def warn_of(sentences: Iterable[str]) -> None:
+    """A report's warnings, which on the terminal follow "Warning: "."""
+    for sentence in sentences:
+        log.warning(sentence[0].lower() + sentence[1:])
 
 
 @contextmanager

@@ -243,3 +243,13 @@ def test_mistakes_get_one_line(videos, store, tmp_path):
         (line,) = msf(*words, status=status).stderr.splitlines()
         assert cause in line
     assert not (tmp_path / "out").exists()
+
+
+def test_a_source_table_without_the_since_column_opens(store, tmp_path):
+    copy = shutil.copytree(store, tmp_path / "store")
+    (table,) = copy.glob("sources/*.json")
+    content = json.loads(table.read_text())
+    content |= {"columns": content["columns"][:-1], "rows": [row[:-1] for row in content["rows"]]}
+    table.write_text(json.dumps(content))
+    assert labels(copy) == labels(store)
+    assert {clip.listing.since(clip.clip) for clip in Store(copy).clips} == {content["listed_at"]}

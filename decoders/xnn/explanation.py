@@ -24,7 +24,7 @@ from msf.pipeline.cluster.compute import Compute
 from msf.pipeline.errors import MsfError, UsageError, check_choice, check_seed, preview
 from msf.pipeline.features import why_empty
 from msf.pipeline.files import PathLike, read_json, refuse_to_replace, write_json
-from msf.pipeline.messages import count, log
+from msf.pipeline.messages import count, log, warn_of
 from msf.pipeline.scheduling import compute_features
 from msf.pipeline.store.store import is_store
 
@@ -98,8 +98,7 @@ def explain(
     metrics: dict[str, Any] = table["test"][method] | {f"{name}_clips": len(side.clips) for name, side in sides.items()}
     facts = {"method": method, "fit_seconds": fit_seconds, "seed": seed, "settings": asdict(chosen), "table": table}
     metrics |= facts | {"warnings": _warnings(sides)}
-    for warning in metrics["warnings"]:
-        log.warning(warning[0].lower() + warning[1:])
+    warn_of(metrics["warnings"])
     write_explanation_report(folder, explainers[method], sides, labels, new, metrics)
     write_json(folder / "metrics.json", metrics)
     return Explanation(folder, explainers[method], metrics)

@@ -105,9 +105,10 @@ def _path(
             continue
         weight, bias, spread = (tensors[f"{layer['name']}.{part}"] for part in ("weight", "bias", "spread"))
         after = leaving
-        if leaving and following:  # torch cannot pool bytes
+        if leaving and following:
             after = Levels.after_relu(*spread, ceiling=CEILING_DEVIATIONS)
-            after = after if is_inner_in_bytes and following["kind"] == "conv" else Levels(after.mean, None)
+            if not is_inner_in_bytes or following["kind"] != "conv":  # torch cannot pool bytes
+                after = Levels(after.mean, None)
         if after and after.unit is not None:
             weight, bias = weight / after.unit.view(-1, 1, 1, 1), bias / after.unit + (0 if following else zero)
         steps += _convolution(layer, weight, bias, before, after)

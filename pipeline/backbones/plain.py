@@ -62,8 +62,9 @@ def _classes_in(path: Path, name: str) -> int:
     from timm import get_pretrained_cfg
 
     config = get_pretrained_cfg(name)
-    if not config or not isinstance(config.classifier, str) or config.label_offset:
-        return config.num_classes if config else 1000
+    assert config  # `Backbone.named` takes no other name
+    if not isinstance(config.classifier, str) or config.label_offset:
+        return config.num_classes
     with safe_open(path, "pt") as file:
         key = f"{config.classifier}.weight"
         return int(file.get_slice(key).get_shape()[0]) if key in file.offset_keys() else 0

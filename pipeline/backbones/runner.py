@@ -1,7 +1,6 @@
 """Running a backbone on uint8 pictures, in the fastest form that the network and the device allow."""
 
 from collections.abc import Sequence
-from contextlib import nullcontext
 from functools import lru_cache
 
 import cv2
@@ -46,7 +45,7 @@ class Runner:
         """Pictures of any sizes, each (height, width, 1 or 3), to (pictures, dim)."""
         images = self._images(pictures)
         is_mixed = isinstance(self.network, PlainBackbone) and self.dtype != torch.float32
-        with torch.autocast(self.device.type, self.dtype) if is_mixed else nullcontext():
+        with torch.autocast(self.device.type, self.dtype, enabled=is_mixed):
             features = self.network(images)
         values: NDArray[np.float16] = features[: len(pictures)].half().cpu().numpy()
         if self.dtype == torch.float16 and not np.isfinite(values).all():  # an activation overflowed

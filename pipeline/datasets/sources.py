@@ -23,13 +23,17 @@ def list_source(
     return replace(listed, location=listed.location.resolve())  # one source, by whichever link it is reached
 
 
+def manifest_in(folder: Path) -> Path | None:
+    return next((file for file in folder.iterdir() if file.name.lower() == MANIFEST_NAME), None)
+
+
 def _read(source: PathLike, root: PathLike | None, kinds: Collection[str], frames_anywhere: bool) -> Source:
     path = Path(os.path.abspath(source))  # noqa: PTH100 (links must keep their names)
     base = None if root is None else Path(root)
     if not path.exists():
         raise MsfError(f"no file or folder {source}.")
     if path.is_dir():
-        if manifest := next((file for file in path.iterdir() if file.name.lower() == MANIFEST_NAME), None):
+        if manifest := manifest_in(path):
             return replace(read_manifest(manifest, root=base), location=path)
         clips = list_folder(path, kinds=kinds, frames_anywhere=frames_anywhere)
         if not clips:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from msf.pipeline.datasets.clips import Clip, Segment, Source
-from msf.pipeline.datasets.sources import MANIFEST_NAME
+from msf.pipeline.datasets.sources import manifest_in
 from msf.pipeline.files import digest_json, read_json, write_json
 from msf.pipeline.store.fingerprints import Stamp
 
@@ -58,13 +58,13 @@ class Listing:
 
     def is_outdated(self) -> bool:
         """Whether its manifest has been saved since, or a file has come to or gone from one of its folders."""
-        location, folders = self.source.location, {"", *(clip.file.rpartition("/")[0] for clip in self.source.clips)}
+        location = self.source.location
         with suppress(OSError):  # training needs no access to the source
-            if not location.is_dir():
-                return location.stat().st_mtime > self.listed_at
-            manifests = [path for path in location.iterdir() if path.name.lower() == MANIFEST_NAME]
-            watched = manifests or [self.source.root / name for name in folders]
-            return any(not path.exists() or path.stat().st_mtime > self.listed_at for path in watched)
+            if file := manifest_in(location) if location.is_dir() else location:
+                return file.stat().st_mtime > self.listed_at
+            names = {"", *(clip.file.rpartition("/")[0] for clip in self.source.clips)}
+            folders = (self.source.root / name for name in names)
+            return any(not folder.exists() or folder.stat().st_mtime > self.listed_at for folder in folders)
         return False
 
     def is_moved_copy_of(self, old: "Listing", fingerprints: Mapping[str, str]) -> bool:
