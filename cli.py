@@ -13,13 +13,13 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from msf import decoders, pipeline
-from msf.pipeline.errors import MsfError, UsageError, first_line
-from msf.pipeline.messages import count, log, printable
+from msf.pipeline.system.errors import MsfError, UsageError, first_line
+from msf.pipeline.system.log import count, log, printable
 
 if TYPE_CHECKING:
-    from msf.decoders.ablation import Ablation
-    from msf.decoders.reports.tables import Table
-    from msf.pipeline.inspection import Tally
+    from msf.decoders.commands.ablate import Ablation
+    from msf.decoders.reports.page.tables import Table
+    from msf.pipeline.commands.inspect import Tally
 
 FAILED, WRONG_USAGE, SOME_UNREADABLE = 1, 2, 3
 SHOWN_FAULTS = 100

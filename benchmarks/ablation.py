@@ -17,12 +17,12 @@ from common import arguments, msf, scratch, show
 from torch import nn
 from torch.nn import functional as F
 
-from msf.decoders.calibration import calibrate
-from msf.decoders.examples import Examples, labelled_clips
-from msf.decoders.fusion.gate import temperature_at
-from msf.decoders.fusion.linear import LOGIT_SCALE, SPREAD_WEIGHT, ridge
-from msf.decoders.grid import Grid
-from msf.decoders.study import Study, open_cache
+from msf.decoders.ablation.grid import Grid
+from msf.decoders.data.examples import Examples, labelled_clips
+from msf.decoders.learning.calibration import calibrate
+from msf.decoders.models.probe import LOGIT_SCALE, SPREAD_WEIGHT, ridge
+from msf.decoders.models.stream_gate import temperature_at
+from msf.decoders.splits.plan import Study, open_cache
 from msf.pipeline import Store
 
 

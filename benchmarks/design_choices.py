@@ -9,12 +9,12 @@ import torch
 from common import arguments, show, store_of
 
 from msf.decoders.catalogue import configure
-from msf.decoders.examples import Examples, labelled_clips
-from msf.decoders.fitting import Assignment, fit
-from msf.decoders.splits import deal
-from msf.decoders.study import Study, open_cache
+from msf.decoders.data.examples import Examples, labelled_clips
+from msf.decoders.learning.classification import Assignment, fit
+from msf.decoders.splits.folds import deal
+from msf.decoders.splits.plan import Study, open_cache
 from msf.pipeline import Store
-from msf.pipeline.devices import choose_device, training_dtype
+from msf.pipeline.system.devices import choose_device, training_dtype
 
 INNER_FOLDS = 4
 VARIANTS = [

@@ -3,7 +3,7 @@
 from common import arguments, msf, show, store_of
 
 from msf.decoders import ablate
-from msf.decoders.intervals import Interval, resample_scores
+from msf.decoders.scores.intervals import Interval, resample_scores
 
 GRID = {
     "decoder": "shaped-cnn",

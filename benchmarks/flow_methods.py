@@ -8,10 +8,10 @@ import numpy as np
 import torch
 from common import arguments, msf, scratch, show, store_of
 
-from msf.pipeline.devices import choose_device
 from msf.pipeline.flow import OPENCV_METHODS
 from msf.pipeline.flow.batched import BATCH_PAIRS, torch_flow
 from msf.pipeline.flow.opencv import opencv_flow
+from msf.pipeline.system.devices import choose_device
 
 SIZE = (160, 120)
 

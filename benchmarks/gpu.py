@@ -9,11 +9,11 @@ from common import arguments, msf, scratch, show
 
 from msf.pipeline.backbones.runner import runner_for
 from msf.pipeline.datasets.clips import Segment
-from msf.pipeline.devices import choose_device
-from msf.pipeline.jobs import Job
 from msf.pipeline.presets import PRESETS
-from msf.pipeline.reading import read_job
+from msf.pipeline.reader.decode import read_job
+from msf.pipeline.reader.protocol import Job
 from msf.pipeline.streams import DEFAULT_STREAMS
+from msf.pipeline.system.devices import choose_device
 
 
 def main() -> None:

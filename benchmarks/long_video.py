@@ -8,7 +8,7 @@ from pathlib import Path
 from accuracy import write_manifest
 from common import arguments, msf, scratch, show, store_of
 
-from msf.pipeline.readers import survey
+from msf.pipeline.reader.process import survey
 
 
 def ffmpeg(*words: object) -> None:

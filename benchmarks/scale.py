@@ -8,8 +8,8 @@ from common import arguments, msf, scratch, show
 from generated import generated_store
 
 from msf.pipeline.cluster.compute import Compute
+from msf.pipeline.commands.extract import _register
 from msf.pipeline.datasets.sources import list_source
-from msf.pipeline.extraction import _register
 from msf.pipeline.features import Features
 from msf.pipeline.presets import PRESETS
 from msf.pipeline.store.writer import StoreWriter

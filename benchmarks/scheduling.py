@@ -6,13 +6,13 @@ import time
 
 from common import arguments, show
 
-from msf.pipeline.children import THREAD_SETTINGS
+from msf.pipeline.cluster.children import THREAD_SETTINGS
 from msf.pipeline.cluster.compute import Compute, granted_cpus
 from msf.pipeline.cluster.pool import run_tasks
 from msf.pipeline.datasets.clips import Segment
-from msf.pipeline.encoding import Task, encode_task
+from msf.pipeline.encoder.schedule import CLIPS_A_TASK, Order, plan_tasks
+from msf.pipeline.encoder.task import Task, encode_task
 from msf.pipeline.presets import PRESETS
-from msf.pipeline.scheduling import CLIPS_A_TASK, Order, plan_tasks
 from msf.pipeline.streams import DEFAULT_STREAMS
 
 

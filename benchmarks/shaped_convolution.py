@@ -6,7 +6,7 @@ import torch
 from common import arguments, show
 
 from msf.decoders import ShapedConv2d
-from msf.pipeline.allocator import keep_freed_memory
+from msf.pipeline.system.allocator import keep_freed_memory
 
 HALVES = {
     "near": [(0, 1), (0, 2), (1, 0), (2, 0)],

@@ -4,9 +4,9 @@ from pathlib import Path
 
 from common import arguments, msf, scratch, show, timed
 
-from msf.decoders.tracking.finishing import finish
 from msf.decoders.tracking.linking import camera_of
-from msf.decoders.tracking.scores import score_tracks
+from msf.decoders.tracking.metrics import score_tracks
+from msf.decoders.tracking.mht.finishing import finish
 from msf.decoders.tracking.settings import TrackerSettings
 from msf.pipeline import Store
 from msf.pipeline.sequences.cached import stored_sequences

@@ -2,41 +2,41 @@
 
 from typing import TYPE_CHECKING
 
-from msf.pipeline.lazy import lazy_exports
+from msf.pipeline.system.lazy import lazy_exports
 
 if TYPE_CHECKING:
-    from msf.decoders.ablation import ablate
+    from msf.decoders.commands.ablate import ablate
+    from msf.decoders.commands.ablate_gates import ablate_gates
+    from msf.decoders.commands.demo import demo
+    from msf.decoders.commands.evaluate import evaluate
+    from msf.decoders.commands.explain import explain
+    from msf.decoders.commands.predict import predict
+    from msf.decoders.commands.shape_filters import shape_filters
+    from msf.decoders.commands.track import track
+    from msf.decoders.commands.train import train_decoder
+    from msf.decoders.commands.train_gate import train_gate
     from msf.decoders.dataset import StoreDataset
-    from msf.decoders.demonstration import demo
-    from msf.decoders.evaluation import evaluate
-    from msf.decoders.prediction import predict
-    from msf.decoders.run import load_run
+    from msf.decoders.runs.run import load_run
     from msf.decoders.shaping.convolution import ShapedConv2d
-    from msf.decoders.shaping.filters import shape_filters
     from msf.decoders.shaping.lasso import learn_shapes
-    from msf.decoders.tracking.ablation import ablate_gates
-    from msf.decoders.tracking.running import track
-    from msf.decoders.tracking.training import train_gate
-    from msf.decoders.training import train_decoder
-    from msf.decoders.xnn.explanation import explain
 else:
     __getattr__ = lazy_exports(
         __name__,
         {
-            "ablation": ("ablate",),
+            "commands.ablate": ("ablate",),
             "dataset": ("StoreDataset",),
-            "demonstration": ("demo",),
-            "evaluation": ("evaluate",),
-            "prediction": ("predict",),
-            "run": ("load_run",),
+            "commands.demo": ("demo",),
+            "commands.evaluate": ("evaluate",),
+            "commands.predict": ("predict",),
+            "runs.run": ("load_run",),
             "shaping.convolution": ("ShapedConv2d",),
-            "shaping.filters": ("shape_filters",),
+            "commands.shape_filters": ("shape_filters",),
             "shaping.lasso": ("learn_shapes",),
-            "tracking.ablation": ("ablate_gates",),
-            "tracking.training": ("train_gate",),
-            "tracking.running": ("track",),
-            "training": ("train_decoder",),
-            "xnn.explanation": ("explain",),
+            "commands.ablate_gates": ("ablate_gates",),
+            "commands.train_gate": ("train_gate",),
+            "commands.track": ("track",),
+            "commands.train": ("train_decoder",),
+            "commands.explain": ("explain",),
         },
     )
 

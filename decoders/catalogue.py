@@ -6,14 +6,14 @@ from typing import Any
 
 from msf.decoders.config import SETTINGS, Config
 from msf.decoders.decoder import Decoder
-from msf.decoders.fusion.bilinear import Bilinear
-from msf.decoders.fusion.linear import LinearDecoder
-from msf.decoders.fusion.separate import Separate, Single
-from msf.decoders.fusion.stochastic import Combined, Stochastic
 from msf.decoders.members import Members
-from msf.decoders.shaping.cnn import Cnn
-from msf.pipeline.errors import UsageError, check_choice
+from msf.decoders.models.bilinear import Bilinear
+from msf.decoders.models.probe import LinearDecoder
+from msf.decoders.models.separate import Separate, Single
+from msf.decoders.models.spectrogram_cnn import Cnn
+from msf.decoders.models.stochastic import Combined, Stochastic
 from msf.pipeline.store.store import Store
+from msf.pipeline.system.errors import UsageError, check_choice
 
 
 @dataclass(frozen=True)

@@ -6,10 +6,10 @@ from typing import Any
 import torch
 from torch.utils.data import Dataset
 
-from msf.decoders.examples import Examples, usable_clips
-from msf.pipeline.arguments import split_names
-from msf.pipeline.files import PathLike
+from msf.decoders.data.examples import Examples, usable_clips
 from msf.pipeline.store.store import Store
+from msf.pipeline.system.arguments import split_names
+from msf.pipeline.system.files import PathLike
 
 
 class StoreDataset(Dataset[dict[str, Any]]):
@@ -29,7 +29,7 @@ class StoreDataset(Dataset[dict[str, Any]]):
     @property
     def groups(self) -> list[int]:
         """A number for each clip. Keep equal numbers on one side of every split."""
-        from msf.decoders.grouping import find_groups
+        from msf.decoders.splits.groups import find_groups
 
         return list(find_groups(self.examples).groups.tolist())
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 import torch
 from torch import Tensor, nn
 
-from msf.decoders.batches import Batch
 from msf.decoders.config import Config
+from msf.decoders.data.cache import Batch
 from msf.decoders.members import Members
 
 # One member's training clips, with their targets (clips, classes); at most as many as the argument says.

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import field, fields
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from msf.pipeline.errors import UsageError, check_choice, check_range
+from msf.pipeline.system.errors import UsageError, check_choice, check_range
 
 if TYPE_CHECKING:
     from _typeshed import DataclassInstance

@@ -2,23 +2,23 @@
 
 from typing import TYPE_CHECKING
 
-from msf.pipeline.errors import MsfError
-from msf.pipeline.lazy import lazy_exports
+from msf.pipeline.system.errors import MsfError
+from msf.pipeline.system.lazy import lazy_exports
 
 if TYPE_CHECKING:
-    from msf.pipeline.exporting import export
-    from msf.pipeline.extraction import extract, fetch_weights
-    from msf.pipeline.inspection import inspect
-    from msf.pipeline.sequences.extraction import extract_sequences
+    from msf.pipeline.commands.export import export
+    from msf.pipeline.commands.extract import extract, fetch_weights
+    from msf.pipeline.commands.extract_sequences import extract_sequences
+    from msf.pipeline.commands.inspect import inspect
     from msf.pipeline.store.store import Store
 else:
     __getattr__ = lazy_exports(
         __name__,
         {
-            "exporting": ("export",),
-            "extraction": ("extract", "fetch_weights"),
-            "inspection": ("inspect",),
-            "sequences.extraction": ("extract_sequences",),
+            "commands.export": ("export",),
+            "commands.extract": ("extract", "fetch_weights"),
+            "commands.inspect": ("inspect",),
+            "commands.extract_sequences": ("extract_sequences",),
             "store.store": ("Store",),
         },
     )

@@ -5,11 +5,11 @@ from dataclasses import asdict, dataclass, replace
 from typing import TypeVar
 
 from msf.pipeline.backbones.weights import Backbone
-from msf.pipeline.errors import UsageError, check_choice
-from msf.pipeline.files import PathLike
 from msf.pipeline.flow import METHODS
 from msf.pipeline.media.sampling import Sampling
 from msf.pipeline.recipes import Encoding, Flow, Recipe, Spectrogram
+from msf.pipeline.system.errors import UsageError, check_choice
+from msf.pipeline.system.files import PathLike
 
 Value = TypeVar("Value")
 

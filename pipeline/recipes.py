@@ -4,9 +4,9 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from msf.pipeline.backbones.weights import Backbone
-from msf.pipeline.errors import check_choice, check_range
-from msf.pipeline.files import PathLike
 from msf.pipeline.media.sampling import Sampling
+from msf.pipeline.system.errors import check_choice, check_range
+from msf.pipeline.system.files import PathLike
 
 PREPROCESSING_VERSION = 1  # raise it when the same recipe would give other features
 VIEWS = ("mirror",)

@@ -5,7 +5,7 @@ from hypothesis import settings
 
 from msf.decoders import train_decoder
 from msf.pipeline import extract
-from msf.pipeline.synthetic import render_dataset
+from msf.pipeline.datasets.synthetic import render_dataset
 
 settings.register_profile("quick", derandomize=True, max_examples=40, deadline=None, database=None)
 settings.load_profile("quick")
@@ -43,5 +43,5 @@ def toy_store(tmp_path_factory):
 @pytest.fixture
 def no_reports(monkeypatch):
     """For tests about training: drawing a report takes longer than all the rest."""
-    monkeypatch.setattr("msf.decoders.reports.classifier.write_run_report", lambda *arguments: None)
+    monkeypatch.setattr("msf.decoders.reports.run.write_run_report", lambda *arguments: None)
     monkeypatch.setattr("msf.decoders.reports.ablation.write_ablation_report", lambda *arguments: None)

@@ -7,7 +7,7 @@ import shutil
 import pytest
 from helpers import ROOT, ffmpeg, msf, real_data
 
-from msf.pipeline.synthetic import render_dataset
+from msf.pipeline.datasets.synthetic import render_dataset
 
 PAGES = ["README.md", "data/README.md", *(f"docs/{name}.md" for name in ("commands", "explaining", "sound"))]
 PAGES += [f"docs/{name}.md" for name in ("inputs", "tracking", "results")]

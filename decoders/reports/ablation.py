@@ -6,23 +6,23 @@ from typing import Any
 
 import numpy as np
 
-from msf.decoders.comparison import Comparison
-from msf.decoders.findings import Findings
-from msf.decoders.grid import Variant
-from msf.decoders.reports.classifier import (
+from msf.decoders.ablation.comparison import Comparison
+from msf.decoders.ablation.grid import Variant
+from msf.decoders.reports.comparison import comparison_table
+from msf.decoders.reports.page.document import Page, Section
+from msf.decoders.reports.page.figures import Figure, interval_chart
+from msf.decoders.reports.page.tables import Table, percent, score_name
+from msf.decoders.reports.run import (
     analysis_sections,
     curve_sections,
     recipe_section,
     score_tiles,
 )
-from msf.decoders.reports.comparison import comparison_table
-from msf.decoders.reports.figures import Figure, interval_chart
-from msf.decoders.reports.page import Page, Section
 from msf.decoders.reports.streams import stream_sections
-from msf.decoders.reports.tables import Table, percent, score_name
-from msf.pipeline.errors import preview
-from msf.pipeline.messages import count
+from msf.decoders.runs.pooled import Findings
 from msf.pipeline.store.store import Store
+from msf.pipeline.system.errors import preview
+from msf.pipeline.system.log import count
 
 CHARTED_ROWS = 30
 

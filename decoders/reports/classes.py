@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from msf.decoders.findings import Findings
-from msf.decoders.metrics import per_class
-from msf.decoders.reports.figures import SHADES, Figure, short
-from msf.decoders.reports.page import Section
-from msf.decoders.reports.tables import Table, percent
+from msf.decoders.reports.page.document import Section
+from msf.decoders.reports.page.figures import SHADES, Figure, short
+from msf.decoders.reports.page.tables import Table, percent
+from msf.decoders.runs.pooled import Findings
+from msf.decoders.scores.metrics import per_class
 
 NAMED_CLASSES = 30  # beyond this, names do not fit on an axis
 COUNTED_CLASSES = 15

@@ -6,15 +6,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from msf.decoders.findings import Findings
-from msf.decoders.metrics import decide
-from msf.decoders.reports.figures import COLOURS
-from msf.decoders.reports.page import Card, Gallery, Section, Strip, image_uri
-from msf.pipeline.errors import UnreadableError
+from msf.decoders.reports.page.document import Card, Gallery, Section, Strip, image_uri
+from msf.decoders.reports.page.figures import COLOURS
+from msf.decoders.runs.pooled import Findings
+from msf.decoders.scores.metrics import decide
+from msf.pipeline.encoder.pictures import pictures_of
 from msf.pipeline.media.footage import Pixels
 from msf.pipeline.media.sampling import Sampling
-from msf.pipeline.pictures import pictures_of
 from msf.pipeline.recipes import Recipe
+from msf.pipeline.system.errors import UnreadableError
 
 SHOWN_CLIPS, SHOWN_STEPS, SHOWN_MISTAKES, THUMBNAILS = 4, 8, 12, 3
 SHOWN_DB = 70

@@ -1,7 +1,7 @@
 """An ablation's main table (the paper's Table I), for the terminal and the report."""
 
-from msf.decoders.comparison import Comparison, Row
-from msf.decoders.reports.tables import Table, millions, percent
+from msf.decoders.ablation.comparison import Comparison, Row
+from msf.decoders.reports.page.tables import Table, millions, percent
 
 
 def comparison_table(comparison: Comparison, *, brief: bool = False) -> Table:

@@ -7,13 +7,13 @@ from typing import Any
 import torch
 
 from msf.decoders.reports.heat import clip_card, example_cards
-from msf.decoders.reports.page import Gallery, Page, Section
-from msf.decoders.reports.tables import Table, percent
-from msf.decoders.xnn.autoencoder import Explainer
+from msf.decoders.reports.page.document import Gallery, Page, Section
+from msf.decoders.reports.page.tables import Table, percent
 from msf.decoders.xnn.sides import Side
+from msf.decoders.xnn.srae import Explainer
 from msf.decoders.xnn.subjects import Subject
 from msf.pipeline.datasets.labels import plain_spelling
-from msf.pipeline.messages import count, progress
+from msf.pipeline.system.log import count, progress
 
 COLUMNS = {"f_reg": "F_reg", "f_cls": "F_cls, %", "lead": "Lead", "o1": "O1", "o2": "O2", "locality": "Locality"}
 FEWEST_RIGHT = 3  # shown clips, however many mistakes there are

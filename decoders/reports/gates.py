@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from msf.decoders.reports.figures import Figure, interval_chart
-from msf.decoders.reports.page import Page, Section
-from msf.decoders.reports.tables import Table, millions, percent
-from msf.decoders.tracking.comparison import GateComparison, Variant
-from msf.decoders.tracking.gates import GateConfig
-from msf.decoders.tracking.scores import SHARES
+from msf.decoders.reports.page.document import Page, Section
+from msf.decoders.reports.page.figures import Figure, interval_chart
+from msf.decoders.reports.page.tables import Table, millions, percent
+from msf.decoders.tracking.gates.comparison import GateComparison, Variant
+from msf.decoders.tracking.gates.model import GateConfig
+from msf.decoders.tracking.metrics import SHARES
 
 COUNTS = ("IDSW", "MT", "ML", "FP", "FN", "Frag")
 VARIED = {"state": "state size", "n_max": "longest episode, N_max"}

@@ -10,12 +10,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from msf.decoders.reports.page import Card, Strip, image_uri
-from msf.decoders.run import Run
-from msf.decoders.xnn.autoencoder import Explainer
+from msf.decoders.reports.page.document import Card, Strip, image_uri
+from msf.decoders.runs.run import Run
 from msf.decoders.xnn.heatmaps import Trace, heat, trace
 from msf.decoders.xnn.hidden import Hidden
 from msf.decoders.xnn.sides import Side
+from msf.decoders.xnn.srae import Explainer
 from msf.decoders.xnn.subjects import Subject, heat_subject, x_features_of
 from msf.pipeline.cluster.compute import granted_cpus
 from msf.pipeline.media.footage import Pixels

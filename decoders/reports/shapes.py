@@ -6,14 +6,14 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from msf.decoders.reports.figures import COLOURS, SHADES, Figure
-from msf.decoders.reports.page import Page, Section
-from msf.decoders.reports.tables import Table
+from msf.decoders.reports.page.document import Page, Section
+from msf.decoders.reports.page.figures import COLOURS, SHADES, Figure
+from msf.decoders.reports.page.tables import Table
 from msf.decoders.shaping.correlation import RADIUS, Image
-from msf.pipeline.messages import count
+from msf.pipeline.system.log import count
 
 if TYPE_CHECKING:
-    from msf.decoders.shaping.filters import Shapes
+    from msf.decoders.commands.shape_filters import Shapes
 
 NEAR = 12
 

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from msf.decoders.findings import Findings
 from msf.decoders.reports.clips import gate_section
-from msf.decoders.reports.page import Section
-from msf.decoders.reports.tables import Table, percent, score_name
+from msf.decoders.reports.page.document import Section
+from msf.decoders.reports.page.tables import Table, percent, score_name
+from msf.decoders.runs.pooled import Findings
 
 
 def stream_sections(findings: Findings) -> list[Section]:

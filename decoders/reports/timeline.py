@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from msf.decoders.metrics import Floats
-from msf.decoders.reports.figures import COLOURS, Figure, legend_below
-from msf.decoders.reports.page import Page, Section
-from msf.decoders.reports.tables import Table, percent
-from msf.decoders.run import Run
-from msf.decoders.timeline import Timeline, Windows
-from msf.pipeline.messages import count
+from msf.decoders.reports.page.document import Page, Section
+from msf.decoders.reports.page.figures import COLOURS, Figure, legend_below
+from msf.decoders.reports.page.tables import Table, percent
+from msf.decoders.runs.run import Run
+from msf.decoders.scores.metrics import Floats
+from msf.decoders.timeline.windows import Timeline, Windows
+from msf.pipeline.system.log import count
 
 POINTS, SHOWN_RECORDINGS, SHOWN_SEGMENTS = 1000, 30, 500
 

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import fft
 
-from msf.pipeline.errors import MsfError
+from msf.pipeline.system.errors import MsfError
 
 RADIUS = 48
 TILE = 1024  # a longer side is cut up, which bounds the memory and loses only the pairs across a cut

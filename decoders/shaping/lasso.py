@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from msf.decoders.shaping.correlation import RADIUS, Correlation, Image, correlate
-from msf.pipeline.errors import UsageError, check_range
+from msf.pipeline.system.errors import UsageError, check_range
 
 Taps = NDArray[np.int64]  # (taps, 2): offsets along the first and the second axis
 SQUARE: Taps = np.array(list(product((-1, 0, 1), repeat=2)))

@@ -5,19 +5,19 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from msf.decoders.tracking.finishing import finish
+from msf.decoders.tracking.appearance import LeastSquares
 from msf.decoders.tracking.frames import Cue, Scaler, frames_of
-from msf.decoders.tracking.hypotheses import MISS, Tracker
-from msf.decoders.tracking.kalman import Kalman
-from msf.decoders.tracking.least_squares import LeastSquares
-from msf.decoders.tracking.noise import Noise
-from msf.decoders.tracking.panning import camera_from_boxes
+from msf.decoders.tracking.mht.finishing import finish
+from msf.decoders.tracking.mht.hypotheses import MISS, Tracker
+from msf.decoders.tracking.motion.kalman import Kalman
+from msf.decoders.tracking.motion.noise import Noise
+from msf.decoders.tracking.motion.panning import camera_from_boxes
 from msf.decoders.tracking.settings import TrackerSettings
 from msf.pipeline.sequences.boxes import Boxes, Floats
 from msf.pipeline.sequences.cached import CachedSequence
 
 if TYPE_CHECKING:
-    from msf.decoders.tracking.gates import Gate
+    from msf.decoders.tracking.gates.model import Gate
 
 
 def track_cached(
@@ -38,7 +38,7 @@ def track_cached(
     if scaler and "appearance" not in learned:
         cues.append(LeastSquares(scaler.sample, sequence.fps, settings))
     if gate:
-        from msf.decoders.tracking.learned import LearnedCue  # imports torch, which least squares can do without
+        from msf.decoders.tracking.gates.cue import LearnedCue  # imports torch, which least squares can do without
 
         cues.append(LearnedCue(gate, temperature, sequence.size, settings))
     tracker = Tracker(kalman, cues, sequence.fps, settings)

@@ -8,15 +8,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from msf.decoders.alignment import resample, steps_for
-from msf.decoders.batches import Batch
-from msf.decoders.run import Run
+from msf.decoders.data.alignment import resample, steps_for
+from msf.decoders.data.cache import Batch
+from msf.decoders.runs.run import Run
 from msf.decoders.xnn.hidden import Hidden, read_hidden
 from msf.pipeline.backbones.runner import Runner
-from msf.pipeline.devices import inference_dtype
 from msf.pipeline.features import Features
 from msf.pipeline.media.footage import Pixels
 from msf.pipeline.recipes import Encoding
+from msf.pipeline.system.devices import inference_dtype
 
 GREY = 128  # no motion, or nothing to see
 Targets = Callable[[Hidden], Tensor]  # for copies of one clip (copies, values), the value to trace in each

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from msf.decoders.alignment import Aligned
-from msf.decoders.batches import Batch
-from msf.decoders.classifier import Classifier
+from msf.decoders.data.alignment import Aligned
+from msf.decoders.data.cache import Batch
 from msf.decoders.decoder import Decoder
-from msf.pipeline.errors import MsfError
+from msf.decoders.learning.classifier import Classifier
+from msf.pipeline.system.errors import MsfError
 
 
 @dataclass(frozen=True)

@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional as F
 
-from msf.decoders.run import Run
-from msf.decoders.xnn.autoencoder import Explainer
+from msf.decoders.runs.run import Run
 from msf.decoders.xnn.heatmaps import GREY, runner_on_cpu
 from msf.decoders.xnn.hidden import Hidden
+from msf.decoders.xnn.srae import Explainer
 from msf.decoders.xnn.subjects import Heated, Subject
 from msf.pipeline.media.footage import Pixels
 

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from msf.pipeline.datasets.lists import NameIndex
 from msf.pipeline.datasets.manifest import ALIASES, refuse_problems
-from msf.pipeline.datasets.tables import number_in, read_table
-from msf.pipeline.errors import MsfError
+from msf.pipeline.system.errors import MsfError
+from msf.pipeline.system.spreadsheets import number_in, read_table
 
 PARTS_NAME = "parts.csv"
 

@@ -4,14 +4,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from msf.decoders.run import SEEN_FILE, Run
+from msf.decoders.runs.run import SEEN_FILE, Run
 from msf.decoders.xnn.hidden import Hidden
 from msf.decoders.xnn.subjects import Subject
-from msf.pipeline.datasets.tables import read_table
-from msf.pipeline.errors import MsfError
-from msf.pipeline.files import PathLike, read_json
-from msf.pipeline.messages import count, log
 from msf.pipeline.store.store import Store, StoredClip
+from msf.pipeline.system.errors import MsfError
+from msf.pipeline.system.files import PathLike, read_json
+from msf.pipeline.system.log import count, log
+from msf.pipeline.system.spreadsheets import read_table
 
 MAX_CLIPS = 10_000  # a side; of more, a random sample
 

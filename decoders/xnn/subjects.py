@@ -7,16 +7,16 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from msf.decoders.run import Run
-from msf.decoders.xnn.autoencoder import Explainer
+from msf.decoders.runs.run import Run
 from msf.decoders.xnn.heatmaps import Targets, Trace, heat, trace
 from msf.decoders.xnn.hidden import Hidden
+from msf.decoders.xnn.srae import Explainer
 from msf.pipeline.datasets.clips import Segment
-from msf.pipeline.errors import UnreadableError
+from msf.pipeline.encoder.pictures import pictures_of
 from msf.pipeline.features import Features
 from msf.pipeline.media.footage import Pixels
-from msf.pipeline.pictures import pictures_of
 from msf.pipeline.recipes import Recipe
+from msf.pipeline.system.errors import UnreadableError
 
 MAX_STEPS = 32  # of a stream that get heatmaps; a longer clip's weightiest
 

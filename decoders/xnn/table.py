@@ -6,12 +6,12 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from msf.decoders.xnn.autoencoder import Explainer
 from msf.decoders.xnn.measures import deletion_drops, faithfulness, flattened, locality, orthogonality
 from msf.decoders.xnn.sides import Side
+from msf.decoders.xnn.srae import Explainer
 from msf.decoders.xnn.subjects import heat_subject
-from msf.pipeline.messages import progress
-from msf.pipeline.readers import survey
+from msf.pipeline.reader.process import survey
+from msf.pipeline.system.log import progress
 
 GRAD_CAM = "Grad-CAM"
 Measures = dict[str, dict[str, float]]  # by method

@@ -9,14 +9,14 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from msf.pipeline.backbones.fast import FastBackbone
-from msf.pipeline.backbones.folding import NotFoldableError, load_folded
-from msf.pipeline.backbones.integer import TOLERANCES, fits_the_levels
-from msf.pipeline.backbones.plain import PlainBackbone, normalise
-from msf.pipeline.devices import has_bfloat16, has_onednn, inference_dtype
-from msf.pipeline.errors import MsfError, UsageError, first_line
+from msf.pipeline.backbones.resnet.folding import NotFoldableError, load_folded
+from msf.pipeline.backbones.resnet.integer import TOLERANCES, fits_the_levels
+from msf.pipeline.backbones.resnet.network import FastBackbone
+from msf.pipeline.backbones.timm_network import PlainBackbone, normalise
 from msf.pipeline.media.footage import Pixels
 from msf.pipeline.recipes import Encoding
+from msf.pipeline.system.devices import has_bfloat16, has_onednn, inference_dtype
+from msf.pipeline.system.errors import MsfError, UsageError, first_line
 
 # On a CPU, batches pay only while their activations stay in cache.
 BATCH_PIXELS = {"cpu": 4 * 224**2, "mps": 32 * 224**2, "cuda": 256 * 224**2}

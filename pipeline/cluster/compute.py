@@ -4,8 +4,8 @@ import os
 import re
 from dataclasses import dataclass
 
-from msf.pipeline.errors import UsageError, check_range
-from msf.pipeline.files import PathLike, digest_json
+from msf.pipeline.system.errors import UsageError, check_range
+from msf.pipeline.system.files import PathLike, digest_json
 
 CPU_GRANTS = ("SLURM_CPUS_PER_TASK", "SLURM_CPUS_ON_NODE", "NCPUS", "PBS_NUM_PPN", "NSLOTS", "LSB_DJOB_NUMPROC")
 
@@ -38,7 +38,7 @@ class Compute:
         """What tasks are sized for. Other machines' workers are taken to be CPUs unless CUDA is asked for."""
         if not self.is_embedded:
             return "cuda" if self.device.startswith("cuda") else "cpu"
-        from msf.pipeline.devices import choose_device  # imports torch, which a rerun can do without
+        from msf.pipeline.system.devices import choose_device  # imports torch, which a rerun can do without
 
         return choose_device(self.device).type
 

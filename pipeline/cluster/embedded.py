@@ -10,10 +10,10 @@ from typing import Any
 import torch
 from distributed import Client, LocalCluster, Security
 
-from msf.pipeline.children import Child
+from msf.pipeline.cluster.children import Child
 from msf.pipeline.cluster.compute import Compute, granted_cpus, granted_memory_bytes
-from msf.pipeline.devices import choose_device
-from msf.pipeline.errors import MsfError
+from msf.pipeline.system.devices import choose_device
+from msf.pipeline.system.errors import MsfError
 
 LOOPBACK = "127.0.0.1"
 WORKER_BYTES = 1200 << 20

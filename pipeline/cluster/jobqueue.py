@@ -12,8 +12,8 @@ from typing import Any
 
 from distributed import Client, Scheduler, SchedulerPlugin, Security
 
-from msf.pipeline.errors import MsfError, UsageError, check_choice
-from msf.pipeline.files import PathLike, read_toml
+from msf.pipeline.system.errors import MsfError, UsageError, check_choice
+from msf.pipeline.system.files import PathLike, read_toml
 
 SYSTEMS = {"slurm": "SLURMCluster", "pbs": "PBSCluster", "sge": "SGECluster", "lsf": "LSFCluster"}
 OWN_KEYS = ("system", "jobs", "start_timeout_s")

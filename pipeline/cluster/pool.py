@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 from msf.pipeline.cluster.compute import Compute
-from msf.pipeline.errors import MsfError, first_line
+from msf.pipeline.system.errors import MsfError, first_line
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -73,7 +73,7 @@ def _connect(compute: Compute, tasks: int) -> AbstractContextManager[tuple["Clie
 def _existing_cluster(address: str) -> Iterator[tuple["Client", Callable[[], None]]]:
     from distributed import Client
 
-    from msf.pipeline.messages import log
+    from msf.pipeline.system.log import log
 
     try:
         client = Client(address, timeout=CONNECT_TIMEOUT_S, set_as_default=False)

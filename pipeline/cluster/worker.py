@@ -5,8 +5,8 @@ import gc
 import logging
 from typing import Any
 
-from msf.pipeline.children import connect_to_parent
-from msf.pipeline.lazy import import_quickly
+from msf.pipeline.cluster.children import connect_to_parent
+from msf.pipeline.system.lazy import import_quickly
 
 
 async def serve(address: str, cpus: int, config: dict[str, Any], options: dict[str, Any]) -> None:

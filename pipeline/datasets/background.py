@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from msf.pipeline.datasets.clips import Clip, Segment, Source
-from msf.pipeline.errors import UnreadableError, UsageError
+from msf.pipeline.system.errors import UnreadableError, UsageError
 
 GAPS_A_SEGMENT = 3  # at most, in each file: hours of nothing would drown the other classes
 

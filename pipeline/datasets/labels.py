@@ -5,8 +5,8 @@ import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 
-from msf.pipeline.errors import preview
-from msf.pipeline.messages import log
+from msf.pipeline.system.errors import preview
+from msf.pipeline.system.log import log
 
 INVISIBLE = dict.fromkeys([0x00, 0xAD, *range(0x200B, 0x2010), 0x2060, 0xFEFF])
 

@@ -12,11 +12,11 @@ from msf.pipeline.datasets.clips import KINETICS_NAME, Clip, Source
 from msf.pipeline.datasets.folders import list_folder
 from msf.pipeline.datasets.labels import plain_spelling
 from msf.pipeline.datasets.manifest import ALIASES, refuse_problems, rooted_source
-from msf.pipeline.datasets.tables import read_table, read_text
-from msf.pipeline.errors import MsfError
-from msf.pipeline.files import PathLike
 from msf.pipeline.media.kinds import without_suffix
-from msf.pipeline.messages import count, log
+from msf.pipeline.system.errors import MsfError
+from msf.pipeline.system.files import PathLike
+from msf.pipeline.system.log import count, log
+from msf.pipeline.system.spreadsheets import read_table, read_text
 
 LINE = re.compile(r"(?P<name>.+?)(?P<numbers>(?:[\s,;]+\d+)*)[\s,;]*")
 HMDB_LIST = re.compile(r"(?P<label>.+)_test_(?P<split>split\d+)\.txt", re.IGNORECASE)

@@ -9,10 +9,10 @@ from pathlib import Path
 from msf.pipeline.datasets.clips import SPLIT_NAMES, Clip, Segment, Source
 from msf.pipeline.datasets.folders import walk
 from msf.pipeline.datasets.labels import split_label_cells
-from msf.pipeline.datasets.tables import Table, read_table
-from msf.pipeline.errors import MsfError
 from msf.pipeline.media.kinds import kind_of, without_suffix
-from msf.pipeline.messages import count, log
+from msf.pipeline.system.errors import MsfError
+from msf.pipeline.system.log import count, log
+from msf.pipeline.system.spreadsheets import Table, read_table
 
 COLUMNS = ("path", "label", "group", "split", "fold", "start_s", "end_s")
 ALIASES = {

@@ -9,8 +9,8 @@ from msf.pipeline.datasets.clips import Clip, Source
 from msf.pipeline.datasets.folders import MEDIA, list_folder
 from msf.pipeline.datasets.lists import read_list_source
 from msf.pipeline.datasets.manifest import read_manifest
-from msf.pipeline.errors import MsfError
-from msf.pipeline.files import PathLike
+from msf.pipeline.system.errors import MsfError
+from msf.pipeline.system.files import PathLike
 
 MANIFEST_NAME = "manifest.csv"
 

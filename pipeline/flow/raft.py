@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from msf.pipeline.errors import MsfError, first_line
+from msf.pipeline.system.errors import MsfError, first_line
 
 SMALLEST_SIDE_PX = 128  # its correlation pyramid needs that much; sides must also divide by 8
 

@@ -17,8 +17,8 @@ from av.stream import Disposition
 from av.video.stream import VideoStream
 from numpy.typing import NDArray
 
-from msf.pipeline.errors import NoVideoError, UnreadableError, first_line
 from msf.pipeline.media.footage import MAX_PIXELS, check_pixels
+from msf.pipeline.system.errors import NoVideoError, UnreadableError, first_line
 
 NO_STAMP = -(2**63)
 LONGEST_BROADCAST_GAP_S = 10  # as in FFmpeg: a longer jump in a transport stream is a splice, not a pause

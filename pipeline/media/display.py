@@ -7,9 +7,9 @@ import numpy as np
 from av.video.frame import VideoFrame
 from av.video.reformatter import Colorspace, VideoReformatter
 
-from msf.pipeline.errors import UnreadableError
 from msf.pipeline.media.footage import Pixels, check_pixels
 from msf.pipeline.media.tonemap import HLG, PQ, tone_map
+from msf.pipeline.system.errors import UnreadableError
 
 UNTAGGED, UNCONVERTIBLE = 2, {8: "YCgCo", 10: "constant-luminance BT.2020", 14: "ICtCp"}  # ITU-T H.273
 

@@ -6,7 +6,7 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from msf.pipeline.errors import UnreadableError
+from msf.pipeline.system.errors import UnreadableError
 
 MAX_PIXELS = 128_000_000  # a frame; 8K has 33 million
 

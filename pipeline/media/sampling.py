@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from msf.pipeline.datasets.clips import Segment
-from msf.pipeline.errors import UnreadableError, check_choice, check_range
+from msf.pipeline.system.errors import UnreadableError, check_choice, check_range
 
 MODES = ("spread", "first", "rate")
 MAX_STEPS = 100_000  # a clip: seven hours at four steps a second

@@ -11,8 +11,8 @@ from av.container import InputContainer
 from av.stream import Disposition
 from numpy.typing import NDArray
 
-from msf.pipeline.errors import first_line
 from msf.pipeline.media.container import LONGEST_BROADCAST_GAP_S, damage_of, open_container
+from msf.pipeline.system.errors import first_line
 
 SHORTEST_GAP_S = 0.1  # less is a container's rounding
 LONGEST_GAP_S = 3600

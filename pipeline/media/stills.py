@@ -7,9 +7,9 @@ import cv2
 import numpy as np
 from PIL import Image, ImageOps
 
-from msf.pipeline.errors import UnreadableError, first_line
 from msf.pipeline.media.footage import Pixels, check_pixels
 from msf.pipeline.media.kinds import files_of
+from msf.pipeline.system.errors import UnreadableError, first_line
 
 Image.MAX_IMAGE_PIXELS = None  # `check_pixels` is the limit
 

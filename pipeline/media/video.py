@@ -16,9 +16,9 @@ from av.video.codeccontext import VideoCodecContext
 from av.video.frame import VideoFrame
 from av.video.stream import VideoStream
 
-from msf.pipeline.errors import UnreadableError, first_line
 from msf.pipeline.media.container import index_packets, main_video_stream, open_container
 from msf.pipeline.media.display import Display, VideoPicture
+from msf.pipeline.system.errors import UnreadableError, first_line
 
 SEEK_BEYOND_FRAMES = 16  # a seek resets the decoder, which costs more than decoding a few frames
 

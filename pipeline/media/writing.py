@@ -6,8 +6,8 @@ from pathlib import Path
 
 import av
 
-from msf.pipeline.files import atomic
 from msf.pipeline.media.footage import Pixels
+from msf.pipeline.system.files import atomic
 
 
 def write_video(path: Path, frames: Iterable[Pixels], *, fps: float = 25, quality: int = 18, threads: int = 1) -> None:

@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from msf.pipeline.files import digest_bytes, digest_json, read_json, write_json
 from msf.pipeline.sequences.boxes import Boxes, Floats
 from msf.pipeline.sequences.sequence import Sequence, Stretch
 from msf.pipeline.store.store import Store
+from msf.pipeline.system.files import digest_bytes, digest_json, read_json, write_json
 
 STRETCH_FRAMES = 10
 LEAST_VISIBILITY = 0.2  # a crop of ground truth that shows less is of someone else

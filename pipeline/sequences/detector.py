@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 import torch
 
-from msf.pipeline.backbones.plain import normalise
-from msf.pipeline.devices import choose_device, inference_dtype
-from msf.pipeline.errors import MsfError, check_choice, first_line
-from msf.pipeline.messages import progress
-from msf.pipeline.reading import open_footage
+from msf.pipeline.backbones.timm_network import normalise
+from msf.pipeline.reader.decode import open_footage
 from msf.pipeline.sequences.boxes import Boxes
+from msf.pipeline.system.devices import choose_device, inference_dtype
+from msf.pipeline.system.errors import MsfError, check_choice, first_line
+from msf.pipeline.system.log import progress
 
 MODEL = "facebook/detr-resnet-50"
 MEAN, STD = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]

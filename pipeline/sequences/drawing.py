@@ -10,10 +10,10 @@ import numpy as np
 
 from msf.pipeline.media.footage import Pixels
 from msf.pipeline.media.writing import write_video
-from msf.pipeline.messages import progress
-from msf.pipeline.reading import open_footage
+from msf.pipeline.reader.decode import open_footage
 from msf.pipeline.sequences.boxes import Boxes
 from msf.pipeline.sequences.sequence import Sequence
+from msf.pipeline.system.log import progress
 
 LONG_SIDE_PX = 1920
 TRAIL_S = 2.0

@@ -5,15 +5,15 @@ import os
 from collections.abc import Callable
 from pathlib import Path
 
-from msf.pipeline.datasets.tables import read_text
-from msf.pipeline.errors import MsfError, UnreadableError, check_range, first_line, preview
-from msf.pipeline.files import PathLike
 from msf.pipeline.media.kinds import is_hidden, kind_of, natural_order, without_suffix
-from msf.pipeline.messages import log
-from msf.pipeline.readers import survey
+from msf.pipeline.reader.process import survey
 from msf.pipeline.sequences.boxes import Boxes
 from msf.pipeline.sequences.sequence import Sequence
 from msf.pipeline.sequences.text import MAX_FRAMES, read_boxes
+from msf.pipeline.system.errors import MsfError, UnreadableError, check_range, first_line, preview
+from msf.pipeline.system.files import PathLike
+from msf.pipeline.system.log import log
+from msf.pipeline.system.spreadsheets import read_text
 
 ASSUMED_FPS = 25.0
 

@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from msf.pipeline.datasets.manifest import refuse_problems
-from msf.pipeline.datasets.tables import HEADER_WITHIN_ROWS, number_in, read_table, read_text
-from msf.pipeline.errors import MsfError
-from msf.pipeline.files import write_text
 from msf.pipeline.sequences.boxes import COLUMNS, Boxes
+from msf.pipeline.system.errors import MsfError
+from msf.pipeline.system.files import write_text
+from msf.pipeline.system.spreadsheets import HEADER_WITHIN_ROWS, number_in, read_table, read_text
 
 MAX_BOXES_A_FRAME = 2000
 MAX_FRAMES = 10_000_000

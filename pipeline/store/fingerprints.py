@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from msf.pipeline.errors import UnreadableError, first_line
-from msf.pipeline.files import digest_files, digest_json
 from msf.pipeline.media.kinds import files_of
-from msf.pipeline.threads import in_threads
+from msf.pipeline.system.errors import UnreadableError, first_line
+from msf.pipeline.system.files import digest_files, digest_json
+from msf.pipeline.system.threads import in_threads
 
 
 class Stamp(NamedTuple):

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from msf.pipeline.datasets.clips import Clip, Segment, Source
 from msf.pipeline.datasets.sources import manifest_in
-from msf.pipeline.files import digest_json, read_json, write_json
 from msf.pipeline.store.fingerprints import Stamp
+from msf.pipeline.system.files import digest_json, read_json, write_json
 
 COLUMNS = ("file", "start_s", "end_s", "labels", "group", "split", "fold", "stamp", "size", "since")
 

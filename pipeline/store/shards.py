@@ -12,10 +12,10 @@ import h5py
 import numpy as np
 from numpy.typing import NDArray
 
-from msf.pipeline.errors import MsfError
 from msf.pipeline.features import Features
-from msf.pipeline.files import check_format_version, digest_bytes, digest_files, digest_json, write_bytes
 from msf.pipeline.recipes import Recipe
+from msf.pipeline.system.errors import MsfError
+from msf.pipeline.system.files import check_format_version, digest_bytes, digest_files, digest_json, write_bytes
 
 FORMAT_VERSION = 1
 

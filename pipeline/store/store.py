@@ -6,11 +6,11 @@ from functools import cached_property
 from pathlib import Path
 
 from msf.pipeline.datasets.clips import Clip
-from msf.pipeline.errors import MsfError, check_choice, preview
-from msf.pipeline.files import PathLike, check_format_version, read_json
 from msf.pipeline.recipes import Recipe
 from msf.pipeline.store.listings import Listing, read_listings
 from msf.pipeline.store.shards import FORMAT_VERSION, StreamIndex
+from msf.pipeline.system.errors import MsfError, check_choice, preview
+from msf.pipeline.system.files import PathLike, check_format_version, read_json
 
 MARKER = "store.json"
 

@@ -10,14 +10,14 @@ from dataclasses import replace
 from pathlib import Path
 from types import TracebackType
 
-from msf.pipeline.errors import MsfError
 from msf.pipeline.features import Features
-from msf.pipeline.files import PathLike, write_json
-from msf.pipeline.messages import log
 from msf.pipeline.recipes import Recipe
 from msf.pipeline.store.listings import Listing
 from msf.pipeline.store.shards import FORMAT_VERSION, write_shard
 from msf.pipeline.store.store import MARKER, Store, is_store
+from msf.pipeline.system.errors import MsfError
+from msf.pipeline.system.files import PathLike, write_json
+from msf.pipeline.system.log import log
 
 FLUSH_AFTER_S = 20
 FLUSH_AFTER_BYTES = 128 << 20

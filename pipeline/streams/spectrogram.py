@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.fft import rfft, rfftfreq
 
-from msf.pipeline.errors import UnreadableError
 from msf.pipeline.features import Features
 from msf.pipeline.media.sound import Samples, Sound
 from msf.pipeline.recipes import Spectrogram
+from msf.pipeline.system.errors import UnreadableError
 
 FLOOR = 1e-10  # -100 dB, so that silence has a logarithm
 LOUDEST = 1e6  # full scale is 1, but a file of floats may hold anything

@@ -1,0 +1,1 @@
+"""Comparing configurations: the grid, its trials, and the model that is handed over."""

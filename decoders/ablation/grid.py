@@ -1,0 +1,87 @@
+"""From a TOML grid, or the defaults, to the configurations that an ablation compares."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+from msf.decoders.catalogue import configure, default_decoder
+from msf.decoders.config import SETTINGS, Config
+from msf.pipeline.store.store import Store
+from msf.pipeline.system.arguments import split_names
+from msf.pipeline.system.errors import UsageError, check_choice, check_seed
+from msf.pipeline.system.files import PathLike, read_toml
+
+MAX_VARIANTS = 10_000
+PLURALS = {"decoders": "decoder", "seed": "seeds"}
+FUSING = ("separate", "combined", "stochastic")
+
+
+@dataclass(frozen=True)
+class Variant:
+    """One row of an ablation's table."""
+
+    store: int  # its position among the stores
+    config: Config
+
+
+@dataclass
+class Grid:
+    """`axes` holds the values to try of `decoder`, `streams` and any setting."""
+
+    axes: dict[str, list[Any]] = field(default_factory=dict)
+    seeds: list[int] = field(default_factory=lambda: [0])
+    folds: int | None = None
+
+    @classmethod
+    def read(cls, grid: PathLike | Mapping[str, Any] | None, overrides: Mapping[str, Any]) -> "Grid":
+        content = dict(grid or {}) if grid is None or isinstance(grid, Mapping) else read_toml(Path(grid))
+        if list(content) == ["grid"] and isinstance(content["grid"], dict):
+            content = content["grid"]
+        axes = {}
+        for key, values in (*content.items(), *overrides.items()):
+            name = PLURALS.get(key.lower(), key.lower().replace("-", "_"))
+            check_choice("grid key", name, ("decoder", "streams", "seeds", "folds", *SETTINGS))
+            axes[name] = list(values) if isinstance(values, list | tuple) else [values]
+            if not axes[name]:
+                raise UsageError(f"the grid lists no value for {key}.")
+        folds, seeds = axes.pop("folds", [None]), axes.pop("seeds", [0])
+        if len(folds) > 1 or not isinstance(folds[0], int | None):
+            raise UsageError(f"folds is {folds}, but must be one number: how many folds to make.")
+        if not all(isinstance(name, str) for name in axes.get("decoder", ())):
+            raise UsageError('decoder must list names, such as ["linear", "stochastic"].')
+        if not all(isinstance(names, str | list | tuple) for names in axes.get("streams", ())):
+            raise UsageError('streams must list subsets, such as ["rgb", "flow_x,flow_y"].')
+        return cls(axes, seeds, folds[0])
+
+    def variants(self, stores: Sequence[Store]) -> list[Variant]:
+        for seed in self.seeds:
+            if type(seed) is not int:
+                raise UsageError(f"the seed {seed!r} is not a whole number.")
+            check_seed(seed, "a seed")
+        if (size := math.prod(map(len, self.axes.values()))) > MAX_VARIANTS:
+            raise UsageError(f"the grid has {size:,} configurations, past the limit of {MAX_VARIANTS:,}.")
+        settings = {name: values for name, values in self.axes.items() if name in SETTINGS}
+        variants = [
+            Variant(position, configure(store, decoder, streams, dict(zip(settings, values, strict=True))))
+            for position, store in enumerate(stores)
+            for subset in self.axes.get("streams", [None])
+            for decoder, streams in self._decoders(store, split_names(subset) or store.filled())
+            for values in product(*settings.values())
+        ]
+        return list(dict.fromkeys(variants))
+
+    def _decoders(self, store: Store, streams: Sequence[str]) -> list[tuple[str, Sequence[str]]]:
+        """By default: each stream alone, the paper's ways to fuse them, the control, and the default decoder."""
+        if "decoder" in self.axes:
+            return [(decoder, streams) for decoder in self.axes["decoder"]]
+        if (usual := default_decoder(store, streams)) == "shaped-cnn":
+            return [(decoder, streams) for decoder in ("linear", "square-cnn", usual)]
+        together = (*(FUSING if len(streams) > 1 else ()), "linear", usual)
+        # A stream that some clips lack is not tried alone, since every row would have to do without those clips.
+        held = [[store.index(stream).steps(clip.key) > 0 for clip in store.clips] for stream in streams]
+        with_any = sum(map(any, zip(*held, strict=True)))
+        alone = [stream for stream, own in zip(streams, held, strict=True) if sum(own) == with_any]
+        return [*(("single", [stream]) for stream in alone), *((decoder, streams) for decoder in together)]

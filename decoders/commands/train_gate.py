@@ -1,0 +1,76 @@
+"""`msf track train`: one gate, on a store's ground truth."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from msf.decoders.runs.run import CONFIG_FILE, FORMAT_VERSION, WEIGHTS_FILE, is_finished, unfinished
+from msf.decoders.tracking.gates.episodes import Material
+from msf.decoders.tracking.gates.fit import Sides, fit_gates
+from msf.decoders.tracking.gates.model import GATE_SETTINGS, GateConfig
+from msf.decoders.tracking.gates.run import GateRun, load_gate
+from msf.decoders.tracking.gates.sequences import inputs_digest, labelled_sequences, with_crops_only
+from msf.pipeline.cluster.resources import current_seat
+from msf.pipeline.store.store import Store
+from msf.pipeline.system.arguments import command
+from msf.pipeline.system.errors import check_choice, check_seed, preview
+from msf.pipeline.system.files import PathLike, digest_json, write_json
+from msf.pipeline.system.log import log, progress
+from msf.pipeline.system.tensors import write_tensors
+
+
+@command
+def train_gate(
+    store: PathLike,
+    output: PathLike,
+    *,
+    cue: str = "appearance",
+    cell: str | None = None,
+    sequences: str | Sequence[str] | None = None,
+    seed: int = 0,
+    epochs: int | None = None,
+    settings: Mapping[str, Any] | None = None,
+    device: str = "auto",
+    overwrite: bool = False,
+) -> GateRun:
+    """Train on the store's sequences that have ground truth, and test on identities that were set aside."""
+    from msf.decoders.reports.gates import write_gate_report
+
+    check_seed(seed)
+    for name in settings or {}:
+        check_choice("setting", name, GATE_SETTINGS)
+    given = {name: value for name, value in (("cell", cell), ("epochs", epochs)) if value is not None}
+    config = GateConfig.of(**{"cue": cue, **(settings or {}), **given})
+    opened, folder, with_crops = Store(store), Path(output), config.cue != "motion"
+    chosen = labelled_sequences(opened, sequences)
+    chosen = with_crops_only(chosen) if with_crops else chosen
+    key = digest_json([asdict(config), seed, inputs_digest(chosen)])
+    if is_finished(folder, key) and not overwrite:
+        log.info(f"{folder} already holds this gate.")
+        return load_gate(folder)
+    material = Material(chosen, with_crops=with_crops)
+    sides, chosen_device = Sides.of(material), current_seat(device).device
+    with unfinished(folder, overwrite=overwrite) as scratch:
+        names = [cached.sequence.name for cached in chosen]
+        log.info(f"Training the {config.cell} {config.cue} gate on {preview(names)}.")
+        with progress("Training", config.epochs, "epochs") as advance:
+            (fitted,) = fit_gates(
+                material, config, [sides], seed, chosen_device, checkpoint=scratch / key, on_epoch=advance
+            )
+        (folder / CONFIG_FILE).unlink(missing_ok=True)
+        write_json(folder / "metrics.json", metrics := fitted.facts | {"sequences": names})
+        write_gate_report(folder, config, metrics)
+        write_tensors(folder / WEIGHTS_FILE, fitted.gate.state_dict())
+        content = {
+            "format_version": FORMAT_VERSION,
+            "key": key,
+            "gate": asdict(config),
+            "seed": seed,
+            "dim": fitted.gate.dim,
+            "temperature": fitted.temperature,
+            "recipe": opened.recipes["detections"].to_dict() if with_crops else None,
+            "seen": [cached.boxes("truth").digest() for cached in chosen],
+        }
+        write_json(folder / CONFIG_FILE, content)
+    return load_gate(folder)

@@ -1,0 +1,124 @@
+"""The labelled clips of a store, as training sees them."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import zip_longest
+from pathlib import Path
+
+import numpy as np
+
+from msf.decoders.scores.metrics import Targets
+from msf.pipeline.datasets.labels import merge_spellings
+from msf.pipeline.datasets.lists import NameIndex
+from msf.pipeline.datasets.manifest import read_manifest
+from msf.pipeline.store.store import Store, StoredClip
+from msf.pipeline.system.errors import MsfError, preview
+from msf.pipeline.system.files import PathLike
+from msf.pipeline.system.log import count, log
+
+
+@dataclass(frozen=True)
+class Labels:
+    """What a worker needs to know about the examples."""
+
+    keys: list[str]
+    classes: list[str]
+    indices: list[tuple[int, ...]]  # each clip's classes
+
+    @cached_property
+    def multi_label(self) -> bool:
+        return any(len(indices) > 1 for indices in self.indices)
+
+    def text(self, position: int) -> str:
+        """A clip's labels as one cell of a table."""
+        return ";".join(self.classes[number] for number in self.indices[position])
+
+    def targets(self, positions: Sequence[int] | np.ndarray) -> Targets:
+        targets = np.zeros((len(positions), len(self.classes) + 1), bool)
+        targets[np.arange(len(positions))[:, None], self._table[positions]] = True
+        return targets[:, :-1]
+
+    @cached_property
+    def _table(self) -> np.ndarray:
+        """(clips, most labels), filled up with -1."""
+        return np.array(list(zip_longest(*self.indices, fillvalue=-1)), np.int32).reshape(-1, len(self.indices)).T
+
+
+@dataclass(frozen=True)
+class Examples:
+    store: Store
+    clips: list[StoredClip]
+    labels: Labels
+
+    @classmethod
+    def of(cls, store: Store, clips: list[StoredClip], *, keep_case: bool = False) -> "Examples":
+        spellings = [label for clip in clips for label in clip.clip.labels]
+        names = {label: label for label in spellings} if keep_case else merge_spellings(spellings)
+        numbers = {name: number for number, name in enumerate(sorted(set(names.values())))}
+        indices = [tuple(sorted({numbers[names[label]] for label in clip.clip.labels})) for clip in clips]
+        return cls(store, clips, Labels([clip.key or "" for clip in clips], list(numbers), indices))
+
+
+def usable_clips(store: Store, streams: Sequence[str], *, manifest: PathLike | None = None) -> list[StoredClip]:
+    """The clips that have at least one of the streams. Says what is left out, and why."""
+    store.refuse_damaged([name for name, recipe in store.recipes.items() if recipe.stream in streams])
+    clips = store.clips if manifest is None else _relabel(store, Path(manifest))
+    stored = [clip for clip in clips if store.is_stored(clip, streams)]
+    unstored = [clip for clip in clips if not store.is_stored(clip, streams)]
+    failed = sum(clip.attempt in store.failures for clip in unstored)
+    if pending := len(unstored) - failed:
+        log.warning(f"the extraction of {store.path.name} is unfinished: {count(pending, 'pending clip')} left out.")
+    if failed:
+        log.info(f"Left out {count(failed, 'clip')} of {store.path.name} that could not be read.")
+    indexes = [store.index(name) for name in streams]
+    usable = [clip for clip in stored if any(index.steps(clip.key) for index in indexes)]
+    if len(usable) < len(stored):
+        log.info(f"Left out {count(len(stored) - len(usable), 'clip')} without {' or '.join(streams)}.")
+    for name, index in zip(streams, indexes, strict=True):
+        if lacking := sum(not index.steps(clip.key) for clip in usable):
+            log.info(f"{name} is masked in {count(lacking, 'clip')} without it.")
+    if not usable:
+        raise MsfError(f"{store.path} has no usable clip with {' or '.join(streams)}.")
+    return usable
+
+
+def labelled_clips(store: Store, streams: Sequence[str], *, manifest: PathLike | None = None) -> list[StoredClip]:
+    clips = usable_clips(store, streams, manifest=manifest)
+    for listing in store.listings if manifest is None else ():
+        if listing.is_outdated():
+            log.warning(
+                f"{listing.source.location} has changed; run `msf extract` again to take its new clips and labels."
+            )
+    labelled = [clip for clip in clips if clip.clip.labels]
+    if not labelled:
+        raise MsfError(
+            f"{store.path} has no labels; extract from class folders, or pass --manifest with a label column."
+        )
+    if len(labelled) < len(clips):
+        log.info(f"Left out {count(len(clips) - len(labelled), 'clip')} without a label.")
+    return labelled
+
+
+def _relabel(store: Store, manifest: Path) -> list[StoredClip]:
+    """The manifest's clips, with its labels, groups and splits; a column that it lacks keeps the store's values."""
+    source = read_manifest(manifest, must_exist=False)
+    by_place = {(os.fspath(clip.path), clip.clip.segment): clip for clip in store.clips}
+    by_name = NameIndex([clip.clip.file for clip in store.clips])
+    given = [name for name in ("labels", "group", "split", "fold") if any(getattr(row, name) for row in source.clips)]
+    found: dict[str, StoredClip] = {}
+    missing = []
+    for row in source.clips:
+        path = os.fspath(source.root / row.file)
+        named = () if (path, row.segment) in by_place else (store.clips[position] for position in by_name.find(path))
+        clip = by_place.get((path, row.segment)) or next((c for c in named if c.clip.segment == row.segment), None)
+        if clip is None:
+            missing.append(row.id)
+        else:
+            found[clip.id] = replace(clip, clip=replace(clip.clip, **{name: getattr(row, name) for name in given}))
+    if not found:
+        raise MsfError(f"no clip of {manifest} is in {store.path}, whose paths look like {store.clips[0].id}.")
+    if missing:
+        log.warning(f"left out {count(len(missing), 'clip')} of {manifest} that the store lacks: {preview(missing)}.")
+    return [found[name] for name in sorted(found)]

@@ -1,0 +1,1 @@
+"""Training a decoder, calibrating it, and testing it on one fold."""

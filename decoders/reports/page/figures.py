@@ -1,0 +1,98 @@
+"""Drawing with Matplotlib so that one SVG suits a light and a dark page."""
+
+import io
+import re
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import matplotlib
+from matplotlib import colors
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure as Canvas
+
+from msf.pipeline.system.log import printable
+
+INK = "#1b1b1c"  # the page replaces it by its own text colour
+COLOURS = ("#3b82d6", "#e5792a", "#2aa874", "#c757b6", "#d4a514", "#7d6fe0", "#dc4f5c", "#27a9bd", "#8c9a2b", "#8a8f98")
+SHADES = colors.LinearSegmentedColormap.from_list("shades", [f"{COLOURS[0]}0a", f"{COLOURS[0]}ff"])
+WIDTH_IN = 6.0
+STYLE: Any = {
+    **dict.fromkeys(
+        ("text.color", "axes.labelcolor", "axes.edgecolor", "xtick.color", "ytick.color", "grid.color"), INK
+    ),
+    **dict.fromkeys(("axes.spines.top", "axes.spines.right", "legend.frameon", "text.parse_math"), False),
+    "axes.prop_cycle": f"cycler(color={list(COLOURS)})",
+    "axes.axisbelow": True,
+    "axes.linewidth": 0.6,
+    "grid.alpha": 0.12,
+    "font.size": 10,
+    "legend.fontsize": 9,
+    "savefig.transparent": True,
+    "svg.fonttype": "none",
+    "svg.hashsalt": "msf",
+    "pdf.fonttype": 42,
+}
+
+
+@dataclass
+class Figure:
+    name: str  # of its files
+    description: str
+    svg: str = ""
+    pdf: bytes = b""
+
+    @property
+    def inline(self) -> str:
+        """Matplotlib has escaped all text."""
+        drawing = re.sub(
+            r"<metadata>.*?</metadata>| xmlns(:\w+)?=\"[^\"]*\"",
+            "",
+            self.svg[self.svg.index("<svg") :],
+            flags=re.DOTALL,
+        )
+        return drawing.replace(INK, "currentColor")
+
+    @contextmanager
+    def axes(self, height_in: float, *, rows: int = 1, columns: int = 1, **options: Any) -> Iterator[list[Axes]]:
+        """Draw on the axes within the block; the figure is rendered when it ends."""
+        with matplotlib.rc_context(STYLE), warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Glyph .* missing")  # the browser draws the SVG's text, in any script
+            canvas = Canvas((WIDTH_IN, height_in), layout="constrained")
+            yield list(canvas.subplots(rows, columns, squeeze=False, **options).flat)
+            svg, pdf = io.StringIO(), io.BytesIO()
+            canvas.savefig(svg, format="svg", metadata={"Date": None})
+            canvas.set_layout_engine("none")
+            canvas.savefig(pdf, format="pdf", metadata={"CreationDate": None})
+        self.svg, self.pdf = svg.getvalue(), pdf.getvalue()
+
+
+def short(label: str, limit: int = 26) -> str:
+    text = printable(" ".join(label.split()))
+    return text if len(text) <= limit else text[: limit - 1] + "…"
+
+
+def legend_below(axes: Axes, handles: Sequence[Any], labels: Sequence[str], *, columns: int = 3) -> None:
+    """The labels are given apart, since Matplotlib would drop one that starts with "_"."""
+    axes.figure.legend(
+        handles, [short(label, 90 // columns) for label in labels], loc="outside lower center", ncols=columns
+    )
+
+
+def interval_chart(
+    figure: Figure,
+    labels: Sequence[str],
+    scores: Sequence[tuple[float, float, float]],
+    marked: Sequence[bool],
+    title: str,
+) -> None:
+    """A row for each (value, low, high)."""
+    with figure.axes(0.7 + 0.27 * len(labels)) as (axes,):
+        for row, ((value, low, high), is_marked) in enumerate(zip(scores, marked, strict=True)):
+            axes.plot([low, high], [row, row], color=COLOURS[is_marked], linewidth=2, alpha=0.5)
+            axes.plot([value], [row], "o", color=COLOURS[is_marked])
+        axes.set_yticks(range(len(labels)), [short(label, 48) for label in labels], size=9)
+        axes.set(xlabel=title, ylim=(len(labels) - 0.5, -0.5))
+        axes.grid()

@@ -1,0 +1,1 @@
+"""A trained model on disk, its test results, and its use on new media."""

@@ -1,0 +1,37 @@
+"""The columns that every table of predictions has."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from msf.decoders.scores.metrics import Floats, decide
+
+
+def prediction_columns(classes: Sequence[str], extra: Sequence[str] = (), *, every_class: bool) -> list[str]:
+    return ["path", "label", "confidence", *extra, *(f"p_{name}" for name in classes if every_class)]
+
+
+def prediction_row(
+    path: str,
+    probabilities: Floats,
+    classes: Sequence[str],
+    *,
+    multi_label: bool,
+    every_class: bool,
+    min_confidence: float = 0,
+) -> dict[str, Any]:
+    """Several labels are joined by ";", and the confidence is that of the least likely of them."""
+    decided = decide(probabilities[None], multi_label=multi_label)[0] & (probabilities >= min_confidence)
+    chosen = np.flatnonzero(decided).tolist()
+    confidence = probabilities[chosen].min() if len(chosen) else probabilities.max()
+    row = {
+        "path": path,
+        "label": ";".join(classes[number] for number in chosen),
+        "confidence": round(float(confidence), 6),
+    }
+    return row | class_columns(probabilities, classes) if every_class else row
+
+
+def class_columns(probabilities: Floats, classes: Sequence[str]) -> dict[str, float]:
+    return {f"p_{name}": round(value, 6) for name, value in zip(classes, probabilities.tolist(), strict=True)}

@@ -1,0 +1,160 @@
+"""Splits into training, validation and test clips, which never part a group unless the user's own split does."""
+
+import random
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from msf.decoders.data.examples import Examples, Labels
+from msf.pipeline.datasets.lists import read_test_lists
+from msf.pipeline.media.kinds import natural_order
+from msf.pipeline.system.errors import MsfError, check_range, preview
+from msf.pipeline.system.files import PathLike
+from msf.pipeline.system.log import count, log
+
+FOLDS = 5
+VALIDATION_PARTS = 7  # one of them validates
+
+Positions = NDArray[np.int64]
+
+
+@dataclass(frozen=True)
+class Split:
+    name: str
+    train: Positions
+    val: Positions
+    test: Positions
+
+
+@dataclass(frozen=True)
+class SplitPlan:
+    splits: list[Split]
+    origin: str  # "list", "split", "fold", or "groups" where msf made it
+
+    def describe(self) -> str:
+        return {
+            "list": count(len(self.splits), "given test list"),
+            "split": "the given split",
+            "fold": count(len(self.splits), "given fold"),
+            "groups": f"{count(len(self.splits), 'stratified fold')} of whole groups",
+        }[self.origin]
+
+
+def plan_splits(
+    examples: Examples,
+    groups: Positions,
+    *,
+    test_lists: Sequence[PathLike] = (),
+    folds: int | None = None,
+    limit: int | None = None,
+) -> SplitPlan:
+    """Test lists come first, then a `split` column, then a `fold` column. No split depends on a model's seed."""
+    check_range("folds", folds, 2, 1000)
+    labels, clips = examples.labels, [clip.clip for clip in examples.clips]
+    if len(labels.classes) < 2:
+        raise MsfError(f'every clip is labelled "{labels.classes[0]}"; a classifier needs two classes or more.')
+    everything = np.arange(len(clips))
+    sides = np.array([clip.split or "train" for clip in clips])
+    val = everything[:0]
+    if test_lists:
+        lists = [found for location in test_lists for found in read_test_lists(location, [clip.file for clip in clips])]
+        names = [found.name for found in lists]
+        names = names if len(set(names)) == len(names) else [f"{number}-{name}" for number, name in enumerate(names, 1)]
+        tests = [
+            (name, np.array(sorted(found.test)), sorted(found.unused)) for name, found in zip(names, lists, strict=True)
+        ]
+        origin = "list"
+    elif (sides != "train").any():
+        held = "test" if "test" in sides else "val"  # without test clips, the given validation clips take their place
+        origin, tests = "split", [(held, everything[sides == held], [])]
+        val = everything[sides == "val"] if held == "test" else val
+    elif given := sorted({clip.fold for clip in clips if clip.fold is not None}, key=natural_order):
+        of_clip = np.array([clip.fold or "" for clip in clips])
+        origin, tests = "fold", [(fold, everything[of_clip == fold], []) for fold in given]
+    else:
+        origin, tests = (
+            "groups",
+            [(str(n), test, []) for n, test in enumerate(_own_folds(labels, groups, folds or FOLDS), 1)],
+        )
+    if folds and origin != "groups":
+        log.warning("the number of folds is not used, since the split is given.")
+
+    if origin != "groups" and len(tests[:limit]) < len(tests):
+        log.info(f'Testing on "{tests[0][0]}", the first of {len(tests)} given splits; `msf ablate` runs them all.')
+    splits: list[Split] = []
+    for name, test, unused in tests[:limit]:
+        rest = np.setdiff1d(everything, np.concatenate([test, val, np.array(unused, int)]))
+        if not len(rest):
+            raise MsfError(f'the split "{name}" holds out every clip, which leaves none to train on.')
+        if unseen := _classes(labels, test) - _classes(labels, rest):
+            names = [f'"{labels.classes[number]}"' for number in sorted(unseen)]
+            raise MsfError(
+                f'the split "{name}" has {preview(names)} only among its test clips, so no model can learn that.'
+            )
+        # Each fold validates on other groups, so that their mean says more than one of them.
+        own_val = (
+            val
+            if len(val)
+            else _hold_out(labels, groups, rest, deal(labels, groups, rest, VALIDATION_PARTS, seed=len(splits)) == 0)
+        )
+        splits.append(Split(name, np.setdiff1d(rest, own_val), own_val, test))
+    return SplitPlan(splits, origin)
+
+
+def deal(labels: Labels, groups: Positions, positions: Positions, parts: int, *, seed: int = 0) -> Positions:
+    """The part of each clip at `positions`. Large groups go first, each to the part that has least of its classes."""
+    contents: defaultdict[int, Counter[int]] = defaultdict(Counter)
+    for position, group in zip(positions.tolist(), groups[positions].tolist(), strict=True):
+        contents[group].update(labels.indices[position])
+    totals = Counter(number for position in positions.tolist() for number in labels.indices[position])
+    order = list(contents)
+    random.Random(seed).shuffle(order)
+    order.sort(key=lambda group: -contents[group].total().bit_length())  # roughly, or part 0 would get all the largest
+    held = [[0] * len(labels.classes) for _ in range(parts)]
+    sizes, part_of = [0] * parts, {}
+    for group in order:
+        content = contents[group]
+        costs = [sum(have[c] * clips / totals[c] ** 2 for c, clips in content.items()) for have in held]
+        part = part_of[group] = min(range(parts), key=lambda part: (costs[part], sizes[part]))
+        sizes[part] += content.total()
+        for number, clips in content.items():
+            held[part][number] += clips
+    return np.array([part_of[group] for group in groups[positions].tolist()])
+
+
+def _own_folds(labels: Labels, groups: Positions, folds: int) -> list[Positions]:
+    everything = np.arange(len(groups))
+    parts = deal(labels, groups, everything, folds)
+    tests = [test for part in range(folds) if len(test := _hold_out(labels, groups, everything, parts == part))]
+    if not tests:
+        cause = (
+            "all clips are in one group"
+            if len(set(groups.tolist())) == 1
+            else "every group holds all clips of some class"
+        )
+        raise MsfError(
+            f"cannot make a split: {cause}, so none can be held out. "
+            "Segments and copies of one file count as one group. Add recordings, or give a `split` column."
+        )
+    if untested := set(range(len(labels.classes))) - _classes(labels, np.concatenate(tests)):
+        names = [f'"{labels.classes[number]}"' for number in sorted(untested)]
+        log.warning(f"too few groups to test {preview(names)}: trained on, but in no score.")
+    return tests
+
+
+def _hold_out(labels: Labels, groups: Positions, positions: Positions, wanted: NDArray[np.bool_]) -> Positions:
+    """The wanted clips, less any group without which a class would have no clip left to train on."""
+    kept, held = _classes(labels, positions[~wanted]), positions[wanted]
+    needed = []
+    for position in held.tolist():
+        if not kept.issuperset(labels.indices[position]):
+            needed.append(groups[position])
+            kept |= _classes(labels, held[groups[held] == groups[position]])
+    return held[~np.isin(groups[held], needed)]
+
+
+def _classes(labels: Labels, positions: Positions) -> set[int]:
+    return {number for position in positions.tolist() for number in labels.indices[position]}

@@ -1,0 +1,1 @@
+"""Sliding a clip classifier over whole recordings."""

@@ -1,0 +1,196 @@
+"""`msf predict --timeline`: windows like the training clips slide over a recording, and merge into segments."""
+
+import math
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from msf.decoders.commands.predict import Judged, Predictions, judge_media, orders_for
+from msf.decoders.runs.prediction_csv import class_columns, prediction_columns
+from msf.decoders.runs.run import Run
+from msf.decoders.scores.metrics import Floats, decide
+from msf.pipeline.cluster.compute import Compute
+from msf.pipeline.commands.inspect import Fault
+from msf.pipeline.datasets.clips import Segment
+from msf.pipeline.encoder.schedule import Order
+from msf.pipeline.reader.process import survey
+from msf.pipeline.store.store import is_store
+from msf.pipeline.system.errors import UnreadableError, UsageError, check_range
+from msf.pipeline.system.files import PathLike, refuse_to_replace, write_text
+from msf.pipeline.system.spreadsheets import write_table
+
+# The default preset's steps repeat at this stride, so overlapping windows share nearly all their work.
+STRIDES_A_WINDOW = 5
+MAX_WINDOWS = 5_000_000
+USUAL_FPS = 25
+
+
+@dataclass(frozen=True)
+class Windows:
+    length_s: float
+    stride_s: float
+
+    @classmethod
+    def like(cls, run: Run, length_s: float | None, stride_s: float | None) -> "Windows":
+        """As long as the part of a training clip that was sampled; a second for a run on photographs."""
+        check_range("--window", length_s, 0.01, 86_400)
+        check_range("--stride", stride_s, 0.01, 86_400)
+        seen_s = [s.steps / USUAL_FPS for s in (r.sampling for r in run.recipes) if s and s.mode == "first" and s.steps]
+        length_s = length_s or min([run.clip_s, *seen_s]) or 1.0
+        return cls(length_s, stride_s or length_s / STRIDES_A_WINDOW)
+
+    def over(self, duration_s: float) -> list[Segment]:
+        """The last window ends with the recording."""
+        room_s = max(0.0, duration_s - self.length_s)
+        if (strides := math.ceil(room_s / self.stride_s - 1e-6)) > MAX_WINDOWS:
+            raise UnreadableError(f"{strides:,} windows are past the limit of {MAX_WINDOWS:,}; use a longer --stride")
+        starts_s = [min(room_s, number * self.stride_s) for number in range(strides + 1)]
+        return [Segment(start_s, min(duration_s, start_s + self.length_s)) for start_s in starts_s]
+
+
+@dataclass(frozen=True)
+class Stretch:
+    label: int
+    start_s: float
+    end_s: float
+    probabilities: Floats
+
+
+@dataclass(frozen=True)
+class Timeline:
+    name: str
+    edges_s: Floats  # (cells + 1,)
+    probabilities: Floats  # (cells, classes)
+    stream_use: Floats | None  # (cells, streams)
+    stretches: list[Stretch]  # by their start; with several labels they may overlap
+
+
+def compute_timelines(
+    run: Run,
+    recordings: Sequence[tuple[str, Order]],
+    windows: Windows,
+    compute: Compute,
+    min_confidence: float,
+    faults: Predictions,
+) -> Iterator[Timeline]:
+    """A timeline for each whole file. Those that fail, or decode only in part, are added to `faults`."""
+    orders: dict[str, list[Order]] = {}
+    for name, order in recordings:
+        try:
+            if name not in orders:
+                orders[name] = [
+                    replace(order, segment=s) for s in windows.over(survey(order.path, order.recipes).end_s)
+                ]
+        except UnreadableError as error:
+            faults.failed.append(Fault(name, str(error)))
+    judged = dict(judge_media(run, [order for own in orders.values() for order in own], compute, by_shot=True))
+    for name, own in orders.items():
+        seen = [(order.segment, outcome) for order in own if isinstance(outcome := judged[order], Judged)]
+        reasons = (outcome if isinstance(outcome, str) else outcome.damage for outcome in map(judged.__getitem__, own))
+        if reason := next(filter(None, reasons), None):
+            (faults.partial if seen else faults.failed).append(Fault(name, reason))
+        if seen:
+            yield _timeline(name, seen, windows, run.classifier.multi_label, min_confidence)
+
+
+def _timeline(
+    name: str, seen: Sequence[tuple[Segment, Judged]], windows: Windows, multi_label: bool, min_confidence: float
+) -> Timeline:
+    """Each cell of time is a mean of the shots that cover it, weighted by their steps and their window's nearness."""
+    end_s = seen[-1][0].end_s or 0
+    edges_s = np.linspace(0, end_s, max(1, round(4 * end_s / windows.stride_s)) + 1)
+    centres_s = (edges_s[1:] + edges_s[:-1]) / 2
+    classes, streams = seen[0][1].probabilities.shape[1], seen[0][1].stream_use.shape[1]
+    sums, totals = np.zeros((len(centres_s), classes + streams), np.float32), np.zeros((len(centres_s), 1), np.float32)
+    reach_s = max(windows.length_s / 2, windows.stride_s)
+    for segment, judged in seen:
+        middle_s = ((segment.start_s or 0) + (segment.end_s or 0)) / 2
+        cells = slice(*np.searchsorted(centres_s, [middle_s - reach_s, middle_s + reach_s]))
+        shots = np.searchsorted(judged.cuts_s, centres_s[cells])
+        weights = ((1.001 - np.abs(centres_s[cells] - middle_s) / reach_s) * np.array(judged.steps)[shots])[:, None]
+        sums[cells] += weights * np.hstack([judged.probabilities, judged.stream_use])[shots]
+        totals[cells] += weights
+    probabilities, use = np.hsplit(sums / totals.clip(min=1e-9), [classes])
+    active = decide(probabilities, multi_label=multi_label) & (probabilities >= min_confidence) & (totals > 0)
+    stretches = []
+    for label in np.flatnonzero(active.any(0)).tolist():
+        for first, stop in true_runs(active[:, label]):
+            stretches.append(
+                Stretch(label, float(edges_s[first]), float(edges_s[stop]), probabilities[first:stop].mean(0))
+            )
+    return Timeline(name, edges_s, probabilities, use if use.size else None, sorted(stretches, key=lambda s: s.start_s))
+
+
+def true_runs(flags: NDArray[np.bool_]) -> NDArray[np.intp]:
+    """(runs, 2): where each run of true flags starts, and where it has stopped."""
+    return np.flatnonzero(np.diff(flags, prepend=False, append=False)).reshape(-1, 2)
+
+
+def predict_timelines(
+    run: Run,
+    sources: Sequence[PathLike],
+    output: Path | None,
+    windows: Windows,
+    compute: Compute,
+    min_confidence: float,
+    every_class: bool,
+    overwrite: bool,
+) -> Predictions:
+    """Writes OUT.csv, OUT.html, and OUT.srt or, for several recordings, OUT.<number>-<name>.srt."""
+    if stores := [source for source in sources if is_store(source)]:
+        raise UsageError(f"--timeline slides over recordings, and {stores[0]} is a store.")
+    recordings = [recording for source in sources for recording in orders_for(run, source)]
+    names = list(dict.fromkeys(name for name, _ in recordings))
+    suffixes = {name: ".srt" if len(names) == 1 else f".{n}-{Path(name).stem}.srt" for n, name in enumerate(names, 1)}
+    for suffix in (".html", *suffixes.values()) if output else ():
+        assert output
+        refuse_to_replace(output.with_suffix(suffix), overwrite=overwrite)
+    result = Predictions()
+    timelines = list(compute_timelines(run, recordings, windows, compute, min_confidence, result))
+    result.clips, result.rows = len(timelines), stretch_rows(timelines, run.classes, every_class=every_class)
+    if output:
+        from msf.decoders.reports.timeline import write_timeline_page
+
+        result.files = [output, output.with_suffix(".html")]
+        write_table(output, prediction_columns(run.classes, ["start_s", "end_s"], every_class=every_class), result.rows)
+        write_timeline_page(output.with_suffix(".html"), run, timelines, windows)
+        for timeline in timelines:
+            result.files.append(output.with_suffix(suffixes[timeline.name]))
+            write_text(result.files[-1], subtitles(timeline, run.classes))
+    return result
+
+
+def stretch_rows(
+    timelines: Sequence[Timeline], classes: Sequence[str], *, every_class: bool
+) -> list[dict[str, object]]:
+    return [
+        {
+            "path": timeline.name,
+            "label": classes[stretch.label],
+            "confidence": round(float(stretch.probabilities[stretch.label]), 6),
+            "start_s": round(stretch.start_s, 3),
+            "end_s": round(stretch.end_s, 3),
+        }
+        | (class_columns(stretch.probabilities, classes) if every_class else {})
+        for timeline in timelines
+        for stretch in timeline.stretches
+    ]
+
+
+def subtitles(timeline: Timeline, classes: Sequence[str]) -> str:
+    """SubRip. It has no escapes, so a word joiner keeps a label's "<", "{" and "\\" from starting markup."""
+    cues = []
+    for number, stretch in enumerate(timeline.stretches, 1):
+        label = re.sub(r"([<{\\]|--)", "\\1\N{WORD JOINER}", " ".join(classes[stretch.label].split()))
+        times = f"{_clock(stretch.start_s)} --> {_clock(stretch.end_s)}"
+        cues.append(f"{number}\n{times}\n{label} ({stretch.probabilities[stretch.label]:.0%})\n\n")
+    return "".join(cues)
+
+
+def _clock(time_s: float) -> str:
+    seconds, milliseconds = divmod(round(time_s * 1000), 1000)
+    return f"{seconds // 3600:02}:{seconds // 60 % 60:02}:{seconds % 60:02},{milliseconds:03}"

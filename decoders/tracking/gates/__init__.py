@@ -1,0 +1,1 @@
+"""Learned gates, which score whether a detection continues a track."""

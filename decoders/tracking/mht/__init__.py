@@ -1,0 +1,1 @@
+"""Multiple hypothesis tracking: trees of possible tracks, and the best set of them."""

@@ -1,0 +1,1 @@
+"""How boxes and the camera move."""

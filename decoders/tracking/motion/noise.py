@@ -1,0 +1,40 @@
+"""How far boxes stray, measured without labels on the sequence itself, since detectors and cameras differ widely."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from msf.decoders.tracking.motion.chains import Chains
+from msf.pipeline.sequences.boxes import Boxes, Floats
+
+# Standard deviations for (x, y, log w, log h), with the centre in heights of the box and time in seconds.
+MEASUREMENT = np.array([0.012, 0.012, 0.03, 0.024])  # the least that is assumed
+DRIFT = np.array([0.056, 0.055, 0.165, 0.066])  # of the value, over a second
+SWERVE = np.array([0.2, 0.05, 0.033, 0.033])  # of the rate, over a second
+SPEED = np.array([0.7, 0.11, 0.085, 0.1])  # of a new track's rate
+LAG_S = 0.4
+
+
+@dataclass(frozen=True)
+class Noise:
+    """Variances, each (4,)."""
+
+    measurement: Floats
+    drift: Floats
+    swerve: Floats
+    speed: Floats
+
+    @classmethod
+    def of(cls, detections: Boxes, camera: Floats, fps: float) -> "Noise":
+        """From how much chains of plainly overlapping boxes bend: over one frame, and over a longer lag."""
+        chains = Chains.of(detections, camera)
+        lag = max(2, round(LAG_S * fps))
+        measurement = np.maximum(MEASUREMENT**2, chains.bend(1) / 6)
+        lag_s = lag / fps
+        unexplained = chains.bend(lag) - 6 * measurement
+        unrest = (unexplained / (2 * DRIFT**2 * lag_s + 2 / 3 * SWERVE**2 * lag_s**3)).clip(1, 25)
+        return cls(measurement, DRIFT**2 * unrest, SWERVE**2 * unrest, SPEED**2 * unrest**0.5)
+
+    def blur(self, fps: float) -> Floats:
+        """The frames over which a box drifts as far as it jitters: smoothing over more would cut corners."""
+        return np.asarray(np.sqrt(self.measurement * fps / self.drift))

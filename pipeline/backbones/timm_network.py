@@ -1,0 +1,92 @@
+"""A backbone as timm defines it: float32, differentiable, with its spatial maps in reach."""
+
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors import SafetensorError, safe_open
+from torch import Tensor, nn
+
+from msf.pipeline.backbones.weights import Backbone
+from msf.pipeline.system.errors import MsfError, first_line
+
+
+class PlainBackbone(nn.Module):
+    """Takes normalised images (batch, 3, height, width) to features (batch, dim).
+
+    With a `stage` from 1 to 4, the network stops there and the features are the `moments` of its maps.
+    """
+
+    def __init__(self, backbone: Backbone, stage: int | None = None) -> None:
+        import timm
+        from timm.layers.attention_pool2d import AttentionPool2d
+
+        super().__init__()
+        path = backbone.locate()
+        try:
+            # Told of another number of classes than its configuration has, timm would overlook any missing weight.
+            overlay = {"file": str(path), "custom_load": False, "num_classes": _classes_in(path, backbone.name)}
+            self.network: Any = timm.create_model(backbone.name, pretrained=True, pretrained_cfg_overlay=overlay)
+        except (RuntimeError, SafetensorError) as error:
+            raise MsfError(f"{path} does not hold weights for {backbone.name}: {first_line(error)}") from error
+        # CLIP's last layer is its embedding; any other network's is an ImageNet classifier.
+        self.has_embedding = isinstance(getattr(self.network, "head", None), AttentionPool2d)
+        config: Any = self.network.pretrained_cfg
+        self.mean: list[float] = list(config["mean"])
+        self.std: list[float] = list(config["std"])
+        self.stage = stage
+        self.eval().requires_grad_(False)
+
+    def maps(self, images: Tensor) -> Tensor:
+        """(batch, channels, rows, columns)"""
+        if self.stage is None:
+            maps: Tensor = self.network.forward_features(images)
+        else:  # timm counts the four stages back from the last
+            (maps,) = self.network.forward_intermediates(
+                images, indices=[self.stage - 5], stop_early=True, intermediates_only=True
+            )
+        return maps
+
+    def pool(self, maps: Tensor) -> Tensor:
+        if self.stage is not None:
+            return moments(maps)
+        features: Tensor = self.network.forward_head(maps, pre_logits=not self.has_embedding)
+        return features
+
+    def forward(self, images: Tensor) -> Tensor:
+        return self.pool(self.maps(images))
+
+
+def _classes_in(path: Path, name: str) -> int:
+    """A fine-tuned network has its own classes, or no classifier."""
+    from timm import get_pretrained_cfg
+
+    config = get_pretrained_cfg(name)
+    assert config  # `Backbone.named` takes no other name
+    if not isinstance(config.classifier, str) or config.label_offset:
+        return config.num_classes
+    with safe_open(path, "pt") as file:
+        key = f"{config.classifier}.weight"
+        return int(file.get_slice(key).get_shape()[0]) if key in file.offset_keys() else 0
+
+
+def moments(maps: Tensor) -> Tensor:
+    """Of each channel over the image: its mean, its spread, and how much higher it is at the top than at the bottom."""
+    places = maps.permute(0, 2, 3, 1).float()  # (batch, rows, columns, channels)
+    rows = places.mean(2)
+    mean, half = rows.mean(1), max(1, rows.shape[1] // 2)
+    spread = ((places - mean[:, None, None]).square().mean((1, 2)) + 1e-8).sqrt()
+    return torch.cat([mean, spread, rows[:, :half].mean(1) - rows[:, -half:].mean(1)], dim=1)
+
+
+def normalise(pixels: Tensor, mean: list[float], std: list[float]) -> Tensor:
+    """(batch, height, width, 1 or 3) in 0..255 to (batch, 3, height, width), channels last in memory."""
+    scale = 1 / (255 * torch.tensor(std, device=pixels.device))
+    shift = -255 * scale * torch.tensor(mean, device=pixels.device)
+    width = pixels.shape[2]
+    rows = pixels.expand(-1, -1, -1, 3).flatten(2).float()  # whole rows vectorise; three channels do not
+    return (
+        torch.addcmul(shift.repeat(width), rows, scale.repeat(width))
+        .view(*rows.shape[:2], width, 3)
+        .permute(0, 3, 1, 2)
+    )

@@ -1,0 +1,177 @@
+"""`msf extract`: list a source, find what the store lacks, and compute that."""
+
+import time
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from msf.pipeline.cluster.compute import Compute
+from msf.pipeline.commands.import_features import holds_features, import_features
+from msf.pipeline.commands.inspect import Tally, tally
+from msf.pipeline.datasets.background import with_background
+from msf.pipeline.datasets.clips import Source
+from msf.pipeline.datasets.folders import MEDIA
+from msf.pipeline.datasets.labels import merge_spellings
+from msf.pipeline.datasets.sources import list_source
+from msf.pipeline.features import why_empty
+from msf.pipeline.media.kinds import kind_of
+from msf.pipeline.presets import PRESET_ENCODINGS, RecipeOptions
+from msf.pipeline.reader.process import DECODE_TIMEOUT_S, survey
+from msf.pipeline.recipes import Recipe
+from msf.pipeline.store.fingerprints import fingerprint_all, stamp_of
+from msf.pipeline.store.listings import Listing
+from msf.pipeline.store.store import Store, StoredClip, is_store
+from msf.pipeline.store.writer import StoreWriter, check_destination
+from msf.pipeline.streams import DEFAULT_STREAMS
+from msf.pipeline.system.arguments import command, split_names
+from msf.pipeline.system.errors import UnreadableError, check_range
+from msf.pipeline.system.files import PathLike
+from msf.pipeline.system.log import count, log
+
+
+@dataclass(kw_only=True)
+class Extraction(Tally):
+    """The state of this job's share of the source; `computed` of its clips were not in the store before."""
+
+    computed: int
+    seconds: float
+
+
+@command
+def extract(
+    source: PathLike,
+    output: PathLike,
+    *,
+    streams: str | Sequence[str] | None = None,
+    views: str | Sequence[str] | None = None,
+    root: PathLike | None = None,
+    background: str | None = None,
+    overwrite: bool = False,
+    decode_timeout: float = DECODE_TIMEOUT_S,
+    device: str = "auto",
+    workers: int | None = None,
+    scheduler: str | None = None,
+    cluster: PathLike | None = None,
+    shard: str | None = None,
+    **recipe_options: Any,
+) -> Extraction:
+    """Add the features of `source` to the store at `output`. `recipe_options` are the fields of `RecipeOptions`."""
+    started = time.monotonic()
+    check_range("--decode-timeout", decode_timeout, 0.1, 86_400)
+    compute = Compute(device=device, workers=workers, scheduler=scheduler, cluster=cluster, shard=shard)
+    options = RecipeOptions(**recipe_options)
+    kinds = ("features",) if Path(source).is_dir() and holds_features(Path(source)) else MEDIA
+    listed = list_source(source, root=root, kinds=kinds)
+    if all(kind_of(clip.file) == "features" for clip in listed.clips):
+        counts, computed = import_features(listed, output, streams=split_names(streams), overwrite=overwrite)
+        return Extraction(**vars(counts), computed=computed, seconds=time.monotonic() - started)
+    recipes = options.recipes(split_names(streams) or default_streams(listed), split_names(views))
+    check_destination(output, recipes, overwrite=overwrite)
+    # Only for its warning: the table keeps labels as they were typed.
+    merge_spellings(label for clip in listed.clips for label in clip.labels)
+    if background:
+        listed = with_background(listed, background.strip(), lambda path: survey(path, tuple(recipes)).end_s)
+    check_before_writing(recipes, compute, output)
+    with StoreWriter(output, recipes, options.given(), overwrite=overwrite) as writer:
+        listing = _register(listed, recipes, writer, compute)
+        mine = [clip for clip in writer.store.clips_of(listing) if compute.owns(clip.clip.file)]
+        computed = _compute_missing(mine, recipes, writer, compute, decode_timeout)
+    if shard is None and any(old.source.location != listed.location for old in writer.store.listings):
+        _tell_of_other_sources(Store(output), listing, mine)
+    counts = tally(writer.store, mine, [recipe.name for recipe in recipes])
+    return Extraction(**vars(counts), computed=computed, seconds=time.monotonic() - started)
+
+
+@command
+def fetch_weights(**recipe_options: Any) -> list[str]:
+    """Download what `extract` needs with the same options, for machines that have no network. Returns the names."""
+    from msf.pipeline.encoder.schedule import fetch_weights_of
+
+    recipes = RecipeOptions(**recipe_options).recipes(DEFAULT_STREAMS["video"])
+    fetch_weights_of(recipes)
+    return sorted({recipe.encoding.backbone.name for recipe in recipes if recipe.encoding})
+
+
+def default_streams(source: Source) -> Sequence[str]:
+    """Those of sound if most files are sound; else those of video, unless there are only images."""
+    kinds = Counter(kind_of(clip.file) or "video" for clip in source.clips)
+    if kinds["sound"] > max(kinds["video"], kinds["image"] - 1):
+        return DEFAULT_STREAMS["sound"]
+    return DEFAULT_STREAMS["image" if kinds["image"] and not kinds["video"] else "video"]
+
+
+def check_before_writing(recipes: Sequence[Recipe], compute: Compute, output: PathLike) -> None:
+    """A job that cannot run must not claim a stream for its recipe, nor replace one."""
+    if compute.device != "auto":
+        compute.device_kind()  # refuses a device that is not here
+    stored = Store(output).recipes if is_store(output) else {}
+    if new := [recipe for recipe in recipes if stored.get(recipe.name) != recipe]:
+        from msf.pipeline.backbones.runner import check_encoding
+        from msf.pipeline.encoder.schedule import fetch_weights_of
+
+        fetch_weights_of(new)
+        for encoding in {recipe.encoding for recipe in new if recipe.encoding} - PRESET_ENCODINGS:
+            check_encoding(encoding)
+
+
+def _tell_of_other_sources(store: Store, listing: Listing, mine: Sequence[StoredClip]) -> None:
+    labels = {clip.key: clip.clip.labels for clip in mine}
+    for other in (own for own in store.listings if own.source.location != listing.source.location):
+        theirs = [clip for clip in store.clips if clip.listing is other]
+        if further := sum(clip.key not in labels for clip in theirs):
+            log.info(f"The store also holds {count(further, 'clip')} from {other.source.location}.")
+        if relabelled := sum(labels.get(clip.key, ()) not in ((), clip.clip.labels) for clip in theirs):
+            log.info(f"{other.source.location} has relabelled {count(relabelled, 'clip')} since, and its labels stay.")
+
+
+def _register(source: Source, recipes: Sequence[Recipe], writer: StoreWriter, compute: Compute) -> Listing:
+    """Fingerprint this job's new and changed files, and replace the source's table."""
+    stamps = {file: stamp_of(source.root, file) for file in dict.fromkeys(clip.file for clip in source.clips)}
+    new = [
+        file for file, stamp in stamps.items() if stamp.token not in writer.store.fingerprints and compute.owns(file)
+    ]
+    results = dict(zip(new, fingerprint_all([source.root / file for file in new]), strict=True))
+    writer.add_fingerprints({stamps[file].token: found for file, found in results.items() if isinstance(found, str)})
+    for clip in source.clips:
+        if isinstance(error := results.get(clip.file), UnreadableError):
+            writer.failures[stamps[clip.file].token + clip.segment.suffix] = str(error)
+    return writer.add_listing(Listing(source, stamps, [recipe.name for recipe in recipes]))
+
+
+def _compute_missing(
+    clips: Sequence[StoredClip], recipes: Sequence[Recipe], writer: StoreWriter, compute: Compute, timeout_s: float
+) -> int:
+    indexes = [writer.store.index(recipe.name) for recipe in recipes]
+    copies: defaultdict[str, list[StoredClip]] = defaultdict(list)  # equal content is computed once
+    for clip in clips:
+        if (key := clip.key) and any(key not in index for index in indexes):
+            copies[key].append(clip)
+    if not copies:
+        return 0
+    from msf.pipeline.encoder.schedule import Order, compute_features  # imports torch, which a rerun can do without
+
+    keys = {(first.path, first.clip.segment): key for key, (first, *_) in copies.items()}
+    orders = [
+        Order(*place, tuple(index.recipe for index in indexes if key not in index)) for place, key in keys.items()
+    ]
+    log.info(f"Extracting {count(len(orders), 'clip')} of {len(clips):,}.")
+    computed = 0
+    with compute_features(orders, compute, timeout_s=timeout_s) as results:
+        for finished in results:
+            for order, outcome in finished:
+                key = keys[order.path, order.segment]
+                first = copies[key][0]
+                if stamp_of(first.listing.source.root, first.clip.file) != first.listing.stamps[first.clip.file]:
+                    outcome = "the file changed while it was read"
+                elif first.listing.streams == ["spectrogram"] and not isinstance(outcome, str):
+                    # Beside other streams, it is only masked.
+                    outcome = why_empty(outcome) or outcome
+                if isinstance(outcome, str):
+                    writer.failures |= {clip.attempt: outcome for clip in copies[key]}
+                else:
+                    writer.add(key, outcome)
+                    computed += len(copies[key])
+            writer.flush_if_due()
+    return computed

@@ -1,0 +1,111 @@
+"""`msf inspect`: what a store holds, with every shard verified."""
+
+from collections import Counter
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+from msf.pipeline.datasets.labels import merge_spellings
+from msf.pipeline.sequences.cached import CachedSequence, stored_sequences
+from msf.pipeline.store.shards import FORMAT_VERSION
+from msf.pipeline.store.store import Store, StoredClip
+from msf.pipeline.system.arguments import command
+from msf.pipeline.system.errors import preview
+from msf.pipeline.system.files import PathLike
+from msf.pipeline.system.log import count
+
+
+@dataclass(frozen=True)
+class Fault:
+    path: str
+    reason: str
+
+
+@dataclass
+class Tally:
+    """Clips by state. `clips` counts the usable ones, those in `partial` included."""
+
+    clips: int = 0
+    pending: int = 0
+    failed: list[Fault] = field(default_factory=list)
+    partial: list[Fault] = field(default_factory=list)
+
+
+@dataclass(kw_only=True)
+class StoreSummary(Tally):
+    classes: dict[str, int]
+    streams: dict[str, dict[str, Any]]
+    sources: list[str]
+    sequences: dict[str, dict[str, Any]]
+    damaged_shards: list[str]
+    bytes: int
+    format_version: int = FORMAT_VERSION
+
+    def describe(self) -> str:
+        states = f"{len(self.partial):,} partial, {len(self.failed):,} failed, {self.pending:,} pending"
+        classes = preview((f"{name} ({clips})" for name, clips in self.classes.items()), limit=101)
+        held = f"{count(self.clips, 'usable clip')} ({states})"
+        if self.sequences and not self.sources:
+            held = count(len(self.sequences), "sequence")
+        lines = [
+            f"{held}, {self.bytes / 1e6:,.1f} MB",
+            *(f"Source: {source}" for source in self.sources),
+            *(f"Sequence {name}: {facts['summary']}" for name, facts in self.sequences.items()),
+            *(
+                f"Stream {name}: {stream['summary']}; {stream['dim']} values a step"
+                for name, stream in self.streams.items()
+            ),
+            *([f"{count(len(self.classes), 'class')}: {classes}"] if self.classes else []),
+            *(f"Partial: {fault.path}: {fault.reason}" for fault in self.partial),
+            *(f"Failed: {fault.path}: {fault.reason}" for fault in self.failed),
+            *(f"Damaged shard: {path}" for path in self.damaged_shards),
+        ]
+        return "\n".join(lines)
+
+
+@command
+def inspect(store: PathLike) -> StoreSummary:
+    """Summarise a store and verify its shards."""
+    opened = Store(store)
+    indexes = {name: opened.index(name) for name in opened.recipes}
+    labels = [label for clip in opened.clips if opened.is_stored(clip) for label in clip.clip.labels]
+    return StoreSummary(
+        **vars(tally(opened, opened.clips)),
+        classes=dict(sorted(Counter(map(merge_spellings(labels).__getitem__, labels)).items())),
+        streams={
+            name: {
+                "dim": index.dim,
+                "clips": sum(index.steps(clip.key) > 0 for clip in opened.clips),
+                "shards": len(index.shards),
+                "summary": index.recipe.describe(),
+                "recipe": index.recipe.to_dict(),
+            }
+            for name, index in indexes.items()
+        },
+        sequences={name: _facts_of(cached) for name, cached in stored_sequences(opened).items()},
+        sources=[str(listing.source.location) for listing in opened.listings],
+        damaged_shards=[str(path) for index in indexes.values() for path in index.damaged],
+        bytes=sum(shard.path.stat().st_size for index in indexes.values() for shard in index.shards),
+    )
+
+
+def _facts_of(cached: CachedSequence) -> dict[str, Any]:
+    frames, boxes = cached.sequence.frames, {name: len(cached.boxes(name)) for name in ("detections", "truth")}
+    is_whole = all(cached.has(name) for name, number in boxes.items() if number)
+    state = "boxes only" if not cached.fingerprint else "extracted" if is_whole else "pending"
+    summary = f"{count(frames, 'frame')}, {boxes['detections']:,} detected and {boxes['truth']:,} true boxes; {state}"
+    return {"frames": frames, **boxes, "state": state, "summary": summary}
+
+
+def tally(store: Store, clips: Iterable[StoredClip], streams: Collection[str] | None = None) -> Tally:
+    counts = Tally()
+    for clip in clips:
+        if store.is_stored(clip, streams):
+            counts.clips += 1
+            if damage := store.damage(clip, streams):
+                counts.partial.append(Fault(clip.id, damage))
+        elif reason := store.failures.get(clip.attempt):
+            counts.failed.append(Fault(clip.id, reason))
+        else:
+            counts.pending += 1
+    return counts

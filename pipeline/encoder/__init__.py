@@ -1,0 +1,1 @@
+"""The Dask worker, which runs the networks on one device."""

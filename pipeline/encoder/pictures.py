@@ -1,0 +1,41 @@
+"""The pictures that a clip's features were computed from, for reports and explanations."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from msf.pipeline.datasets.clips import Segment
+from msf.pipeline.encoder.batcher import Batcher
+from msf.pipeline.encoder.task import Batchers, JobState
+from msf.pipeline.media.footage import Pixels
+from msf.pipeline.reader.process import read_safely
+from msf.pipeline.reader.protocol import Job
+from msf.pipeline.recipes import Recipe
+from msf.pipeline.system.errors import UnreadableError
+
+
+class _KeepPictures(Batchers):
+    def backbone(self, recipe: Recipe, picture: Pixels) -> Batcher:
+        return Batcher(np.stack, 1)
+
+
+def pictures_of(
+    path: Path, segment: Segment, recipes: Sequence[Recipe]
+) -> dict[str, tuple[NDArray[np.float64], list[Pixels]]]:
+    """For each stream, the times of its steps and what the backbone saw at each."""
+    batchers = _KeepPictures(torch.device("cpu"))
+    state = JobState(Job(path, (segment,), tuple(recipes)), batchers)
+    for messages in read_safely(state.job):
+        for message in messages:
+            state.receive(message)
+    batchers.flush()
+    if failure := state.ended.failure or state.clips[0].failure:
+        raise UnreadableError(failure)
+    (clip,) = state.clips
+    return {
+        recipe.name: (clip.times_s[recipe], [state.rows[recipe.name][step] for step in clip.steps[recipe]])
+        for recipe in recipes
+    }

@@ -1,0 +1,170 @@
+"""The network half of stage one: one task's jobs, from the readers' messages to features."""
+
+import queue
+import threading
+from collections import defaultdict
+from collections.abc import Generator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from msf.pipeline.backbones.runner import Runner, allows_integers, runner_for
+from msf.pipeline.cluster.resources import current_seat
+from msf.pipeline.encoder.batcher import Batcher
+from msf.pipeline.features import Features
+from msf.pipeline.flow.batched import BATCH_PAIRS, torch_flow
+from msf.pipeline.media.footage import Pixels
+from msf.pipeline.reader.assembly import Assembly
+from msf.pipeline.reader.process import read_safely, start_reader
+from msf.pipeline.reader.protocol import ClipPlan, Computed, Ended, Job, Made, Message, Plan
+from msf.pipeline.recipes import Recipe
+from msf.pipeline.streams import STREAMS
+from msf.pipeline.streams.base import Maker, Part
+from msf.pipeline.streams.motion import FieldMaker
+from msf.pipeline.system.allocator import keep_freed_memory
+
+CPUS_A_READER = 3  # where the network runs on the same CPUs
+Outcome = dict[str, Features] | str  # a clip's features by stream, or why it has none
+
+
+@dataclass(frozen=True)
+class Task:
+    jobs: tuple[Job, ...]
+    device: str
+    timeout_s: float
+
+
+def encode_task(task: Task) -> list[list[Outcome]]:
+    """An outcome for each segment of each job."""
+    start_reader()
+    keep_freed_memory()
+    seat = current_seat(task.device)
+    readers = max(1, seat.cpus // (CPUS_A_READER if seat.device.type == "cpu" else 2))  # a GPU has two tasks at once
+    batchers = Batchers(seat.device)
+    states = [JobState(job, batchers) for job in task.jobs]
+    with closing(_read_ahead(task, readers)) as messages:
+        for position, message in messages:
+            states[position].receive(message)
+    batchers.flush()
+    return [state.outcomes() for state in states]
+
+
+class Batchers:
+    def __init__(self, device: torch.device) -> None:
+        self.device = device
+        self.flows: dict[tuple[str, tuple[int, ...]], Batcher] = {}
+        self.backbones: dict[Runner, Batcher] = {}
+
+    def flow(self, method: str, shape: tuple[int, ...]) -> Batcher:
+        if (method, shape) not in self.flows:
+            self.flows[method, shape] = Batcher(partial(torch_flow, method, self.device), BATCH_PAIRS[self.device.type])
+        return self.flows[method, shape]
+
+    def backbone(self, recipe: Recipe, picture: Pixels) -> Batcher:
+        assert recipe.encoding
+        integer = recipe.flow is None and allows_integers(recipe.encoding, self.device, picture)
+        runner = runner_for(recipe.encoding, self.device, integer=integer)
+        if runner not in self.backbones:
+            self.backbones[runner] = Batcher(runner, runner.batch_size)
+        return self.backbones[runner]
+
+    def flush(self) -> None:
+        for batchers in (self.flows, self.backbones):  # flow feeds the backbones
+            for batcher in batchers.values():
+                batcher.flush()
+
+
+class JobState:
+    def __init__(self, job: Job, batchers: Batchers) -> None:
+        self.job, self.batchers = job, batchers
+        self.clips: list[ClipPlan] = []
+        self.ended = Ended()
+        self.computed: defaultdict[int, dict[str, Features]] = defaultdict(dict)
+        self.assemblies: dict[Maker, list[tuple[Recipe, Assembly[Part, Pixels]]]] = {}
+        self.rows: dict[str, dict[tuple[Part, ...], NDArray[Any]]] = {recipe.name: {} for recipe in job.recipes}
+
+    def receive(self, message: Message) -> None:
+        match message:
+            case Plan():
+                self.clips = message.clips
+                for recipe in (recipe for recipe in self.job.recipes if recipe.encoding):
+                    steps = (step for clip in self.clips for step in clip.steps.get(recipe, ()))
+                    self.assemblies.setdefault(STREAMS[recipe.stream].maker(recipe), []).append(
+                        (recipe, Assembly(steps))
+                    )
+            case Made(maker=FieldMaker(is_deferred=True) as maker):
+                batcher = self.batchers.flow(maker.flow.method, message.pixels.shape)
+                batcher.add(
+                    message.pixels, lambda field: self._use(maker, message.part, maker.code(field, message.times_s))
+                )
+            case Made():
+                self._use(message.maker, message.part, message.pixels)
+            case Computed():
+                self.computed[message.clip][message.stream] = message.features
+            case Ended():
+                self.ended = message
+
+    def _use(self, maker: Maker, part: Part, pixels: Pixels) -> None:
+        for recipe, assembly in self.assemblies[maker]:
+            for step, parts in assembly.add(part, pixels):
+                picture = STREAMS[recipe.stream].picture(recipe, parts)
+                self.batchers.backbone(recipe, picture).add(picture, partial(self.rows[recipe.name].__setitem__, step))
+
+    def outcomes(self) -> list[Outcome]:
+        if self.ended.failure:
+            return [self.ended.failure] * len(self.job.segments)
+        return [clip.failure or self._features(clip, self.computed[at]) for at, clip in enumerate(self.clips)]
+
+    def _features(self, clip: ClipPlan, computed: dict[str, Features]) -> Outcome:
+        streams = {name: replace(own, damage=own.damage or clip.damage) for name, own in computed.items()}
+        for recipe, steps in clip.steps.items():
+            values = (
+                np.stack([self.rows[recipe.name][step] for step in steps]) if steps else np.empty((0, 0), np.float16)
+            )
+            if not np.isfinite(values).all():
+                return f"its {recipe.name} features are not finite"
+            streams[recipe.name] = Features(
+                values, clip.times_s[recipe], clip.duration_s, self.ended.damage or clip.damage
+            )
+        return streams
+
+
+def _read_ahead(task: Task, readers: int) -> Generator[tuple[int, Message], None, None]:
+    """Messages with their job's position, decoded a bounded way ahead of the caller."""
+    inbox: queue.Queue[tuple[int, Sequence[Message] | Exception]] = queue.Queue(maxsize=8 * readers)
+    abandoned = threading.Event()
+
+    def deliver(position: int, content: Sequence[Message] | Exception) -> bool:
+        while not abandoned.is_set():
+            with suppress(queue.Full):
+                inbox.put((position, content), timeout=0.2)
+                return True
+        return False
+
+    def read(position: int) -> None:
+        try:
+            for messages in read_safely(task.jobs[position], timeout_s=task.timeout_s):
+                if not deliver(position, messages):
+                    return
+        except Exception as error:
+            deliver(position, error)
+
+    threads = ThreadPoolExecutor(readers)
+    try:
+        unfinished = len([threads.submit(read, position) for position in range(len(task.jobs))])
+        while unfinished:
+            position, content = inbox.get()
+            if isinstance(content, Exception):
+                raise content
+            for message in content:
+                unfinished -= isinstance(message, Ended)
+                yield position, message
+    finally:
+        abandoned.set()
+        threads.shutdown(wait=False, cancel_futures=True)

@@ -1,0 +1,1 @@
+"""The child process that decodes media. It imports no torch."""

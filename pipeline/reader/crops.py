@@ -1,0 +1,64 @@
+"""The decoding half for sequences: every frame once, for the crops of its boxes and the camera's motion."""
+
+from collections.abc import Iterator, Sequence
+
+import cv2
+import numpy as np
+
+from msf.pipeline.features import Features
+from msf.pipeline.media.footage import Footage, Pixels
+from msf.pipeline.reader.protocol import ClipPlan, Computed, Ended, Made, Message, Plan
+from msf.pipeline.recipes import Recipe
+from msf.pipeline.sequences.boxes import Floats
+from msf.pipeline.sequences.camera import camera_motion, grey
+from msf.pipeline.sequences.sequence import Stretch
+from msf.pipeline.streams import STREAMS
+
+
+def read_stretches(footage: Footage, stretches: Sequence[Stretch], recipes: Sequence[Recipe]) -> Iterator[Message]:
+    """A step is a box, or for the camera a frame. A crop's part is its stretch, its stream and its row."""
+    cropped = [recipe for recipe in recipes if recipe.encoding]
+    filmed = next((recipe for recipe in recipes if recipe.camera), None)
+    plans = [ClipPlan(float(stretch.end_s or 0) - float(stretch.start_s or 0)) for stretch in stretches]
+    for at, (plan, stretch) in enumerate(zip(plans, stretches, strict=True)):
+        for stream, recipe in enumerate(cropped):
+            boxes = stretch.boxes[recipe.name]
+            plan.steps[recipe] = [((at, stream, row),) for row in range(len(boxes))]
+            plan.times_s[recipe] = footage.times_s[boxes.frames - 1]
+    yield Plan(plans)
+
+    owners = {frame: at for at, stretch in enumerate(stretches) for frame in stretch.frames}
+    frames = sorted({*owners, *(max(1, stretch.frames[0] - 1) for stretch in stretches)})
+    before, motions = None, []
+    for frame, picture in zip(frames, footage.pictures([frame - 1 for frame in frames]), strict=True):
+        now = grey(picture, filmed.camera) if filmed and filmed.camera else None
+        if frame in owners:
+            stretch, pixels = stretches[at := owners[frame]], None
+            for stream, recipe in enumerate(cropped):
+                assert recipe.encoding
+                boxes, size = stretch.boxes[recipe.name], (recipe.encoding.width_px, recipe.encoding.height_px)
+                for row in np.flatnonzero(boxes.frames == frame).tolist():
+                    pixels = picture.rgb(*picture.size) if pixels is None else pixels
+                    maker, time_s = STREAMS[recipe.stream].maker(recipe), footage.times_s[frame - 1 : frame]
+                    yield Made(maker, (at, stream, row), time_s, crop(pixels, boxes.xywh[row], size))
+            if filmed and filmed.camera and now is not None:
+                boxes = stretch.boxes[filmed.name]
+                foreground = boxes.xywh[boxes.frames == frame]
+                motions.append(np.zeros(4) if before is None else camera_motion(before, now, foreground, filmed.camera))
+                if frame == stretch.frames[-1]:
+                    times_s = footage.times_s[np.array(stretch.frames) - 1]
+                    features = Features(np.array(motions, np.float16), times_s, plans[at].duration_s)
+                    yield Computed(at, filmed.name, features)
+                    motions = []
+        before = now
+    yield Ended(damage=footage.damage or "", frames_decoded=footage.frames_decoded)
+
+
+def crop(pixels: Pixels, box: Floats, size: tuple[int, int]) -> Pixels:
+    """The part of the box that lies in the picture, or the nearest pixels, stretched to (width, height)."""
+    extent = np.array(pixels.shape[1::-1])
+    left, top = (box[:2] * extent).round().astype(int).clip(0, extent - 1)
+    right, bottom = np.maximum(((box[:2] + box[2:]) * extent).round().astype(int), [left + 1, top + 1])
+    inside = pixels[top:bottom, left:right]
+    method = cv2.INTER_AREA if len(inside) > size[1] else cv2.INTER_LINEAR
+    return np.asarray(cv2.resize(inside, size, interpolation=method))

@@ -1,0 +1,123 @@
+"""The decoding half of stage one: from a file to the parts of its pictures. It imports no torch."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+
+from msf.pipeline.datasets.clips import Segment
+from msf.pipeline.features import Features
+from msf.pipeline.media.footage import Footage, Pixels
+from msf.pipeline.media.kinds import kind_of
+from msf.pipeline.media.sampling import Span
+from msf.pipeline.reader.assembly import Assembly
+from msf.pipeline.reader.crops import read_stretches
+from msf.pipeline.reader.protocol import ClipPlan, Computed, Ended, Job, Made, Message, Plan, Survey
+from msf.pipeline.recipes import Recipe, Spectrogram
+from msf.pipeline.sequences.sequence import Stretch
+from msf.pipeline.streams import STREAMS
+from msf.pipeline.streams.base import Maker, Part
+from msf.pipeline.system.errors import NoVideoError, UnreadableError
+
+OVERHANG_S = 1.0  # how far a segment may reach past its file's end before that counts as a fault
+
+
+def read_job(job: Job, pulse: Callable[[], None] = lambda: None) -> Iterator[Message]:
+    """`pulse` is called whenever there is progress, which tells a slow file from a hung one."""
+    heard = {recipe.name: _listen(job.path, recipe.sound, pulse) for recipe in job.recipes if recipe.sound}
+    seen = tuple(recipe for recipe in job.recipes if not recipe.sound)
+    sound_s = max((sound.duration_s for sound in heard.values()), default=0)
+    try:
+        footage = open_footage(job.path, seen, pulse) if seen or not heard else None
+    except NoVideoError:
+        if not sound_s:
+            raise
+        footage = None
+    if not job.segments:
+        size = next(footage.pictures([0])).size if footage else None
+        yield from (Survey(footage.end_s, len(footage.times_s), size) if footage and size else Survey(sound_s), Ended())
+    elif footage and (stretches := [segment for segment in job.segments if isinstance(segment, Stretch)]):
+        yield from read_stretches(footage, stretches, seen)
+    else:
+        plan = Plan([_plan_clip(footage, segment, seen, sound_s) for segment in job.segments])
+        yield plan
+        for name, sound in heard.items():
+            yield from (Computed(at, name, sound.within(segment)) for at, segment in enumerate(job.segments))
+        yield from _read_pictures(footage, plan) if footage else [Ended()]
+
+
+def _read_pictures(footage: Footage, plan: Plan) -> Iterator[Message]:
+    wanted: defaultdict[Maker, list[Part]] = defaultdict(list)
+    for clip in plan.clips:
+        for recipe, steps in clip.steps.items():
+            wanted[STREAMS[recipe.stream].maker(recipe)] += [part for step in steps for part in step]
+    assemblies: dict[Maker, Assembly[int, Pixels]] = {maker: Assembly(parts) for maker, parts in wanted.items()}
+    frames = sorted({frame for parts in wanted.values() for part in parts for frame in part})
+    for frame, picture in zip(frames, footage.pictures(frames), strict=True):
+        for maker, assembly in assemblies.items():
+            if frame in assembly:
+                for part, pixels in assembly.add(frame, maker.prepare(picture)):
+                    times_s = footage.times_s[list(part)]
+                    yield Made(maker, part, times_s, maker.make(pixels, times_s))
+    yield Ended(damage=footage.damage or "", frames_decoded=footage.frames_decoded)
+
+
+def open_footage(path: Path, recipes: Sequence[Recipe] = (), pulse: Callable[[], None] = lambda: None) -> Footage:
+    if _is_stills(path):
+        from msf.pipeline.media.stills import Stills
+
+        frames_per_s = next((recipe.sampling.folder_fps for recipe in recipes if recipe.sampling), 25)
+        return Stills(path, frames_per_s=frames_per_s, pulse=pulse)
+    return _open_video(path, _changed_at(path), pulse)
+
+
+def _listen(path: Path, recipe: Spectrogram, pulse: Callable[[], None]) -> Features:
+    from msf.pipeline.streams.spectrogram import whole_spectrogram
+
+    if _is_stills(path):
+        return Features(np.empty((0, 0), np.float16), np.empty(0), 0)
+    return whole_spectrogram(path, _changed_at(path), recipe, pulse)
+
+
+def _is_stills(path: Path) -> bool:
+    return path.is_dir() or kind_of(path.name) == "image"
+
+
+def _changed_at(path: Path) -> int:
+    status = path.stat()
+    if not path.is_file() or not status.st_size:
+        raise UnreadableError("the file is empty" if path.is_file() else "not a regular file")
+    return status.st_ctime_ns
+
+
+@lru_cache(maxsize=1)
+def _open_video(path: Path, changed_at: int, pulse: Callable[[], None]) -> Footage:
+    """A long video comes in many jobs, and is indexed once."""
+    from msf.pipeline.media.video import Video
+
+    return Video(path, pulse=pulse)
+
+
+def _plan_clip(footage: Footage | None, segment: Segment, recipes: tuple[Recipe, ...], sound_s: float) -> ClipPlan:
+    if footage is None:
+        clip = ClipPlan(0, {recipe: [] for recipe in recipes}, {recipe: np.empty(0) for recipe in recipes})
+        return replace(clip, damage=_overhang(segment, sound_s) if sound_s else "")
+    try:
+        span = Span.of(segment, footage.times_s, footage.end_s)
+        clip = ClipPlan(span.duration_s)
+        for recipe in recipes:
+            assert recipe.sampling
+            frames = recipe.sampling.frames(span)
+            clip.steps[recipe] = STREAMS[recipe.stream].parts(recipe, span, frames)
+            clip.times_s[recipe] = footage.times_s[frames[: len(clip.steps[recipe])]]
+    except UnreadableError as error:
+        return ClipPlan(failure=str(error))
+    return replace(clip, damage=_overhang(segment, footage.end_s))
+
+
+def _overhang(segment: Segment, end_s: float) -> str:
+    is_past = (segment.end_s or 0) > end_s + OVERHANG_S
+    return f"the segment ends at {segment.end_s:g} s, but the file at {end_s:.2f} s" if is_past else ""

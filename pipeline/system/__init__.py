@@ -1,0 +1,1 @@
+"""Errors, messages, files, devices and the like. Nothing here knows about media."""

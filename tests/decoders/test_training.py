@@ -1,0 +1,205 @@
+import json
+import re
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from helpers import ROOT, SMALL, read_csv, toy_clips, write_store
+from sklearn import metrics as reference
+
+from msf.decoders import evaluate, load_run, predict, train_decoder
+from msf.decoders.catalogue import DECODERS
+from msf.decoders.data.examples import labelled_clips
+from msf.decoders.learning.calibration import calibrate
+from msf.decoders.scores.metrics import summarise
+from msf.pipeline import MsfError, Store, extract
+
+pytestmark = pytest.mark.usefixtures("no_reports")
+
+
+def weights(run):
+    return torch.cat([tensor.flatten() for tensor in run.classifier.decoder.state_dict().values()])
+
+
+def test_the_same_seed_gives_the_same_run(toy_store, tmp_path):
+    first, second, other = (
+        train_decoder(toy_store, tmp_path / name, seed=seed, epochs=3)
+        for name, seed in zip("abc", (1, 1, 2), strict=True)
+    )
+    assert torch.equal(weights(first), weights(second))
+    assert not torch.equal(weights(first), weights(other))
+    assert (first.metrics["epochs"], first.metrics["accuracy"]) == (3, 1)
+    assert torch.equal(weights(load_run(tmp_path / "a")), weights(first))
+
+
+def test_test_clips_have_no_say_in_the_model(tmp_path):
+    def trained(name, distortion):
+        clips = [(replace(clip, split="test" if "/0-" in clip.file else "train"), x) for clip, x in toy_clips()]
+        clips = [
+            (clip, {k: v * (distortion if clip.split == "test" else 1) for k, v in x.items()}) for clip, x in clips
+        ]
+        return train_decoder(write_store(tmp_path / name, clips), tmp_path / f"{name}-run", epochs=3)
+
+    plain, distorted = trained("plain", 1), trained("distorted", -7)
+    assert torch.equal(weights(plain), weights(distorted))
+    assert plain.classifier.temperature == distorted.classifier.temperature
+    assert plain.metrics["accuracy"] > distorted.metrics["accuracy"]
+
+
+def test_streaming_from_the_shards_trains_the_same_model(toy_store, tmp_path, monkeypatch):
+    resident = train_decoder(toy_store, tmp_path / "a", epochs=2, device="cpu")
+    monkeypatch.setattr("msf.decoders.data.cache.RESIDENT_BYTES", 0)
+    assert torch.equal(weights(resident), weights(train_decoder(toy_store, tmp_path / "b", epochs=2, device="cpu")))
+
+
+def test_an_interrupted_run_resumes_to_the_same_weights(toy_store, tmp_path, monkeypatch):
+    from msf.decoders.learning import classification
+
+    options = {"epochs": 5, "settings": {"averaging": 0.2, "retrain": False}}
+    whole = train_decoder(toy_store, tmp_path / "whole", **options)
+    monkeypatch.setattr("msf.decoders.learning.loop.CHECKPOINT_EVERY_S", 0)
+    epochs, loss = [], classification._Problem.loss
+
+    def interrupted(problem, item, epoch):
+        if epoch == 3 and 3 not in epochs:
+            epochs[:] = [3]
+            raise KeyboardInterrupt
+        epochs.append(epoch)
+        return loss(problem, item, epoch)
+
+    monkeypatch.setattr(classification._Problem, "loss", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        train_decoder(toy_store, tmp_path / "run", **options)
+    assert torch.equal(weights(train_decoder(toy_store, tmp_path / "run", **options)), weights(whole))
+    assert set(epochs) == {3, 4}
+
+
+def test_a_different_run_is_not_replaced_unasked(toy_store, tmp_path):
+    train_decoder(toy_store, tmp_path, decoder="linear")
+    written = (tmp_path / "weights.safetensors").stat().st_mtime_ns
+    train_decoder(toy_store, tmp_path, decoder="linear")
+    with pytest.raises(MsfError, match="--overwrite"):
+        train_decoder(toy_store, tmp_path, decoder="linear", seed=1)
+    assert (tmp_path / "weights.safetensors").stat().st_mtime_ns == written
+    assert train_decoder(toy_store, tmp_path, decoder="linear", refit=True, overwrite=True).metrics["refit_clips"] == 72
+
+
+def test_a_manifest_relabels_and_selects(toy_store, tmp_path):
+    rows = [f"{clip.file};{'X' if clip.labels == ('a',) else 'y'}" for clip, _ in toy_clips() if clip.labels != ("c",)]
+    (tmp_path / "new.csv").write_text("\n".join(["Path;Label", *rows]))
+    run = train_decoder(toy_store, tmp_path / "run", decoder="linear", manifest=tmp_path / "new.csv")
+    (split,) = json.loads((run.path / "splits.json").read_text()).values()
+    assert (run.classes, sum(map(len, split.values()))) == (["X", "y"], 48)
+
+
+def test_imbalanced_classes(tmp_path):
+    store = write_store(
+        tmp_path / "store", toy_clips(groups={"common": 60, "rare": 5}, classes=("common", "rare"), signal=0.4)
+    )
+    metrics = train_decoder(store, tmp_path / "run", settings={"balance": True}).metrics
+    assert min(metrics["balanced_accuracy"], metrics["macro_f1"]) > 0.9
+
+
+def test_several_labels_train_with_a_sigmoid(tmp_path):
+    pairs = zip(toy_clips(groups=16), np.random.default_rng(0).random(144) < 0.5, strict=True)
+    clips = [
+        (replace(clip, labels=clip.labels + ("loud",) * int(loud)), x | {"motion": x["motion"] + 2 * loud})
+        for (clip, x), loud in pairs
+    ]
+    run = train_decoder(write_store(tmp_path / "store", clips), tmp_path / "run")
+    assert min(run.metrics["map"], run.metrics["accuracy"]) > 0.9
+    assert "a;loud" in {row["label"] for row in predict(run, tmp_path / "store").rows}
+
+
+def test_metrics_equal_scikit_learns():
+    random = np.random.default_rng(0)
+    probabilities, truth = random.dirichlet(np.ones(4), 200), random.choice(4, 200, p=[0.6, 0.2, 0.15, 0.05])
+    ours = summarise(probabilities, np.eye(4, dtype=bool)[truth], multi_label=False)
+    assert ours["balanced_accuracy"] == pytest.approx(reference.balanced_accuracy_score(truth, probabilities.argmax(1)))
+    assert ours["macro_f1"] == pytest.approx(reference.f1_score(truth, probabilities.argmax(1), average="macro"))
+    tied, targets = probabilities.round(1), random.random((200, 4)) < 0.3
+    assert summarise(tied, targets, multi_label=True)["map"] == pytest.approx(
+        reference.average_precision_score(targets, tied)
+    )
+
+
+def test_calibration_undoes_overconfidence():
+    torch.manual_seed(0)
+    logits = 2 * torch.randn(4000, 5)
+    targets = torch.eye(5)[torch.distributions.Categorical(logits=logits).sample()]
+    assert calibrate(3 * logits, targets, multi_label=False)[0] == pytest.approx(3, rel=0.1)
+
+
+def test_evaluate_leaves_out_what_was_trained_on(toy_store, tmp_path):
+    run = train_decoder(toy_store, tmp_path / "run", decoder="linear")
+    metrics = evaluate(run, toy_store, tmp_path / "out")
+    assert metrics["test_clips"] == run.metrics["test_clips"] == 72 - metrics["clips_left_out_as_seen"]
+    assert read_csv(tmp_path / "out" / "predictions.csv") == read_csv(run.path / "predictions.csv")
+    with pytest.raises(MsfError, match="has 9 values a step"):
+        evaluate(run, write_store(tmp_path / "other", toy_clips(dim=9)), tmp_path / "other-out")
+
+
+def test_an_unfinished_extraction_is_mentioned(store, tmp_path, capsys):
+    copy = shutil.copytree(store, tmp_path / "store")
+    (listing,) = copy.glob("sources/*.json")
+    content = json.loads(listing.read_text())
+    content["rows"].append(["disc_up/late.mp4", None, None, ["disc_up"], None, None, None, "unknown", 1])
+    listing.write_text(json.dumps(content))
+    (warning,) = train_decoder(copy, tmp_path / "run", decoder="linear").metrics["warnings"]
+    assert "unfinished: 1 clip pending" in warning
+    assert "unfinished: 1 pending clip" in capsys.readouterr().err
+
+
+def test_the_manuals_decoder_trains(toy_store, tmp_path, monkeypatch):
+    monkeypatch.setitem(DECODERS, "peak", None)  # so that it is removed afterwards
+    (example,) = [
+        code
+        for code in re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "python.md").read_text(), re.DOTALL)
+        if "class Peak" in code
+    ]
+    exec(example, {})
+    assert train_decoder(toy_store, tmp_path, decoder="peak").metrics["accuracy"] > 0.9
+
+
+def test_evaluate_leaves_out_new_clips_of_a_group_that_was_trained_on(tmp_path, no_reports):
+    clips = list(toy_clips())
+    run = train_decoder(write_store(tmp_path / "store", clips), tmp_path / "run", epochs=1)
+    late = [(replace(clip, file=f"late/{clip.file}"), arrays) for clip, arrays in clips]
+    metrics = evaluate(run, write_store(tmp_path / "store", late, source="late"), tmp_path / "out")
+    assert metrics["test_clips"] == run.metrics["test_clips"] < len(late)
+
+
+def test_evaluate_knows_a_recording_by_its_file_name_in_any_store(tmp_path):
+    def named(take):
+        return [
+            (replace(clip, file=f"v_{clip.labels[0]}_g{n // 3:02}_c{take}{n % 3}.avi", group=None), arrays)
+            for n, (clip, arrays) in enumerate(toy_clips())
+        ]
+
+    run = train_decoder(write_store(tmp_path / "store", named(0)), tmp_path / "run", epochs=1)
+    metrics = evaluate(run, write_store(tmp_path / "other", named(1), source="other"), tmp_path / "out")
+    assert (metrics["test_clips"], metrics["warnings"]) == (run.metrics["test_clips"], [])
+
+
+def test_scores_on_trained_clips_carry_their_warning(toy_store, tmp_path):
+    run = train_decoder(toy_store, tmp_path / "run", epochs=1, refit=True)
+    assert "trained on all these clips" in evaluate(run, toy_store, tmp_path / "out")["warnings"][0]
+
+
+@pytest.mark.parametrize("has_manifest", [False, True])
+def test_labels_that_were_corrected_since_the_extraction_are_mentioned(videos, tmp_path, capsys, has_manifest):
+    source = shutil.copytree(videos, tmp_path / "videos", ignore=shutil.ignore_patterns("*_0[1-9].mp4"))
+    rows = "".join(f"{path},{path.parent.name}\n" for path in source.glob("*/*"))
+    if has_manifest:
+        (source / "manifest.csv").write_text(f"path,label\n{rows}")
+    extract(source, tmp_path / "store", streams="rgb", **SMALL)
+    labelled_clips(Store(tmp_path / "store"), ["rgb"])
+    assert "has changed" not in capsys.readouterr().err
+    if has_manifest:
+        (source / "manifest.csv").write_text(f"path,label\n{rows.replace(',disc_up', ',disc_down')}")
+    else:
+        (source / "disc_up/disc_up_00.mp4").rename(source / "disc_down/moved.mp4")
+    labelled_clips(Store(tmp_path / "store"), ["rgb"])
+    assert "has changed; run `msf extract` again" in capsys.readouterr().err

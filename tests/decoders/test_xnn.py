@@ -1,0 +1,195 @@
+import json
+import shutil
+
+import numpy as np
+import pytest
+import torch
+from helpers import SMALL, cosine, make_clip, msf, real_data
+from torch.nn import functional as F
+
+from msf.decoders import explain, load_run, train_decoder
+from msf.decoders.xnn.heatmaps import trace
+from msf.decoders.xnn.hidden import Hidden, read_head
+from msf.decoders.xnn.measures import faithfulness, flattened, locality, orthogonality
+from msf.decoders.xnn.parts import read_parts
+from msf.decoders.xnn.settings import ExplainSettings
+from msf.decoders.xnn.sides import sides_of
+from msf.decoders.xnn.srae import METHODS, Problem, fit_explainer, pull_away
+from msf.decoders.xnn.subjects import heat_subject, x_features_of
+from msf.pipeline import MsfError, extract
+from msf.pipeline.backbones.runner import resize, runner_for
+from msf.pipeline.backbones.timm_network import PlainBackbone, normalise
+from msf.pipeline.datasets.synthetic import CLASSES, draw_clip
+
+QUICK = {"epochs": 6, "measured": 2, "examples": 1, "shown": 2}
+
+
+@pytest.fixture(scope="module")
+def explained(run, tmp_path_factory):
+    return explain(run, tmp_path_factory.mktemp("explained"), settings=QUICK | {"measured": 12})
+
+
+@pytest.fixture(scope="module")
+def sides(run):
+    return sides_of(run, run.open_store(), None)
+
+
+def test_the_explanation_is_faithful_and_its_heatmaps_pass_the_deletion_test(explained):
+    metrics = json.loads((explained.path / "metrics.json").read_text())
+    assert metrics["f_cls"] == 1 and metrics["f_reg"] < metrics["table"]["test"]["Z"]["f_reg"] / 2
+    assert metrics["drop_hottest"] > max(2 * metrics["drop_random"], 0.02)
+    page = (explained.path / "report.html").read_text()
+    assert all(f"<h2>{name}</h2>" in page for name in CLASSES) and "stays unexplained." in page
+
+
+def test_heat_lands_on_the_object_that_decides(run, explained, sides):
+    test, gains = sides["test"], []
+    for position, label in enumerate(test.labels):
+        subject, (name, _, number) = (
+            test.subject(position),
+            test.clips[position].id.partition("/")[2][:-4].rpartition("_"),
+        )
+        masks = draw_clip(CLASSES[name], np.random.default_rng([0, list(CLASSES).index(name), int(number)]))[1]
+        adds = explained.explainer.encode(test.hidden.z[[position]])[label, 0] * explained.explainer.v[label]
+        on_object = by_chance = 0
+        for stream, own in heat_subject(run, subject, [explained.explainer], label)[1].items():
+            frames = (subject.streams[stream].times_s * 25).round().astype(int)
+            mask = F.adaptive_avg_pool2d(torch.tensor(np.stack(masks)[frames]).float(), own.heats.shape[2:]) > 0.1
+            heats = own.heats[:, adds.argmax()]
+            on_object, by_chance = on_object + (heats * mask).sum(), by_chance + heats.sum() * mask.float().mean()
+        gains.append(float(on_object / by_chance))
+    assert np.median(gains) > 1.5
+
+
+def test_heatmaps_change_when_the_decoders_weights_are_randomised(run, explained, sides):
+    scrambled = load_run(run.path)
+    torch.manual_seed(0)
+    for parameter in scrambled.classifier.decoder.parameters():
+        parameter.copy_(parameter.flatten()[torch.randperm(parameter.numel())].view_as(parameter))
+    train, settings = sides_of(scrambled, run.open_store(), None)["train"], ExplainSettings(epochs=6)
+    head = read_head(scrambled.classifier, run.align(train.subject(0).streams))
+    refitted = fit_explainer(Problem(train.hidden, head, train.belongs, settings), "SRAE", settings, 0)
+    subject, label = sides["test"].subject(0), sides["test"].labels[0]
+    ours, theirs = (
+        own.v[label] @ flattened(heat_subject(model, subject, [own], label)[1])
+        for model, own in ((run, explained.explainer), (scrambled, refitted))
+    )
+    assert np.corrcoef(ours, theirs)[0, 1] < 0.7
+
+
+def test_a_trace_is_the_derivative_by_the_stored_features(run, explained, sides):
+    streams, explainer = dict(sides["test"].subject(1).streams), explained.explainer
+    found = trace(run, streams, x_features_of([explainer], 2), 5)["flow_x"].gradients[1, 3]
+    values = []
+    for sign in (1, -1):
+        moved = streams["flow_x"].values.astype(np.float32)
+        moved[1] += sign * 1e-3 * (found / found.norm()).numpy()
+        own = streams | {"flow_x": type(streams["flow_x"])(moved, streams["flow_x"].times_s, 1)}
+        values.append(float(explainer.encode(Hidden.of(run.classifier, [run.align(own)]).z)[2, 0, 3]))
+    assert (values[0] - values[1]) / 2e-3 == pytest.approx(float(found.norm()), rel=0.1)
+
+
+def test_the_maps_that_carry_heat_are_the_plain_backbones(run):
+    encoding, cpu = run.recipes[0].encoding, torch.device("cpu")
+    pictures = draw_clip(CLASSES["disc_up"], np.random.default_rng(0))[0][:2]
+    plain = PlainBackbone(encoding.backbone)
+    expected = plain.maps(normalise(resize(pictures, encoding), plain.mean, plain.std))
+    assert cosine(runner_for(encoding, cpu).maps(pictures).float().flatten(1), expected.flatten(1)) > 0.99
+
+
+@pytest.mark.parametrize(
+    "options", [{"decoder": "linear"}, {"decoder": "bilinear"}, {}, {"settings": {"test_gate": "sampled"}}]
+)
+def test_the_logits_are_linear_in_the_explained_layer(toy_store, tmp_path, no_reports, options):
+    run = train_decoder(toy_store, tmp_path, epochs=2, **options)
+    side = sides_of(run, run.open_store(), None)["train"]
+    offsets = side.hidden.logits - side.hidden.z @ read_head(run.classifier, run.align(side.subject(0).streams))
+    assert offsets.std(0).max() < 1e-4 * side.hidden.logits.std()
+    with pytest.raises(MsfError, match="cannot be explained"):
+        explain(run, tmp_path / "out")
+
+
+def test_every_method_learns_and_srae_pulls_its_features_apart(run, sides):
+    train, settings = sides["train"], ExplainSettings(epochs=4)
+    problem = Problem(
+        train.hidden, read_head(run.classifier, run.align(train.subject(0).streams)), train.belongs, settings
+    )
+    fitted = {method: fit_explainer(problem, method, settings, 0) for method in METHODS}
+    assert all(faithfulness(own, train.hidden)["f_cls"] == 1 for own in fitted.values())
+    alike = {method: float(pull_away(own.encode(train.hidden.z)).mean()) for method, own in fitted.items()}
+    assert len(set(alike.values())) == 5 and alike["SRAE"] < alike["NN"] / 2
+
+
+def test_the_measures_on_known_heatmaps():
+    apart = torch.tensor([[1.0, 1, 0, 0], [1, 0, 1, 0]])
+    assert orthogonality(apart) == pytest.approx({"o1": 0, "o2": 0}, abs=1e-6)
+    assert orthogonality(apart[[0, 0]])["o1"] == pytest.approx(2 - 2**0.5)
+    parts, right = np.array([[50.0, 50], [350, 50]]), torch.zeros(1, 4, 4)
+    right[..., 3] = 1
+    assert locality(right, parts, (400, 100)) == 0
+    assert locality(right.mT, parts, (400, 100)) == pytest.approx(np.log(2))
+
+
+def test_photographs_get_locality_from_their_parts(tmp_path, no_reports):
+    data = real_data("cub10")
+    for name in ("Cardinal", "Bobolink"):
+        (tmp_path / "birds" / name).mkdir(parents=True)
+        for file in sorted((data / name).iterdir())[:10]:
+            shutil.copy(file, tmp_path / "birds" / name)
+    shutil.copy(data / "parts.csv", tmp_path / "birds")
+    extract(tmp_path / "birds", tmp_path / "store", backbone="resnet18.a1_in1k")
+    run = train_decoder(tmp_path / "store", tmp_path / "run")
+    table = explain(run, tmp_path / "out", settings=QUICK | {"measured": 1, "epochs": 2}).metrics["table"]["test"]
+    assert all(0 < table[method]["locality"] < np.log(15) for method in ("SRAE", "Z", "Grad-CAM"))
+    (bad := tmp_path / "bad.csv").write_text("Path;X;Y\na.jpg;1,5;2\na.jpg;0;0\na.jpg;left;2\n")
+    with pytest.raises(MsfError, match=r'row 4: "left"'):
+        read_parts(bad, ["a.jpg"])
+
+
+def test_without_the_videos_the_numbers_still_come_and_a_new_one_is_explained(run, tmp_path):
+    settings = [word for name, value in QUICK.items() for word in ("--set", f"{name}={value}")]
+    new = make_clip(tmp_path / "<new>.mp4", "disc_up", seed=99)
+    result = msf(
+        "explain",
+        run.path,
+        new,
+        "-o",
+        tmp_path / "out",
+        "--source",
+        tmp_path,
+        "--class",
+        "DISC_UP",
+        "--method",
+        "lasso",
+        *settings,
+    )
+    assert "--source" in result.stderr and "Lasso" in result.stdout
+    assert json.loads((tmp_path / "out/metrics.json").read_text())["f_cls"] > 0.9
+    page = (tmp_path / "out/report.html").read_text()
+    assert "&lt;new&gt;.mp4" in page and "Predicted disc_up" in page and "<h2>disc_left</h2>" not in page
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"classes": "disc_upp"}, 'unknown class "disc_upp". Did you mean "disc_up"'),
+        ({"classes": "disc_up", "settings": {"x_features": 30}}, r"too few training clips .* disc_up \("),
+        ({"sources": __file__}, "cannot explain"),
+    ],
+)
+def test_what_cannot_be_explained_gets_a_clear_line(run, tmp_path, options, message):
+    with pytest.raises(MsfError, match=message):
+        explain(run, tmp_path, **options)
+    assert not list(tmp_path.iterdir())
+
+
+def test_renamed_clips_are_found_and_a_refit_is_admitted(videos, store, tmp_path):
+    source = shutil.copytree(videos, tmp_path / "videos")
+    own = shutil.copytree(store, tmp_path / "store", ignore=shutil.ignore_patterns("sources"))
+    extract(source, own, **SMALL)
+    run = train_decoder(own, tmp_path / "run", decoder="linear", refit=True)
+    (source / "disc_up").rename(source / "rising")
+    extract(source, own, **SMALL)
+    metrics = explain(run, tmp_path / "why", classes="disc_up", settings=QUICK).metrics
+    assert metrics["train_clips"] + metrics["test_clips"] == 48
+    assert "refitted on its test clips" in (tmp_path / "why/report.html").read_text()

@@ -1,0 +1,162 @@
+import os
+import shutil
+
+import av
+import cv2
+import numpy as np
+import pytest
+import timm
+import torch
+from helpers import cosine, features_of, make_clip, msf, real_data
+from safetensors.torch import save_file
+
+from msf.pipeline import MsfError, extract
+from msf.pipeline.backbones.resnet.folding import NotFoldableError, fold, load_folded
+from msf.pipeline.backbones.resnet.network import FastBackbone
+from msf.pipeline.backbones.runner import allows_integers, resize, runner_for
+from msf.pipeline.backbones.timm_network import PlainBackbone, normalise
+from msf.pipeline.backbones.weights import Backbone
+from msf.pipeline.datasets.clips import Segment
+from msf.pipeline.encoder.batcher import Batcher
+from msf.pipeline.encoder.pictures import pictures_of
+from msf.pipeline.presets import CLIP_RESNET50, RESNET50, RecipeOptions
+from msf.pipeline.recipes import Encoding
+from msf.pipeline.system.devices import has_onednn
+
+CPU = torch.device("cpu")
+
+
+@pytest.fixture(autouse=True)
+def private_cache(tmp_path, monkeypatch):
+    monkeypatch.setattr("huggingface_hub.constants.HF_ASSETS_CACHE", tmp_path / "assets")
+
+
+def random_backbone(architecture, folder):
+    torch.manual_seed(0)
+    network = timm.create_model(architecture)
+    for module in network.modules():
+        if isinstance(module, torch.nn.BatchNorm2d):
+            for tensor in (module.weight, module.running_var):
+                tensor.data.uniform_(0.5, 1)
+            module.running_mean.normal_(0, 0.1)
+    save_file(network.state_dict(), folder / "weights.safetensors")
+    return Backbone.named(architecture, folder / "weights.safetensors")
+
+
+@pytest.mark.parametrize("architecture", ["resnet18", "resnet26d", "resnext50_32x4d", "resnet50_clip"])
+def test_the_fast_form_equals_the_plain_one(architecture, tmp_path):
+    plain = PlainBackbone(random_backbone(architecture, tmp_path))
+    images = torch.randn(2, 3, 96, 64).contiguous(memory_format=torch.channels_last)
+    for plain.stage in (None, 3):
+        for onednn in {False, has_onednn(CPU)}:
+            with torch.inference_mode():
+                fast = FastBackbone(fold(plain), plain.stage, CPU, torch.float32, onednn=onednn)(images)
+            torch.testing.assert_close(fast, plain(images), atol=1e-3, rtol=1e-3)
+
+
+def test_paper_features_match_plain_timm():
+    path = next(real_data("ucf-original").glob("Lunges/*.avi"))
+    with av.open(path) as container:
+        frames = [cv2.resize(frame.to_ndarray(format="rgb24"), (224, 224)) for frame in container.decode(video=0)][:28]
+    network = timm.create_model("resnet50.a1_in1k", pretrained=True, num_classes=0).eval()
+    images = (np.stack(frames) / 255 - network.pretrained_cfg["mean"]) / network.pretrained_cfg["std"]
+    with torch.no_grad():
+        expected = network(torch.from_numpy(images).float().permute(0, 3, 1, 2))
+    assert cosine(features_of(path, ["rgb"], preset="paper", backbone=None, size=None)["rgb"].values, expected) > 0.995
+
+
+@pytest.mark.parametrize(("backbone", "stream"), [(RESNET50, "rgb"), (RESNET50, "flow_x"), (CLIP_RESNET50, "rgb")])
+def test_the_fastest_precision_keeps_the_features_of_all_kinds_of_picture(backbone, stream, tmp_path):
+    random = np.random.default_rng(0)
+    pictures = [np.full((9, 9, 3), 0, np.uint8), random.integers(0, 2, (224, 224, 3), np.uint8) * 255]
+    pictures += [cv2.imread(str(path)) for path in sorted(real_data("cub10").glob("*/*"))[::100]]
+    pictures.append(cv2.putText(np.full((224, 224, 3), 255, np.uint8), "Some text", (9, 99), 0, 1, (0, 0, 0), 2))
+    pictures += [picture // 10 for picture in pictures[2:4]]
+    pictures += [((np.indices((224, 224, 3))[:2] // side).sum(0) % 2 * 255).astype(np.uint8) for side in (1, 4)]
+    for clip in (make_clip(tmp_path / "clip.mp4"), *sorted(real_data("ucf12").glob("*/*"))[::300]):
+        recipes = RecipeOptions(preset="paper", sampling="spread", steps=2).recipes([stream])
+        pictures += [picture for _, shown in pictures_of(clip, Segment(), recipes).values() for picture in shown]
+    encoding, plain = Encoding(backbone, 224, 224), PlainBackbone(backbone)
+    expected = plain(normalise(resize(pictures, encoding), plain.mean, plain.std))
+    integer = [stream == "rgb" and allows_integers(encoding, CPU, picture) for picture in pictures]
+    runs = zip(pictures, integer, strict=True)
+    assert cosine([runner_for(encoding, CPU, integer=flag)([picture])[0] for picture, flag in runs], expected) > 0.995
+
+
+def test_a_network_without_a_fast_form_runs_plainly(tmp_path):
+    backbone = random_backbone("seresnet50", tmp_path)
+    with pytest.raises(NotFoldableError):
+        fold(PlainBackbone(backbone))
+    features = features_of(
+        make_clip(tmp_path / "clip.mp4"), ["rgb"], backbone="seresnet50", weights=backbone.weights_file
+    )
+    assert features["rgb"].values.shape == (1, 2048)
+
+
+@pytest.mark.parametrize("preset", ["default", "paper"])
+def test_a_gpus_float16_keeps_the_features(preset, tmp_path):
+    for recipe in RecipeOptions(preset=preset, steps=1).recipes(["rgb", "flow_x"]):
+        _, pictures = pictures_of(make_clip(tmp_path / "clip.mp4"), Segment(), [recipe])[recipe.name]
+        half = FastBackbone(load_folded(recipe.encoding.backbone), recipe.encoding.stage, CPU, torch.half, onednn=False)
+        features = half(normalise(resize(pictures, recipe.encoding), half.mean, half.std))
+        assert cosine(features, runner_for(recipe.encoding, CPU)(pictures)) > 0.995
+
+
+def test_names_and_local_files(tmp_path):
+    assert Backbone.named("resnet18") == Backbone("resnet18.a1_in1k")
+    assert Backbone.named("ResNet50_Weights.IMAGENET1K_V2") == Backbone("resnet50.tv2_in1k")
+    with pytest.raises(MsfError, match=r'Did you mean "resnet50\.a1_in1k"'):
+        Backbone.named("resnet50.a1_in1kk")
+    (tmp_path / "weights.pth").touch()
+    with pytest.raises(MsfError, match="pickles"):
+        Backbone.named("resnet18", tmp_path / "weights.pth")
+    local, clip = (
+        shutil.copy(Backbone("resnet18.a1_in1k").locate(), tmp_path / "w.safetensors"),
+        make_clip(tmp_path / "a.mp4"),
+    )
+    assert np.array_equal(features_of(clip, weights=local)["rgb"].values, features_of(clip)["rgb"].values)
+
+
+def test_weights_that_cannot_be_downloaded(videos, tmp_path):
+    offline = os.environ | {"HF_HOME": str(tmp_path / "empty"), "HF_HUB_OFFLINE": "1"}
+    (line,) = msf("extract", videos, "-o", tmp_path / "store", status=1, env=offline).stderr.splitlines()
+    assert "cannot download the weights" in line
+    assert not (tmp_path / "store").exists()
+
+
+def test_the_batch_halves_when_memory_runs_out():
+    def double(batch):
+        if len(batch) > 3:
+            raise torch.OutOfMemoryError
+        return 2 * np.array(batch)
+
+    batcher, outputs = Batcher(double, 8), []
+    for number in range(11):
+        batcher.add(number, outputs.append)
+    batcher.flush()
+    assert outputs == list(range(0, 22, 2))
+    assert batcher.size == 2
+
+
+def test_features_that_are_not_finite_are_a_failure(tmp_path):
+    state = timm.create_model("resnet18").state_dict()
+    state["conv1.weight"] *= 1e9
+    save_file(state, tmp_path / "w.safetensors")
+    assert "not finite" in features_of(make_clip(tmp_path / "clip.mp4"), ["rgb"], weights=tmp_path / "w.safetensors")
+
+
+@pytest.mark.parametrize("classes", [0, 7])
+def test_fine_tuned_weights_load_whatever_their_classifier_but_no_others(tmp_path, classes):
+    tuned = timm.create_model("resnet18", num_classes=classes).eval()
+    save_file(tuned.state_dict(), tmp_path / "w.safetensors")
+    images = torch.randn(1, 3, 64, 64)
+    ours = PlainBackbone(Backbone.named("resnet18", tmp_path / "w.safetensors"))(images)
+    torch.testing.assert_close(ours, tuned.forward_head(tuned.forward_features(images), pre_logits=True))
+    with pytest.raises(MsfError, match="does not hold weights for resnet34"):
+        PlainBackbone(Backbone.named("resnet34", tmp_path / "w.safetensors"))
+
+
+def test_a_size_that_the_network_refuses_claims_no_stream(videos, tmp_path):
+    with pytest.raises(MsfError, match=r"250x250 cannot run.*multiples of 32"):
+        extract(videos, tmp_path / "store", size=250)
+    assert not (tmp_path / "store").exists()
