@@ -25,9 +25,10 @@ build/peers/.installed:
 test: install peers
 	$(BIN)/pytest
 
-# The package is the repository's root, so mypy is shown it under its import name.
+# The package is the repository's root, so the import linter and mypy are shown it under its import name.
 lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	mkdir -p build/typecheck && ln -sfn ../.. build/typecheck/msf
-	MYPYPATH=build/typecheck $(BIN)/mypy --strict -m msf.cli -p msf.pipeline -p msf.decoders
+	mkdir -p build/source/msf && ln -sf $(CURDIR)/cli.py $(CURDIR)/pipeline $(CURDIR)/decoders build/source/msf/
+	PYTHONPATH=build/source $(BIN)/lint-imports --no-cache
+	MYPYPATH=build/source $(BIN)/mypy --strict -m msf.cli -p msf.pipeline -p msf.decoders

@@ -13,13 +13,14 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from msf import decoders, pipeline
+from msf.pipeline.system.allocator import collect_garbage_seldom
 from msf.pipeline.system.errors import MsfError, UsageError, first_line
 from msf.pipeline.system.log import count, log, printable
 
 if TYPE_CHECKING:
     from msf.decoders.commands.ablate import Ablation
     from msf.decoders.reports.page.tables import Table
-    from msf.pipeline.commands.inspect import Tally
+    from msf.pipeline.store.status import Tally
 
 FAILED, WRONG_USAGE, SOME_UNREADABLE = 1, 2, 3
 SHOWN_FAULTS = 100
@@ -399,7 +400,7 @@ def track_ablate(**arguments: Any) -> None:
 
     result = decoders.ablate_gates(**arguments)
     if not result.comparison:
-        say(f"Trained {count(result.trained, 'cell')}. {MERGE_SHARDS}")
+        say(f"Trained {count(result.trained, 'trial')}. {MERGE_SHARDS}")
         return
     for family in filter(result.comparison.family, ("appearance", "motion")):
         show_table(scores_table(result.comparison, family))
@@ -440,7 +441,7 @@ def show_ablation(result: "Ablation") -> None:
     from msf.decoders.reports.comparison import comparison_table
 
     if not (result.comparison and result.best):
-        say(f"Trained {count(result.trained, 'cell')}. {MERGE_SHARDS}")
+        say(f"Trained {count(result.trained, 'trial')}. {MERGE_SHARDS}")
         return
     show_table(comparison_table(result.comparison, brief=True))
     say(f"\nThe winner, by validation score, is in {result.best.path}. Choosing within each fold gives:")
@@ -470,6 +471,7 @@ def stop(number: int, _: FrameType | None) -> None:
 
 
 def main() -> None:
+    collect_garbage_seldom()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, stop)
     try:

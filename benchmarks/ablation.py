@@ -1,8 +1,8 @@
-"""The default `msf ablate` against the same cells in a plain loop, and against the extraction of its store.
+"""The default `msf ablate` against the same trials in a plain loop, and against the extraction of its store.
 
-The plain loop is what a researcher would write: `nn.LSTMCell` a step at a time, float32, one model after another, on
-features that are already aligned in memory. It trains each cell as msf does: all epochs with validation, then again
-with the validation clips up to the best epoch. Its scores show whether packing undertrains any cell.
+The plain loop is what a researcher would write: `nn.LSTMTrial` a step at a time, float32, one model after another, on
+features that are already aligned in memory. It trains each trial as msf does: all epochs with validation, then again
+with the validation clips up to the best epoch. Its scores show whether packing undertrains any trial.
 """
 
 import csv
@@ -18,11 +18,13 @@ from torch import nn
 from torch.nn import functional as F
 
 from msf.decoders.ablation.grid import Grid
+from msf.decoders.data.cache import open_cache
 from msf.decoders.data.examples import Examples, labelled_clips
 from msf.decoders.learning.calibration import calibrate
 from msf.decoders.models.probe import LOGIT_SCALE, SPREAD_WEIGHT, ridge
 from msf.decoders.models.stream_gate import temperature_at
-from msf.decoders.splits.plan import Study, open_cache
+from msf.decoders.splits.plan import EvaluationPlan
+from msf.decoders.task import SingleLabel
 from msf.pipeline import Store
 
 
@@ -63,7 +65,7 @@ class PlainRecurrent(nn.Module):
         self.gated = config.decoder not in ("single", "separate")
         inputs = config.embed * (count if config.decoder == "combined" else 1)
         self.project = nn.ModuleList(nn.Linear(x.shape[2], config.embed) for x in streams)
-        self.cells = nn.ModuleList(nn.LSTMCell(inputs, config.hidden) for _ in streams)
+        self.trials = nn.ModuleList(nn.LSTMTrial(inputs, config.hidden) for _ in streams)
         self.gate = nn.Linear(config.hidden + count * config.embed, count)
         self.classify = nn.Linear(config.hidden * (1 if self.gated else count), classes)
         self.skip = PlainProbe(streams, labels, classes, spread=True) if config.skip else None
@@ -76,7 +78,7 @@ class PlainRecurrent(nn.Module):
             x = [project(s[:, t] * mask).relu() for project, s, mask in zip(self.project, streams, masks, strict=True)]
             logits = self.gate(torch.cat([own[0][0], *x], 1)) if self.gated else None
             inputs = [torch.cat(x, 1)] * len(x) if config.decoder == "combined" else x
-            own = [cell(each, state) for cell, each, state in zip(self.cells, inputs, own, strict=True)]
+            own = [trial(each, state) for trial, each, state in zip(self.trials, inputs, own, strict=True)]
             if self.gated:
                 entropy += -(logits.softmax(1) * logits.log_softmax(1)).sum(1).mean()
                 z = logits.softmax(1) if config.test_gate == "probabilities" else F.one_hot(logits.argmax(1), len(x))
@@ -110,7 +112,7 @@ def train_plainly(config, streams, labels, train, val, epochs):
             optimizer.zero_grad()
             (penalty + sum(F.cross_entropy(logits, labels[batch], label_smoothing=s) for logits, s in heads)).backward()
             optimizer.step()
-        losses.append(calibrate(predict(val), F.one_hot(labels[val], classes), multi_label=False)[1])
+        losses.append(calibrate(predict(val), F.one_hot(labels[val], classes), SingleLabel())[1])
     return int(np.argmin(losses)) + 1, predict
 
 
@@ -125,7 +127,7 @@ def main() -> None:
             for row in csv.DictReader(file):
                 packed[row["decoder"], row["streams"]].append(100 * float(row["accuracy"]))
         store = Store(path)
-        study = Study.of(Examples.of(store, labelled_clips(store, store.streams)))
+        study = EvaluationPlan.of(Examples.of(store, labelled_clips(store, store.streams)))
         keys, labels = study.examples.labels.keys, torch.tensor(study.examples.labels.indices)[:, 0]
         plain_s = 0.0
         torch.manual_seed(0)

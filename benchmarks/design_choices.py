@@ -9,10 +9,11 @@ import torch
 from common import arguments, show, store_of
 
 from msf.decoders.catalogue import configure
+from msf.decoders.data.cache import open_cache
 from msf.decoders.data.examples import Examples, labelled_clips
 from msf.decoders.learning.classification import Assignment, fit
 from msf.decoders.splits.folds import deal
-from msf.decoders.splits.plan import Study, open_cache
+from msf.decoders.splits.plan import EvaluationPlan
 from msf.pipeline import Store
 from msf.pipeline.system.devices import choose_device, training_dtype
 
@@ -40,7 +41,7 @@ def main() -> None:
     problems = []
     for name, lists in (("ucf12", [options.data / "ucf-lists"]), ("ut-interaction", [])):
         store = Store(store_of(options, name))
-        study = Study.of(Examples.of(store, labelled_clips(store, store.streams)), test_lists=lists)
+        study = EvaluationPlan.of(Examples.of(store, labelled_clips(store, store.streams)), test_lists=lists)
         assignments = []
         for split in study.plan.splits:
             rest = np.union1d(split.train, split.val)

@@ -19,7 +19,7 @@ from generated import generated_store
 from msf import decoders, pipeline
 from msf.decoders.catalogue import DECODERS
 from msf.pipeline.datasets.synthetic import render_dataset
-from msf.pipeline.sequences.boxes import Boxes
+from msf.pipeline.media.boxes import Boxes
 from msf.pipeline.sequences.text import write_boxes
 
 FUNCTIONS = {

@@ -3,7 +3,9 @@
 from common import arguments, msf, show, store_of
 
 from msf.decoders import ablate
-from msf.decoders.scores.intervals import Interval, resample_scores
+from msf.decoders.learning.fold_result import resample_scores
+from msf.decoders.scores.intervals import Interval
+from msf.decoders.task import SingleLabel
 
 GRID = {
     "decoder": "shaped-cnn",
@@ -23,9 +25,7 @@ for name in ("esc10", "birdsong"):
     store = store_of(options, name)
     comparison = ablate(store, options.work / f"{name}-shapes", grid=GRID, workers=options.workers).comparison
     rows, study = comparison.rows, comparison.study
-    samples = resample_scores(
-        [row.cells for row in rows], study.examples.labels, study.grouping.groups, multi_label=False
-    )
+    samples = resample_scores([row.trials for row in rows], study.examples.labels, study.grouping.groups, SingleLabel())
     for row, own in zip(rows, samples, strict=True):
         lead = Interval.of(rows[0].score.value - row.score.value, samples[0] - own)
         show(name, row.variant.config.shape, percent(row.score), percent(lead, "+") if row is not rows[0] else "")

@@ -22,7 +22,9 @@ def generated_store(path: Path, clips: int, classes: int, shapes: Mapping[str, t
     listed = [Clip(f"{n % classes}/{n}.mp4", labels=(str(n % classes),)) for n in range(clips)]
     stamps = {clip.file: Stamp(f"{n:032x}", 0) for n, clip in enumerate(listed)}
     centres = {name: 0.2 * random.random((classes, dim), np.float32) for name, (_, dim) in shapes.items()}
-    with StoreWriter(path, [Recipe(name) for name in shapes], {"preset": preset}, overwrite=False) as writer:
+    with StoreWriter(
+        path, [Recipe(name, "imported") for name in shapes], {"preset": preset}, overwrite=False
+    ) as writer:
         writer.add_fingerprints({stamp.token: stamp.token for stamp in stamps.values()})
         writer.add_listing(Listing(Source(path / "generated", path, listed), stamps, list(shapes)))
         for n, stamp in enumerate(stamps.values()):

@@ -8,10 +8,10 @@ import numpy as np
 from common import arguments, msf, scratch, show
 
 from msf.pipeline.backbones.runner import runner_for
-from msf.pipeline.datasets.clips import Segment
+from msf.pipeline.media.segment import Segment
 from msf.pipeline.presets import PRESETS
 from msf.pipeline.reader.decode import read_job
-from msf.pipeline.reader.protocol import Job
+from msf.pipeline.reader.protocol import FileJob
 from msf.pipeline.streams import DEFAULT_STREAMS
 from msf.pipeline.system.devices import choose_device
 
@@ -23,7 +23,7 @@ def main() -> None:
     cv2.setNumThreads(1)
     started = time.perf_counter()
     for video in videos[::20]:
-        list(read_job(Job(video, (Segment(),), recipes)))
+        list(read_job(FileJob(video, (Segment(),), recipes)))
     decode_s, network_s = (time.perf_counter() - started) / len(videos[::20]), 0.0
     for recipe in recipes:
         runner = runner_for(recipe.encoding, choose_device(options.device))

@@ -9,9 +9,9 @@ from common import arguments, show
 from msf.pipeline.cluster.children import THREAD_SETTINGS
 from msf.pipeline.cluster.compute import Compute, granted_cpus
 from msf.pipeline.cluster.pool import run_tasks
-from msf.pipeline.datasets.clips import Segment
-from msf.pipeline.encoder.schedule import CLIPS_A_TASK, Order, plan_tasks
-from msf.pipeline.encoder.task import Task, encode_task
+from msf.pipeline.encoder.schedule import CLIPS_A_TASK, ClipRequest, plan_tasks
+from msf.pipeline.encoder.task import WorkerTask, encode_task
+from msf.pipeline.media.segment import Segment
 from msf.pipeline.presets import PRESETS
 from msf.pipeline.streams import DEFAULT_STREAMS
 
@@ -19,8 +19,10 @@ from msf.pipeline.streams import DEFAULT_STREAMS
 def main() -> None:
     options, cores = arguments(__doc__, clips=428, preset="default"), granted_cpus()
     recipes = tuple(PRESETS[options.preset][name] for name in DEFAULT_STREAMS["video"])
-    orders = [Order(path, Segment(), recipes) for path in sorted((options.data / "ucf12").glob("*/*"))[: options.clips]]
-    tasks = [Task(jobs, "cpu", 60) for jobs in plan_tasks(orders, CLIPS_A_TASK["cpu"])]
+    orders = [
+        ClipRequest(path, Segment(), recipes) for path in sorted((options.data / "ucf12").glob("*/*"))[: options.clips]
+    ]
+    tasks = [WorkerTask(jobs, "cpu", 60) for jobs in plan_tasks(orders, CLIPS_A_TASK["cpu"])]
 
     started = time.perf_counter()
     with run_tasks(encode_task, tasks, Compute(device="cpu", workers=cores)) as results:

@@ -57,7 +57,7 @@ CNN_CLIP_PASSES = 16_000
 
 
 def default_decoder(store: Store, streams: Sequence[str]) -> str:
-    return "shaped-cnn" if all(store.recipes[stream].sound for stream in store.filled(streams)) else "anchored"
+    return "shaped-cnn" if all(store.recipes[stream].is_audio for stream in store.filled(streams)) else "anchored"
 
 
 def configure(store: Store, decoder: str | None, streams: Sequence[str], settings: Mapping[str, Any]) -> Config:
@@ -82,7 +82,7 @@ def configure(store: Store, decoder: str | None, streams: Sequence[str], setting
             if s and s.mode == "spread" and s.steps
         ]
         defaults = SMALL | ({"steps": max(FEWEST_STEPS, min(spread))} if spread else {})
-    if all(store.recipes[stream].sound for stream in chosen):
+    if all(store.recipes[stream].is_audio for stream in chosen):
         defaults = SMALL | {"steps": STEPS_OF_SOUND}
     if DECODERS[name].kind.reads_images:  # it starts from nothing, so a small set needs more passes
         defaults = SMALL | {"epochs": min(150, max(20, 10 * round(CNN_CLIP_PASSES / 10 / max(1, len(store.clips)))))}

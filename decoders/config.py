@@ -1,8 +1,9 @@
 """Everything that defines how one decoder is built and trained."""
 
-from dataclasses import dataclass, fields
+from dataclasses import asdict, dataclass, fields
 
 from msf.decoders.settings import check_settings, setting
+from msf.pipeline.system.hashing import digest_json
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,3 +55,7 @@ class Config:
 
 
 SETTINGS = tuple(spec.name for spec in fields(Config) if spec.metadata)
+
+
+def config_digest(config: Config, *more: object) -> str:
+    return digest_json([asdict(config), *more])

@@ -7,6 +7,8 @@ import torch
 from torch.utils.data import Dataset
 
 from msf.decoders.data.examples import Examples, usable_clips
+from msf.decoders.splits.groups import find_groups
+from msf.decoders.task import MultiLabel
 from msf.pipeline.store.store import Store
 from msf.pipeline.system.arguments import split_names
 from msf.pipeline.system.files import PathLike
@@ -29,8 +31,6 @@ class StoreDataset(Dataset[dict[str, Any]]):
     @property
     def groups(self) -> list[int]:
         """A number for each clip. Keep equal numbers on one side of every split."""
-        from msf.decoders.splits.groups import find_groups
-
         return list(find_groups(self.examples).groups.tolist())
 
     def __len__(self) -> int:
@@ -41,7 +41,7 @@ class StoreDataset(Dataset[dict[str, Any]]):
         key = labels.keys[position]
         label = (
             torch.from_numpy(labels.targets([position])[0]).float()
-            if labels.multi_label
+            if labels.task == MultiLabel()
             else (*labels.indices[position], -1)[0]
         )
         streams = {

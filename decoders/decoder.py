@@ -3,11 +3,11 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 
-import torch
 from torch import Tensor, nn
 
 from msf.decoders.config import Config
-from msf.decoders.data.cache import Batch
+from msf.decoders.data.batch import Batch
+from msf.decoders.data.standardise import Moments, Standardise
 from msf.decoders.members import Members
 
 # One member's training clips, with their targets (clips, classes); at most as many as the argument says.
@@ -79,49 +79,6 @@ class Decoder(nn.Module):
         named = self.named_parameters()
         return sum(p.numel() for name, p in named if projections or not name.startswith("project.")) // len(
             self.members
-        )
-
-
-class Moments:
-    """The running mean and deviation of rows."""
-
-    def __init__(self) -> None:
-        self.count = 0
-        self.sums = torch.zeros(2, 1, dtype=torch.float64)
-
-    def add(self, rows: Tensor) -> None:
-        if len(rows):
-            rows = rows.float()
-            mean = rows.mean(0)
-            variance, mean = (rows - mean).square_().mean(0).cpu().double(), mean.cpu().double()
-            self.count += len(rows)
-            self.sums = self.sums + len(rows) * torch.stack([mean, variance + mean**2])
-
-    def mean_and_scale(self) -> tuple[Tensor, Tensor]:
-        """The scale has a floor, so a feature that hardly varies in training cannot explode later."""
-        mean, squares = self.sums / max(self.count, 1)
-        deviation = (squares - mean**2).clamp(min=0).sqrt()
-        floor = 0.1 * deviation.mean()
-        return mean.float(), (1 / (deviation + floor) if floor > 1e-6 else torch.ones_like(mean)).float()
-
-
-class Standardise(nn.Module):
-    shift: Tensor
-    scale: Tensor
-
-    def __init__(self, members: Members, dim: int) -> None:
-        super().__init__()
-        self.register_buffer("shift", torch.zeros(len(members), dim))
-        self.register_buffer("scale", torch.ones(len(members), dim))
-
-    def fit(self, member: int, moments: Moments, *, gain: float = 1) -> None:
-        mean, scale = moments.mean_and_scale()
-        self.shift[member], self.scale[member] = -mean * scale * gain, scale * gain
-
-    def forward(self, x: Tensor, members: slice = slice(None)) -> Tensor:
-        shape = (len(x), *[1] * (x.ndim - 2), -1)
-        return torch.addcmul(
-            self.shift[members].to(x.dtype).view(shape), x, self.scale[members].to(x.dtype).view(shape)
         )
 
 

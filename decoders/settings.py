@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import field, fields
 from typing import TYPE_CHECKING, Any, TypeVar
 
+import msgspec
+
 from msf.pipeline.system.errors import UsageError, check_choice, check_range
 
 if TYPE_CHECKING:
@@ -13,23 +15,24 @@ Settings = TypeVar("Settings", bound="DataclassInstance")
 
 
 def setting(default: Any, *, among: tuple[str, ...] = (), within: tuple[float, float] = (0, 1)) -> Any:
+    """A field of the default's type: a word `among` some, a number `within` a closed range, or a switch."""
     return field(default=default, metadata={"among": among, "within": within})
 
 
 def check_settings(config: Any) -> None:
     """Check the type and the range of each field of a dataclass that was made with `setting`."""
-    for spec in fields(config):
-        if not spec.metadata:
-            continue
-        value, kind = getattr(config, spec.name), type(spec.default)
-        if kind is float and type(value) is int:
-            object.__setattr__(config, spec.name, value := float(value))
-        if type(value) is not kind:
-            raise UsageError(f"{spec.name} is {value!r}, but must be a value like {str(spec.default).lower()}.")
+    for spec in (spec for spec in fields(config) if spec.metadata):
+        given = getattr(config, spec.name)
+        try:
+            value: Any = msgspec.convert(given, type(spec.default))
+        except msgspec.ValidationError:
+            example = str(spec.default).lower()
+            raise UsageError(f"{spec.name} is {given!r}, but must be a value like {example}.") from None
         if isinstance(value, str):
             check_choice(spec.name, value, spec.metadata["among"])
-        elif isinstance(value, int | float):
+        else:
             check_range(spec.name, value, *spec.metadata["within"])
+        object.__setattr__(config, spec.name, value)
 
 
 def with_settings(kind: type[Settings], settings: Mapping[str, Any] | None) -> Settings:

@@ -4,19 +4,19 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import TypeVar
 
-from msf.pipeline.backbones.weights import Backbone
 from msf.pipeline.flow import METHODS
 from msf.pipeline.media.sampling import Sampling
 from msf.pipeline.recipes import Encoding, Flow, Recipe, Spectrogram
 from msf.pipeline.system.errors import UsageError, check_choice
 from msf.pipeline.system.files import PathLike
+from msf.pipeline.weights import Backbone
 
 Value = TypeVar("Value")
 
 CLIP_RESNET50 = Backbone("resnet50_clip.openai")
 RESNET50 = Backbone("resnet50.a1_in1k")
 RESNET18 = Backbone("resnet18.a1_in1k")
-SPECTROGRAM = Recipe("spectrogram", sound=Spectrogram())
+SPECTROGRAM = Recipe("spectrogram", "spectrogram", sound=Spectrogram())
 
 
 def _preset(rgb: Recipe, flow: Recipe) -> dict[str, Recipe]:
@@ -25,27 +25,30 @@ def _preset(rgb: Recipe, flow: Recipe) -> dict[str, Recipe]:
 
 PRESETS = {
     "default": _preset(
-        Recipe("rgb", Sampling("spread", 5), Encoding(CLIP_RESNET50, 224, 224)),
+        Recipe("rgb", "frames", Sampling("spread", 5), Encoding(CLIP_RESNET50, 224, 224)),
         Recipe(
             "flow_x",
+            "flow",
             Sampling("spread", 15),  # three to each rgb step, so that both are found with the same seeks
             Encoding(RESNET18, 112, 112, stage=3),
             Flow(method="dis", short_side_px=120, limit_px=6, gap_s=0.08, context_s=0.24),
         ),
     ),
     "fast": _preset(
-        Recipe("rgb", Sampling("spread", 1), Encoding(CLIP_RESNET50, 224, 224)),
+        Recipe("rgb", "frames", Sampling("spread", 1), Encoding(CLIP_RESNET50, 224, 224)),
         Recipe(
             "flow_x",
+            "flow",
             Sampling("spread", 4),
             Encoding(RESNET18, 96, 96, stage=3),
             Flow(method="dis", short_side_px=96, limit_px=5, gap_s=0.08, context_s=0.24),
         ),
     ),
     "paper": _preset(
-        Recipe("rgb", Sampling("first", 28), Encoding(RESNET50, 224, 224)),
+        Recipe("rgb", "frames", Sampling("first", 28), Encoding(RESNET50, 224, 224)),
         Recipe(
             "flow_x",
+            "flow",
             Sampling("first", 28),
             Encoding(RESNET50, 224, 224),
             Flow(method="farneback", short_side_px=240, limit_px=20, gap_s=None, context_s=None),
@@ -107,7 +110,7 @@ class RecipeOptions:
         if self.size is not None and not recipe.flow:
             encoding = replace(encoding, height_px=self.size, width_px=self.size)
         flow = recipe.flow and replace(recipe.flow, method=self.flow or recipe.flow.method)
-        return Recipe(recipe.stream, sampling, encoding, flow)
+        return replace(recipe, sampling=sampling, encoding=encoding, flow=flow)
 
 
 def _or(given: Value | None, default: Value) -> Value:

@@ -1,15 +1,19 @@
 """A recipe holds all that changes a stream's features, and nothing else: no device, no precision."""
 
 from dataclasses import asdict, dataclass, replace
-from typing import Any
+from typing import Any, Literal
 
-from msf.pipeline.backbones.weights import Backbone
 from msf.pipeline.media.sampling import Sampling
 from msf.pipeline.system.errors import check_choice, check_range
 from msf.pipeline.system.files import PathLike
+from msf.pipeline.weights import Backbone
 
 PREPROCESSING_VERSION = 1  # raise it when the same recipe would give other features
 VIEWS = ("mirror",)
+
+# What a step is made from: a frame of a clip, the flow there, its sound, a box or a frame of a sequence to track,
+# or features that the user brought.
+Kind = Literal["frames", "flow", "spectrogram", "crops", "camera", "imported"]
 
 
 @dataclass(frozen=True)
@@ -73,9 +77,10 @@ class Camera:
 
 @dataclass(frozen=True)
 class Recipe:
-    """Features that users bring have only the name of their stream."""
+    """`kind` says which of the optional parts it has. Imported features have none."""
 
     stream: str
+    kind: Kind
     sampling: Sampling | None = None
     encoding: Encoding | None = None
     flow: Flow | None = None
@@ -93,13 +98,17 @@ class Recipe:
         return f"{self.stream}.{self.view}" if self.view else self.stream
 
     @property
+    def is_audio(self) -> bool:
+        return self.kind == "spectrogram"
+
+    @property
     def is_imported(self) -> bool:
-        return not self._parts
+        return self.kind == "imported"
 
     @property
     def is_of_sequences(self) -> bool:
         """Whether the steps are the boxes or the frames of a sequence to track."""
-        return bool(self.camera or (self.encoding and not self.sampling))
+        return self.kind in ("crops", "camera")
 
     @property
     def _parts(self) -> list[Flow | Encoding | Sampling | Camera | Spectrogram]:
@@ -110,15 +119,16 @@ class Recipe:
 
     def identity(self) -> dict[str, Any]:
         """What equal recipes agree on, as one flat table."""
-        return {key: value for key, value in _flatten(self.to_dict()).items() if not key.endswith("weights_file")}
+        flat = _flatten(self.to_dict())
+        return {key: value for key, value in flat.items() if key != "kind" and not key.endswith("weights_file")}
 
     @classmethod
     def from_dict(cls, content: dict[str, Any]) -> "Recipe":
-        parts = dict(content)
+        parts = {"kind": _kind_in_format_1(content), **content}
         if encoding := parts.get("encoding"):
             parts["encoding"] = Encoding(**encoding | {"backbone": Backbone(**encoding["backbone"])})
-        kinds = {"sampling": Sampling, "flow": Flow, "camera": Camera, "sound": Spectrogram}
-        parts |= {name: kind(**parts[name]) for name, kind in kinds.items() if parts.get(name)}
+        types = {"sampling": Sampling, "flow": Flow, "camera": Camera, "sound": Spectrogram}
+        parts |= {name: part(**parts[name]) for name, part in types.items() if parts.get(name)}
         return cls(**parts)
 
     def describe(self) -> str:
@@ -128,6 +138,18 @@ class Recipe:
         ours, theirs = self.identity(), other.identity()
         differing = [key for key in ours if ours[key] != theirs.get(key)]
         return "; ".join(f"{key} is {ours[key]}, not {theirs.get(key)}" for key in differing[:3]) or "it is imported"
+
+
+def _kind_in_format_1(content: dict[str, Any]) -> Kind:
+    """Stores and runs of format 1 do not record a recipe's kind. The first of these parts that it has tells it."""
+    kinds: dict[str, Kind] = {
+        "flow": "flow",
+        "sampling": "frames",
+        "encoding": "crops",
+        "camera": "camera",
+        "sound": "spectrogram",
+    }
+    return next((kind for part, kind in kinds.items() if content[part]), "imported")
 
 
 def _flatten(content: dict[str, Any], prefix: str = "") -> dict[str, Any]:

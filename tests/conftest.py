@@ -43,5 +43,7 @@ def toy_store(tmp_path_factory):
 @pytest.fixture
 def no_reports(monkeypatch):
     """For tests about training: drawing a report takes longer than all the rest."""
-    monkeypatch.setattr("msf.decoders.reports.run.write_run_report", lambda *arguments: None)
-    monkeypatch.setattr("msf.decoders.reports.ablation.write_ablation_report", lambda *arguments: None)
+    monkeypatch.setattr("msf.decoders.commands.train.write_run_report", lambda *arguments: None)
+    monkeypatch.setattr("msf.decoders.commands.ablate.write_run_report", lambda *arguments: None)
+    monkeypatch.setattr("msf.decoders.commands.evaluate.write_run_report", lambda *arguments: None)
+    monkeypatch.setattr("msf.decoders.commands.ablate.write_ablation_report", lambda *arguments: None)

@@ -1,4 +1,4 @@
-"""An ablation's finished cells, compared: means, spreads, paired intervals, and the winner."""
+"""An ablation's finished trials, compared: means, spreads, paired intervals, and the winner."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -8,12 +8,11 @@ from typing import Any
 import numpy as np
 
 from msf.decoders.ablation.grid import Variant
-from msf.decoders.ablation.trials import Cell
+from msf.decoders.ablation.trials import Trial
 from msf.decoders.config import SETTINGS
-from msf.decoders.learning.fold_result import Scored
-from msf.decoders.scores.intervals import Interval, resample_scores
-from msf.decoders.scores.metrics import summarise
-from msf.decoders.splits.plan import Study
+from msf.decoders.learning.fold_result import FoldResult, resample_scores
+from msf.decoders.scores.intervals import Interval
+from msf.decoders.splits.plan import EvaluationPlan
 from msf.pipeline.system.errors import MsfError
 
 
@@ -23,9 +22,9 @@ class Row:
 
     variant: Variant
     label: str
-    cells: list[Scored]
+    trials: list[FoldResult]
     score: Interval
-    spread: float  # the standard deviation over the cells
+    spread: float  # the standard deviation over the trials
     difference: Interval  # to the winner
     metrics: dict[str, float]
 
@@ -36,40 +35,40 @@ class Row:
 
 class Comparison:
     def __init__(
-        self, study: Study, results: Mapping[Cell, Scored], varied: Sequence[str], stores: Sequence[str]
+        self, study: EvaluationPlan, results: Mapping[Trial, FoldResult], varied: Sequence[str], stores: Sequence[str]
     ) -> None:
         self.study, self.results, self.stores = study, results, stores
         self.varied = [name for name in SETTINGS if name in varied]
         labels = study.examples.labels
-        self.cells: defaultdict[Variant, list[Cell]] = defaultdict(list)
-        for cell in results:
-            self.cells[cell.variant].append(cell)
+        self.trials: defaultdict[Variant, list[Trial]] = defaultdict(list)
+        for trial in results:
+            self.trials[trial.variant].append(trial)
         trained = {
-            v: [results[c] for c in cells if "failure" not in results[c].training] for v, cells in self.cells.items()
+            v: [results[c] for c in trials if "failure" not in results[c].training] for v, trials in self.trials.items()
         }
-        self.whole = [variant for variant, own in trained.items() if len(own) == len(self.cells[variant])]
+        self.whole = [variant for variant, own in trained.items() if len(own) == len(self.trials[variant])]
         self.failures = {
-            self.label(v): len(self.cells[v]) - len(own) for v, own in trained.items() if v not in self.whole
+            self.label(v): len(self.trials[v]) - len(own) for v, own in trained.items() if v not in self.whole
         }
         if not self.whole:
             raise MsfError("the loss turned NaN in every configuration; try a lower learning_rate.")
-        self.winner = self._best_by_validation(self.cells)
+        self.winner = self._best_by_validation(self.trials)
 
-        # A configuration with failed cells is listed apart: its mean over the rest would not be comparable.
+        # A configuration with failed trials is listed apart: its mean over the rest would not be comparable.
         own = [trained[variant] for variant in self.whole]
-        resampled = resample_scores(own, labels, study.grouping.groups, multi_label=labels.multi_label)
-        means = [float(np.mean([cell.score for cell in cells])) for cells in own]
+        resampled = resample_scores(own, labels, study.grouping.groups, labels.task)
+        means = [float(np.mean([trial.score for trial in trials])) for trials in own]
         best = self.whole.index(self.winner)
         self.rows = []
-        for variant, cells, mean, samples in zip(self.whole, own, means, resampled, strict=True):
-            summaries = [self._summary(cell) for cell in cells]
+        for variant, trials, mean, samples in zip(self.whole, own, means, resampled, strict=True):
+            summaries = [self._summary(trial) for trial in trials]
             self.rows.append(
                 Row(
                     variant,
                     self.label(variant),
-                    cells,
+                    trials,
                     Interval.of(mean, samples),
-                    float(np.std([cell.score for cell in cells], ddof=min(1, len(cells) - 1))),
+                    float(np.std([trial.score for trial in trials], ddof=min(1, len(trials) - 1))),
                     Interval.of(mean - means[best], samples - resampled[best]),
                     {name: float(np.mean([summary[name] for summary in summaries])) for name in summaries[0]},
                 )
@@ -80,27 +79,27 @@ class Comparison:
         settings = [f"{name}={getattr(variant.config, name)}" for name in self.varied]
         return " ".join([*store, variant.config.decoder, f"({'+'.join(variant.config.streams)})", *settings])
 
-    def first_seed_cells(self, variant: Variant) -> list[Cell]:
-        return [cell for cell in self.cells[variant] if cell.seed == self.cells[variant][0].seed]
+    def first_seed_trials(self, variant: Variant) -> list[Trial]:
+        return [trial for trial in self.trials[variant] if trial.seed == self.trials[variant][0].seed]
 
     @property
     def gated_rows(self) -> list[Row]:
         """Those whose gate chooses among streams."""
-        return [row for row in self.rows if len(row.cells[0].training.get("stream_use", ())) > 1]
+        return [row for row in self.rows if len(row.trials[0].training.get("stream_use", ())) > 1]
 
     def best_gated(self) -> Variant:
         """The best of the gated rows, or the winner if there is none."""
         gated = [row.variant for row in self.gated_rows]
-        return self._best_by_validation({variant: self.cells[variant] for variant in gated}) if gated else self.winner
+        return self._best_by_validation({variant: self.trials[variant] for variant in gated}) if gated else self.winner
 
-    def fold_winners(self) -> list[Cell]:
-        """For each fold, the cell that its own validation groups prefer. No test clip has a say."""
+    def fold_winners(self) -> list[Trial]:
+        """For each fold, the trial that its own validation groups prefer. No test clip has a say."""
         winners = []
         for split in self.study.plan.splits:
             variant = self._best_by_validation(
-                {v: [c for c in cells if c.split is split] for v, cells in self.cells.items()}
+                {v: [c for c in trials if c.split is split] for v, trials in self.trials.items()}
             )
-            winners += [cell for cell in self.first_seed_cells(variant) if cell.split is split]
+            winners += [trial for trial in self.first_seed_trials(variant) if trial.split is split]
         return winners
 
     def result_rows(self) -> list[dict[str, Any]]:
@@ -108,30 +107,30 @@ class Comparison:
         facts = ("parameters", "parameters_without_projections", "val_score", "best_epoch", "train_clips", "test_clips")
         return [
             {
-                "store": self.stores[cell.variant.store],
-                "decoder": cell.variant.config.decoder,
-                "streams": ",".join(cell.variant.config.streams),
-                **{name: getattr(cell.variant.config, name) for name in self.varied},
-                "seed": cell.seed,
-                "fold": cell.split.name,
+                "store": self.stores[trial.variant.store],
+                "decoder": trial.variant.config.decoder,
+                "streams": ",".join(trial.variant.config.streams),
+                **{name: getattr(trial.variant.config, name) for name in self.varied},
+                "seed": trial.seed,
+                "fold": trial.split.name,
                 **({} if "failure" in scored.training else self._summary(scored)),
                 **{name: scored.training.get(name) for name in facts},
                 "status": f"failed: {scored.training['failure']}" if "failure" in scored.training else "ok",
             }
-            for cell, scored in self.results.items()
+            for trial, scored in self.results.items()
         ]
 
-    def _summary(self, scored: Scored) -> dict[str, float]:
+    def _summary(self, scored: FoldResult) -> dict[str, float]:
         labels = self.study.examples.labels
-        return summarise(scored.probabilities, labels.targets(scored.test), multi_label=labels.multi_label)
+        return labels.task.metrics(scored.probabilities, labels.targets(scored.test))
 
-    def _best_by_validation(self, cells: Mapping[Variant, Sequence[Cell]]) -> Variant:
+    def _best_by_validation(self, trials: Mapping[Variant, Sequence[Trial]]) -> Variant:
         """The best mean validation score; between equals, the lower validation loss."""
 
         def merit(variant: Variant) -> tuple[float, float]:
-            trainings = [self.results[cell].training for cell in cells[variant]]
+            trainings = [self.results[trial].training for trial in trials[variant]]
             mean_score = float(np.mean([training["val_score"] or 0 for training in trainings]))
             return round(mean_score, 9), -float(np.mean([training["val_loss"] for training in trainings]))
 
         # With no validation clips at all, the last: in the default grid that is the default decoder.
-        return max((variant for variant in reversed(self.whole) if variant in cells), key=merit)
+        return max((variant for variant in reversed(self.whole) if variant in trials), key=merit)

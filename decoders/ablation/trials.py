@@ -1,4 +1,4 @@
-"""The cells of an ablation: one trained model each, kept on disk under a key, and trained in packs."""
+"""The trials of an ablation: one trained model each, kept on disk under a key, and trained in packs."""
 
 import shutil
 from collections import defaultdict
@@ -13,55 +13,55 @@ import torch
 from msf.decoders.ablation.grid import Variant
 from msf.decoders.catalogue import DECODERS, Entry
 from msf.decoders.config import Config
-from msf.decoders.data.cache import Cache
+from msf.decoders.data.cache import Cache, open_cache
 from msf.decoders.data.examples import Labels
 from msf.decoders.learning.classification import Assignment, fit
-from msf.decoders.learning.fold_result import Scored, score_fitted
+from msf.decoders.learning.fold_result import FoldResult, score_fitted
 from msf.decoders.splits.folds import Split
-from msf.decoders.splits.plan import open_cache
-from msf.pipeline.cluster.resources import current_seat
+from msf.pipeline.cluster.resources import worker_resources
 from msf.pipeline.store.store import Store
 from msf.pipeline.system.devices import training_dtype
-from msf.pipeline.system.files import digest_json
+from msf.pipeline.system.hashing import digest_json
 
 # How many hidden units times clips a step, over all members, a device takes before packing stops paying.
 PACK_WIDTH = {"cpu": 12_000, "mps": 100_000, "cuda": 500_000}
 
 
 @dataclass(frozen=True, eq=False)
-class Cell:
+class Trial:
     variant: Variant
     split: Split
     seed: int
     name: str  # a hash of the configuration, the seed and the fold's name
     inputs: str  # a hash of the clips, labels, split and recipes
+    folder: Path
 
     @property
     def assignment(self) -> Assignment:
         return Assignment(self.seed, self.split.train, self.split.val)
 
-    def path(self, folder: Path) -> Path:
-        return folder / "cells" / f"{self.name}-{self.inputs}.safetensors"
+    @property
+    def path(self) -> Path:
+        return self.folder / f"{self.name}-{self.inputs}.safetensors"
 
 
 @dataclass(frozen=True)
 class Pack:
-    """Cells of one configuration that train as one model."""
+    """Trials of one configuration that train as one model."""
 
-    cells: list[Cell]
+    trials: list[Trial]
     entry: Entry  # a worker has not seen the decoders that a user's script adds
     store: Path
     labels: Labels
-    folder: Path
     device: str
     ablation: str  # tells a worker when what it has loaded is from another command
 
 
-def pack_cells(cells: Sequence[Cell], device: str) -> list[list[Cell]]:
+def pack_trials(trials: Sequence[Trial], device: str) -> list[list[Trial]]:
     """The costliest first, so that no worker is left with a long pack at the end."""
-    alike: defaultdict[tuple[Variant, int], list[Cell]] = defaultdict(list)
-    for cell in cells:
-        alike[cell.variant, cell.assignment.batches(cell.variant.config)].append(cell)
+    alike: defaultdict[tuple[Variant, int], list[Trial]] = defaultdict(list)
+    for trial in trials:
+        alike[trial.variant, trial.assignment.batches(trial.variant.config)].append(trial)
     packs = []
     for (variant, _), own in alike.items():
         config = variant.config  # a CNN's members run one by one anyway
@@ -78,17 +78,17 @@ def pack_cells(cells: Sequence[Cell], device: str) -> list[list[Cell]]:
 
 
 def train_pack(pack: Pack) -> None:
-    """Runs on a worker, and writes each cell's file. A cell whose loss turns NaN is written as failed."""
-    config = pack.cells[0].variant.config
+    """Runs on a worker, and writes each trial's file. A trial whose loss turns NaN is written as failed."""
+    config = pack.trials[0].variant.config
     DECODERS[config.decoder] = pack.entry
-    cache = _loaded(pack, config, current_seat(pack.device).device)
-    checkpoints = pack.folder / "cells" / f".{digest_json([cell.path(pack.folder).name for cell in pack.cells])}"
-    trained = fit(cache, pack.labels, config, [cell.assignment for cell in pack.cells], checkpoints=checkpoints)
-    for cell, fitted in zip(pack.cells, trained, strict=True):
-        scored = None if fitted.diverged else score_fitted(fitted, cache, pack.labels, cell.split)
+    cache = _loaded(pack, config, worker_resources(pack.device).device)
+    checkpoints = pack.trials[0].folder / f".{digest_json([trial.path.name for trial in pack.trials])}"
+    trained = fit(cache, pack.labels, config, [trial.assignment for trial in pack.trials], checkpoints=checkpoints)
+    for trial, fitted in zip(pack.trials, trained, strict=True):
+        scored = None if fitted.diverged else score_fitted(fitted, cache, pack.labels, trial.split)
         if scored is None or not np.isfinite(scored.probabilities).all():
-            scored = Scored(cell.split.test[:0], np.empty(0), [], np.nan, [], {"failure": "the loss turned NaN"})
-        scored.save(cell.path(pack.folder))
+            scored = FoldResult(trial.split.test[:0], np.empty(0), [], np.nan, [], {"failure": "the loss turned NaN"})
+        scored.save(trial.path)
     shutil.rmtree(checkpoints, ignore_errors=True)
 
 

@@ -1,19 +1,23 @@
 """An ablation's `best/`: the winner refitted, with a score that its choice has not flattered."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from msf.decoders.ablation.comparison import Comparison
-from msf.decoders.commands.train import finish_run, refit_on
+from msf.decoders.config import config_digest
+from msf.decoders.data.cache import open_cache
 from msf.decoders.data.examples import Examples
-from msf.decoders.runs.pooled import Findings
-from msf.decoders.runs.run import Run, is_finished, load_run, unfinished
-from msf.decoders.splits.folds import Positions
-from msf.decoders.splits.plan import Study, config_digest, open_cache
-from msf.pipeline.cluster.resources import current_seat
+from msf.decoders.runs.finishing import finish_run, refit_on
+from msf.decoders.runs.folder import is_finished, unfinished
+from msf.decoders.runs.pooled import PooledResults
+from msf.decoders.runs.run import Run, load_run
+from msf.decoders.scores.metrics import Positions
+from msf.decoders.splits.plan import EvaluationPlan
+from msf.pipeline.cluster.resources import worker_resources
 from msf.pipeline.system.devices import training_dtype
 from msf.pipeline.system.files import PathLike
 from msf.pipeline.system.log import count, log
@@ -27,42 +31,44 @@ def best_run(
     refit: bool,
     source: PathLike | None,
     device: str,
+    write_report: Callable[[Path, PooledResults, Mapping[str, Any]], None],
 ) -> Run:
     winner, fold_winners = comparison.winner, comparison.fold_winners()
-    examples, cells = stores[winner.store], comparison.cells[winner]
+    examples, trials = stores[winner.store], comparison.trials[winner]
     positions = _refit_positions(comparison.study, everything=refit)
-    key = config_digest(winner.config, refit, [cell.path(folder).name for cell in (*cells, *fold_winners)])
+    key = config_digest(winner.config, refit, [trial.path.name for trial in (*trials, *fold_winners)])
     if is_finished(folder, key):
         return load_run(folder)
     with unfinished(folder, overwrite=True) as scratch:
         log.info(f"Refitting {comparison.label(winner)} on {count(len(positions), 'clip')}.")
         cache, chosen_device = (
             open_cache(examples.store, examples.labels.keys, winner.config),
-            current_seat(device).device,
+            worker_resources(device).device,
         )
         cache.load(chosen_device, training_dtype(chosen_device))
-        trainings = [comparison.results[cell].training for cell in cells]
-        classifier = refit_on(positions, cache, examples.labels, winner.config, cells[0].seed, trainings, scratch / key)
-        run = Run.of(folder, classifier, examples, key=key, seed=cells[0].seed)
+        trainings = [comparison.results[trial].training for trial in trials]
+        classifier = refit_on(
+            positions, cache, examples.labels, winner.config, trials[0].seed, trainings, scratch / key
+        )
+        run = Run.of(folder, classifier, examples, key=key, seed=trials[0].seed)
         facts = {
             "train_clips": len(positions),
             "train_clips_per_second": float(np.mean([training["train_clips_per_second"] for training in trainings])),
             "parameters": trainings[0]["parameters"],
             "refit_clips": len(positions),
-            "fold_winners": {cell.split.name: comparison.label(cell.variant) for cell in fold_winners},
+            "fold_winners": {trial.split.name: comparison.label(trial.variant) for trial in fold_winners},
         }
         # The folds' winners differ in their gates and streams, so only their predictions are pooled.
-        pooled = [replace(comparison.results[cell], gates=[], scores_without=[], training={}) for cell in fold_winners]
-        finish_run(
-            run,
-            Findings.of(replace(comparison.study, examples=examples), winner.config, pooled, source),
-            facts,
-            positions,
-        )
+        pooled = [
+            replace(comparison.results[trial], gates=[], scores_without=[], training={}) for trial in fold_winners
+        ]
+        findings = PooledResults.of(replace(comparison.study, examples=examples), winner.config, pooled, source)
+        finish_run(run, findings, facts, positions)
+        write_report(folder, findings, run.metrics)
     return run
 
 
-def _refit_positions(study: Study, *, everything: bool) -> Positions:
+def _refit_positions(study: EvaluationPlan, *, everything: bool) -> Positions:
     """All clips outside every test split that the user gave; folds are not such a split."""
     labels, splits = study.examples.labels, study.plan.splits
     positions = np.arange(len(labels.keys))

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from msf.decoders.learning.resumable import run_missing_trials
 from msf.decoders.tracking.gates.comparison import GateComparison, Outcome, Variant
 from msf.decoders.tracking.gates.episodes import Material
 from msf.decoders.tracking.gates.fit import Sides, fit_gates
@@ -19,15 +20,15 @@ from msf.decoders.tracking.linking import track_cached
 from msf.decoders.tracking.metrics import TrackScores, score_tracks
 from msf.decoders.tracking.settings import TRACKER_SETTINGS, TrackerSettings
 from msf.pipeline.cluster.compute import Compute
-from msf.pipeline.cluster.pool import run_tasks
-from msf.pipeline.cluster.resources import current_seat
-from msf.pipeline.sequences.boxes import Boxes
+from msf.pipeline.cluster.resources import worker_resources
+from msf.pipeline.media.boxes import Boxes
 from msf.pipeline.sequences.cached import CachedSequence, stored_sequences
 from msf.pipeline.store.store import Store
 from msf.pipeline.system.arguments import command, split_names
 from msf.pipeline.system.errors import MsfError, check_choice, check_seed
-from msf.pipeline.system.files import PathLike, claim_folder, digest_json
-from msf.pipeline.system.log import count, log, progress
+from msf.pipeline.system.files import PathLike
+from msf.pipeline.system.hashing import digest_json
+from msf.pipeline.system.outputs import claim_folder
 from msf.pipeline.system.spreadsheets import write_table
 from msf.pipeline.system.tensors import read_tensors, write_tensors
 
@@ -106,22 +107,16 @@ def ablate_gates(
             cells.append(
                 Cell(variant, number, opened.path, names, folder / "gates" / f"{name}.safetensors", device, token)
             )
-    missing = [cell for at, cell in enumerate(cells) if compute.owns(at) and not cell.path.exists()]
-    missing.sort(key=lambda cell: (cell.variant.family, -(cell.variant.gate.n_max if cell.variant.gate else 0)))
-    log.info(f"Training and tracking {len(missing):,} of {count(len(cells), 'cell')}.")
-    with (
-        run_tasks(run_cell, missing, compute, needs=[folder, opened.path]) as results,
-        progress("Ablating", len(missing), "cells") as advance,
-    ):
-        for finished in results:
-            advance(len(finished))
+    longest_first = sorted(cells, key=lambda c: (c.variant.family, -(c.variant.gate.n_max if c.variant.gate else 0)))
+    packs = [[cell] for cell in longest_first]
+    trained = run_missing_trials(packs, lambda pack: pack[0], run_cell, compute, needs=[folder, opened.path])
     if shard is not None:
-        return GateAblation(folder, len(missing))
+        return GateAblation(folder, trained)
     comparison = GateComparison([outcome for cell in cells for outcome in _load(cell)])
     rows = comparison.result_rows()
     write_table(folder / "results.csv", list(rows[0]), rows)
     write_gate_ablation_report(folder, comparison)
-    return GateAblation(folder, len(missing), comparison)
+    return GateAblation(folder, trained, comparison)
 
 
 def _variants(cues: Sequence[str], tables: Sequence[str], settings: Mapping[str, Any]) -> list[Variant]:
@@ -160,7 +155,7 @@ def folds_of(sequences: Sequence[CachedSequence]) -> list[int]:
 
 def run_cell(cell: Cell) -> None:
     """Runs on a worker, and writes the cell's file."""
-    variant, device = cell.variant, current_seat(cell.device).device
+    variant, device = cell.variant, worker_resources(cell.device).device
     sequences, material = _loaded(cell.store, cell.names, variant.family, cell.ablation)
     folds, fitted = np.array(folds_of(sequences)), []
     if variant.gate:

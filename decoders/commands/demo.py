@@ -4,14 +4,16 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from msf.decoders.commands.ablate import Ablation, ablate
-from msf.decoders.commands.predict import Predictions, predict
+from msf.decoders.commands.predict import predict
 from msf.decoders.commands.train import train_decoder
+from msf.decoders.runs.inference import Predictions
 from msf.decoders.runs.run import Run
 from msf.pipeline.commands.extract import extract
 from msf.pipeline.datasets.synthetic import render_dataset
 from msf.pipeline.system.arguments import command
-from msf.pipeline.system.files import PathLike, refuse_to_replace
+from msf.pipeline.system.files import PathLike
 from msf.pipeline.system.log import log
+from msf.pipeline.system.outputs import refuse_to_replace
 
 CLIPS_A_CLASS = 20
 

@@ -1,5 +1,6 @@
 """`msf evaluate`: a run's scores on other labelled data."""
 
+from collections import defaultdict
 from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
@@ -9,16 +10,30 @@ import numpy as np
 from msf.decoders.data.cache import Cache
 from msf.decoders.data.examples import Examples, Labels, labelled_clips
 from msf.decoders.learning.fold_result import score_classifier
-from msf.decoders.runs.pooled import Findings
-from msf.decoders.runs.run import SEEN_FILE, Run, load_run
+from msf.decoders.reports.run import write_run_report
+from msf.decoders.reports.timeline import write_timeline_page
+from msf.decoders.runs.folder import SEEN_FILE
+from msf.decoders.runs.inference import Predictions
+from msf.decoders.runs.pooled import PooledResults
+from msf.decoders.runs.prediction_csv import prediction_columns
+from msf.decoders.runs.run import Run, load_run
 from msf.decoders.splits.groups import find_groups
+from msf.decoders.task import MultiLabel, SingleLabel
+from msf.decoders.timeline.scores import Span, score_timelines
+from msf.decoders.timeline.windows import Windows, compute_timelines, segment_rows
 from msf.pipeline.cluster.compute import Compute
 from msf.pipeline.datasets.lists import read_test_lists
-from msf.pipeline.store.store import StoredClip
+from msf.pipeline.datasets.sources import list_source
+from msf.pipeline.encoder.schedule import ClipRequest
+from msf.pipeline.media.segment import Segment
+from msf.pipeline.reader.decode import OVERHANG_S
+from msf.pipeline.store.store import Store, StoredClip, is_store
 from msf.pipeline.system.arguments import command
 from msf.pipeline.system.errors import MsfError, UsageError, preview
-from msf.pipeline.system.files import PathLike, read_json, refuse_to_replace
+from msf.pipeline.system.files import PathLike, read_json, write_json
 from msf.pipeline.system.log import count, log, warn_of
+from msf.pipeline.system.outputs import refuse_to_replace
+from msf.pipeline.system.spreadsheets import write_table
 
 
 @command
@@ -48,15 +63,10 @@ def evaluate(
     if folder.resolve() == model.path.resolve():
         raise UsageError(f"{output} is the run itself; choose another folder.")
     if timeline:
-        from msf.decoders.timeline.scores import evaluate_timelines
-        from msf.decoders.timeline.windows import Windows
-
         windows = Windows.like(model, window, stride)
         return evaluate_timelines(
             model, manifest or store, folder, windows, Compute(device=device), min_confidence, background
         )
-    from msf.decoders.reports.run import write_run_report
-
     opened = model.open_store(store)
     clips = labelled_clips(opened, model.config.streams, manifest=manifest)
     if test_list is not None:
@@ -71,13 +81,13 @@ def evaluate(
         raise MsfError(f"{store} has none of the run's classes ({preview(model.classes)}).")
     indices = [tuple(sorted({numbers[label] for label in clip.clip.labels})) for clip in known]
     examples = Examples(opened, known, Labels([clip.key or "" for clip in known], model.classes, indices))
-    if examples.labels.multi_label and not model.classifier.multi_label:
+    if (examples.labels.task, model.classifier.task) == (MultiLabel(), SingleLabel()):
         raise MsfError(f"{store} has clips with several labels, and the run gives one label a clip.")
 
     cache = Cache(opened, examples.labels.keys, model.config.streams, max_steps=model.config.steps)
     scored = score_classifier(model.classifier, cache, examples.labels, np.arange(len(known)))
-    findings = Findings(
-        examples, find_groups(examples).groups, model.config, [scored], model.classifier.multi_label, None, source
+    findings = PooledResults(
+        examples, find_groups(examples).groups, model.config, [scored], model.classifier.task, None, source
     )
     facts = {
         "decoder": model.config.decoder,
@@ -112,3 +122,49 @@ def _without_seen(
     return unseen, [
         f"The scores may flatter: groups of the same names as those of {count(related, 'clip')} were trained on."
     ] * bool(related)
+
+
+def evaluate_timelines(
+    run: Run,
+    source: PathLike,
+    folder: Path,
+    windows: Windows,
+    compute: Compute,
+    min_confidence: float,
+    background: str | None,
+) -> dict[str, Any]:
+    if is_store(source):
+        clips = [(clip.path, clip.clip) for clip in Store(source).clips]
+    else:
+        listed = list_source(source)
+        clips = [(listed.root / clip.file, clip) for clip in listed.clips]
+    numbers = run.class_numbers(
+        {label for _, clip in clips for label in clip.labels} | ({background} if background else set())
+    )
+    truth: defaultdict[str, list[Span]] = defaultdict(list)
+    for path, clip in clips:
+        for label in numbers.keys() & set(clip.labels):
+            truth[str(path)].append((numbers[label], clip.segment.start_s or 0, clip.segment.end_s or np.inf))
+    if not truth:
+        raise MsfError(f"{source} has no segment labelled with one of the run's classes.")
+    faults = Predictions()
+    recordings = [(name, ClipRequest(Path(name), Segment(), tuple(run.recipes))) for name in truth]
+    timelines = list(compute_timelines(run, recordings, windows, compute, min_confidence, faults))
+    for fault in faults.failed:
+        log.warning(f"left out {fault.path}: {fault.reason}.")
+    for timeline in timelines:
+        if late := sum(
+            timeline.edges_s[-1] + OVERHANG_S < (start_s if end_s == np.inf else end_s)
+            for _, start_s, end_s in truth[timeline.name]
+        ):
+            log.warning(
+                f"{timeline.name} ends at {timeline.edges_s[-1]:.1f} s, before {count(late, 'labelled segment')}."
+            )
+    if not timelines:
+        raise MsfError("none of the recordings could be read.")
+    metrics = score_timelines(timelines, [truth[t.name] for t in timelines], run.classes, numbers.get(background or ""))
+    rows = segment_rows(timelines, run.classes, every_class=False)
+    write_table(folder / "predictions.csv", prediction_columns([], ["start_s", "end_s"], every_class=False), rows)
+    write_json(folder / "metrics.json", metrics)
+    write_timeline_page(folder / "report.html", run, timelines, windows, truth=truth, metrics=metrics)
+    return metrics

@@ -9,8 +9,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from msf.decoders.commands.predict import orders_for
-from msf.decoders.runs.run import SEEN_FILE, Run, load_run
+from msf.decoders.reports.explanation import write_explanation_report
+from msf.decoders.runs.folder import SEEN_FILE
+from msf.decoders.runs.inference import requests_for
+from msf.decoders.runs.run import Run, load_run
 from msf.decoders.settings import with_settings
 from msf.decoders.xnn.hidden import read_head
 from msf.decoders.xnn.parts import PARTS_NAME, read_parts
@@ -25,8 +27,9 @@ from msf.pipeline.features import why_empty
 from msf.pipeline.store.store import is_store
 from msf.pipeline.system.arguments import as_paths, command, split_names
 from msf.pipeline.system.errors import MsfError, UsageError, check_choice, check_seed, preview
-from msf.pipeline.system.files import PathLike, read_json, refuse_to_replace, write_json
+from msf.pipeline.system.files import PathLike, read_json, write_json
 from msf.pipeline.system.log import count, log, warn_of
+from msf.pipeline.system.outputs import refuse_to_replace
 
 SHOWN_CLASSES, MAX_NEW_CLIPS = 20, 200
 RAW = "Z"
@@ -61,8 +64,6 @@ def explain(
     overwrite: bool = False,
 ) -> Explanation:
     """Write report.html and metrics.json. `sources` are new clips to explain; `classes` are those to show."""
-    from msf.decoders.reports.explanation import write_explanation_report
-
     check_seed(seed)
     method = {name.lower(): name for name in METHODS}.get(method.lower(), method)
     check_choice("method", method, METHODS)
@@ -146,7 +147,7 @@ def _parts(
 
 
 def _new_subjects(run: Run, sources: Sequence[PathLike]) -> list[Subject]:
-    names = {order: name + order.segment.suffix for source in sources for name, order in orders_for(run, source)}
+    names = {order: name + order.segment.suffix for source in sources for name, order in requests_for(run, source)}
     if len(names) > MAX_NEW_CLIPS:
         raise UsageError(f"{len(names):,} new clips are past the limit of {MAX_NEW_CLIPS} a report.")
     with compute_features(list(names), Compute()) as results:

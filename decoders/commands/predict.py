@@ -1,50 +1,26 @@
 """`msf predict`: a label for each clip, from media through the code and the recipes of `extract`, or from a store."""
 
-import os
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, field
-from itertools import pairwise
 from pathlib import Path
-from typing import Any
-
-import numpy as np
-import torch
 
 from msf.decoders.data.cache import Cache
 from msf.decoders.data.examples import usable_clips
+from msf.decoders.runs.inference import Predictions, predict_media, requests_for
 from msf.decoders.runs.prediction_csv import prediction_columns, prediction_row
 from msf.decoders.runs.run import Run, load_run
-from msf.decoders.runs.shots import split_at_cuts
-from msf.decoders.scores.metrics import Floats, stream_use
+from msf.decoders.scores.metrics import Floats
+from msf.decoders.timeline.subtitles import subtitles
+from msf.decoders.timeline.windows import Windows, compute_timelines, segment_rows
 from msf.pipeline.cluster.compute import Compute
-from msf.pipeline.commands.inspect import Fault, Tally, tally
-from msf.pipeline.datasets.clips import Segment
-from msf.pipeline.datasets.sources import list_source
-from msf.pipeline.encoder.schedule import Order, compute_features
-from msf.pipeline.features import Features, why_empty
+from msf.pipeline.encoder.schedule import ClipRequest
+from msf.pipeline.media.segment import Segment
+from msf.pipeline.store.status import Fault, tally
 from msf.pipeline.store.store import is_store
 from msf.pipeline.system.arguments import as_paths, command
-from msf.pipeline.system.errors import MsfError, UsageError, check_range
-from msf.pipeline.system.files import PathLike, refuse_to_replace
+from msf.pipeline.system.errors import UsageError, check_range
+from msf.pipeline.system.files import PathLike, write_text
+from msf.pipeline.system.outputs import refuse_to_replace
 from msf.pipeline.system.spreadsheets import write_table
-
-
-@dataclass
-class Predictions(Tally):
-    rows: list[dict[str, Any]] = field(default_factory=list)  # those of the CSV
-    files: list[Path] = field(default_factory=list)  # what was written
-
-
-@dataclass(frozen=True)
-class Judged:
-    """A clip's verdict for each of its shots. It has one, unless it was split at cuts."""
-
-    probabilities: Floats  # (shots, classes)
-    stream_use: Floats  # (shots, streams), with no columns if the decoder has no gate
-    steps: list[int]
-    cuts_s: list[float]
-    damage: str
 
 
 @command
@@ -73,8 +49,6 @@ def predict(
         refuse_to_replace(path, overwrite=overwrite)
     model = run if isinstance(run, Run) else load_run(run)
     if timeline:
-        from msf.decoders.timeline.windows import Windows, predict_timelines
-
         windows = Windows.like(model, window, stride)
         return predict_timelines(
             model, as_paths(sources), path, windows, compute, min_confidence, probabilities, overwrite
@@ -83,25 +57,24 @@ def predict(
     result = Predictions()
 
     def add(name: str, segment: Segment, values: Floats) -> None:
-        multi_label = model.classifier.multi_label
         row = prediction_row(
             name,
             values,
             model.classes,
-            multi_label=multi_label,
+            task=model.classifier.task,
             every_class=probabilities,
             min_confidence=min_confidence,
         )
         result.rows.append(row | ({"start_s": segment.start_s, "end_s": segment.end_s} if segment.suffix else {}))
 
-    named: list[tuple[str, Order]] = []
+    named: list[tuple[str, ClipRequest]] = []
     for source in as_paths(sources):
         if is_store(source):
             for row in _from_store(model, source, result):
                 add(*row)
         else:
-            named += orders_for(model, source)
-    judged = dict(judge_media(model, list(dict.fromkeys(order for _, order in named)), compute))
+            named += requests_for(model, source)
+    judged = dict(predict_media(model, list(dict.fromkeys(order for _, order in named)), compute))
     for name, order in named:
         if isinstance(outcome := judged[order], str):
             result.failed.append(Fault(name + order.segment.suffix, outcome))
@@ -117,63 +90,6 @@ def predict(
     return result
 
 
-def orders_for(run: Run, source: PathLike) -> list[tuple[str, Order]]:
-    """Each clip of a source, under the path by which the user would name it."""
-    if imported := [recipe.name for recipe in run.recipes if recipe.is_imported]:
-        raise MsfError(
-            f"msf cannot compute the imported stream {imported[0]}; import it into a store, and predict from that."
-        )
-    listed = list_source(source, frames_anywhere=run.clip_s > 0)
-    base = Path.cwd()
-    paths = [listed.root / clip.file for clip in listed.clips]
-    relative = not Path(source).is_absolute()
-    names = [os.path.relpath(path, base) if relative else str(path) for path in paths]
-    return [
-        (name, Order(path, clip.segment, tuple(run.recipes)))
-        for name, path, clip in zip(names, paths, listed.clips, strict=True)
-    ]
-
-
-def judge_media(
-    run: Run, orders: Sequence[Order], compute: Compute, *, by_shot: bool = False
-) -> Iterator[tuple[Order, Judged | str]]:
-    """Each order's verdict, or why it has none, as they finish. Features are dropped at once."""
-    with compute_features(orders, compute) as results:
-        for finished in results:
-            with _one_thread():
-                judged = [
-                    (order, own if isinstance(own, str) else _judge(run, own, by_shot=by_shot))
-                    for order, own in finished
-                ]
-            yield from judged
-
-
-@contextmanager
-def _one_thread() -> Iterator[None]:
-    """The workers have the cores, and threads that wait for each other among them take twenty times as long."""
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(threads)
-
-
-def _judge(run: Run, streams: dict[str, Features], *, by_shot: bool) -> Judged | str:
-    if reason := why_empty(streams):
-        return reason
-    clip = run.align(streams)
-    shots = split_at_cuts(clip, run.classifier.decoder) if by_shot and not run.heard[0] else [clip]
-    verdicts = run.classifier.judge(shots)
-    return Judged(
-        run.classifier.probabilities(verdicts.logits),
-        stream_use(verdicts.gates) if verdicts.gates else np.empty((len(shots), 0)),
-        [len(shot.times_s) for shot in shots],
-        [float(before.times_s[-1] + after.times_s[0]) / 2 for before, after in pairwise(shots)],
-        next((own.damage for own in streams.values() if own.damage), ""),
-    )
-
-
 def _from_store(run: Run, path: PathLike, result: Predictions) -> Iterator[tuple[str, Segment, Floats]]:
     store, streams = run.open_store(path), run.config.streams
     clips = usable_clips(store, streams)
@@ -182,6 +98,40 @@ def _from_store(run: Run, path: PathLike, result: Predictions) -> Iterator[tuple
     result.partial += counts.partial
     result.pending += counts.pending
     cache = Cache(store, [clip.key or "" for clip in clips], streams, max_steps=run.config.steps)
-    logits = run.classifier.judge(map(cache.clip, range(len(clips)))).logits
+    logits = run.classifier.predict_logits(map(cache.clip, range(len(clips)))).logits
     for clip, values in zip(clips, run.classifier.probabilities(logits), strict=True):
         yield clip.id.removesuffix(clip.clip.segment.suffix), clip.clip.segment, values
+
+
+def predict_timelines(
+    run: Run,
+    sources: Sequence[PathLike],
+    output: Path | None,
+    windows: Windows,
+    compute: Compute,
+    min_confidence: float,
+    every_class: bool,
+    overwrite: bool,
+) -> Predictions:
+    """Writes OUT.csv, OUT.html, and OUT.srt or, for several recordings, OUT.<number>-<name>.srt."""
+    if stores := [source for source in sources if is_store(source)]:
+        raise UsageError(f"--timeline slides over recordings, and {stores[0]} is a store.")
+    recordings = [recording for source in sources for recording in requests_for(run, source)]
+    names = list(dict.fromkeys(name for name, _ in recordings))
+    suffixes = {name: ".srt" if len(names) == 1 else f".{n}-{Path(name).stem}.srt" for n, name in enumerate(names, 1)}
+    for suffix in (".html", *suffixes.values()) if output else ():
+        assert output
+        refuse_to_replace(output.with_suffix(suffix), overwrite=overwrite)
+    result = Predictions()
+    timelines = list(compute_timelines(run, recordings, windows, compute, min_confidence, result))
+    result.clips, result.rows = len(timelines), segment_rows(timelines, run.classes, every_class=every_class)
+    if output:
+        from msf.decoders.reports.timeline import write_timeline_page
+
+        result.files = [output, output.with_suffix(".html")]
+        write_table(output, prediction_columns(run.classes, ["start_s", "end_s"], every_class=every_class), result.rows)
+        write_timeline_page(output.with_suffix(".html"), run, timelines, windows)
+        for timeline in timelines:
+            result.files.append(output.with_suffix(suffixes[timeline.name]))
+            write_text(result.files[-1], subtitles(timeline, run.classes))
+    return result

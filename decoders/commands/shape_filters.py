@@ -1,45 +1,30 @@
 """`msf shape-filters`: the correlation image of a store's spectrograms or pictures, and the shapes that it gives."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
 from msf.decoders.data.examples import usable_clips
-from msf.decoders.shaping.correlation import Correlation, correlate
-from msf.decoders.shaping.lasso import SQUARE, Layer, check_sizes, shape_layers
+from msf.decoders.reports.shapes import write_shapes_report
+from msf.decoders.shaping.correlation import correlate
+from msf.decoders.shaping.lasso import check_sizes, shape_layers
+from msf.decoders.shaping.shapes import Shapes
 from msf.pipeline.media.sampling import Sampling
 from msf.pipeline.recipes import Recipe
 from msf.pipeline.store.shards import StreamIndex
 from msf.pipeline.store.store import Store, StoredClip
 from msf.pipeline.system.arguments import command
 from msf.pipeline.system.errors import MsfError, UnreadableError, check_choice
-from msf.pipeline.system.files import PathLike, refuse_to_replace, write_json
+from msf.pipeline.system.files import PathLike, write_json
 from msf.pipeline.system.log import progress
+from msf.pipeline.system.outputs import refuse_to_replace
 
 MAX_SPECTROGRAMS, MAX_PICTURES = 2000, 200  # of more clips, an even sample
 LONG_SIDE_PX = 320
-
-
-@dataclass(frozen=True)
-class Shapes:
-    path: Path
-    stream: str
-    axes: tuple[str, str]  # what the first and the second offset of a tap run along
-    correlation: Correlation
-    layers: list[Layer]
-
-    def to_dict(self) -> dict[str, Any]:
-        layers = [
-            {"taps": layer.taps.tolist(), "stride": layer.stride}
-            | {"bound": layer.bound(self.correlation), "square_bound": layer.bound(self.correlation, SQUARE)}
-            for layer in self.layers
-        ]
-        return {"stream": self.stream, "axes": self.axes, "clips": self.correlation.images, "layers": layers}
 
 
 @command
@@ -55,8 +40,6 @@ def shape_filters(
     overwrite: bool = False,
 ) -> Shapes:
     """Write shapes.json and report.html. No label is read, and no clip that the source marks as a test clip."""
-    from msf.decoders.reports.shapes import write_shapes_report
-
     check_sizes(layers, taps, pool)
     opened, folder = Store(store), Path(output)
     refuse_to_replace(folder, overwrite=overwrite)
@@ -67,7 +50,7 @@ def shape_filters(
     clips = clips[:: -(-len(clips) // (MAX_PICTURES if recipe.encoding else MAX_SPECTROGRAMS))]
     correlation = correlate(_pictures(clips, recipe, source) if recipe.encoding else _arrays(clips, opened.index(name)))
     shaped = shape_layers(correlation, layers=layers, taps=taps, pool=pool)
-    axes = ("rows", "columns") if recipe.encoding else ("steps", "bands" if recipe.sound else "features")
+    axes = ("rows", "columns") if recipe.encoding else ("steps", "bands" if recipe.is_audio else "features")
     shapes = Shapes(folder, name, axes, correlation, shaped)
     write_shapes_report(shapes)
     write_json(folder / "shapes.json", shapes.to_dict())

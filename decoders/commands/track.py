@@ -15,19 +15,20 @@ from msf.decoders.tracking.metrics import score_tracks
 from msf.decoders.tracking.settings import TrackerSettings
 from msf.pipeline.cluster.compute import Compute
 from msf.pipeline.commands.extract_sequences import cache_sequences
+from msf.pipeline.media.boxes import Boxes
 from msf.pipeline.presets import CROP_PRESETS
 from msf.pipeline.recipes import Recipe
-from msf.pipeline.sequences.boxes import Boxes
 from msf.pipeline.sequences.cached import CachedSequence, stored_sequences
 from msf.pipeline.sequences.drawing import draw_tracks
 from msf.pipeline.sequences.opening import open_sequence
-from msf.pipeline.sequences.sequence import Sequence
+from msf.pipeline.sequences.sequence import MotSequence
 from msf.pipeline.sequences.text import write_boxes
 from msf.pipeline.store.store import Store, is_store
 from msf.pipeline.system.arguments import command
 from msf.pipeline.system.errors import MsfError, UsageError
-from msf.pipeline.system.files import PathLike, refuse_to_replace
+from msf.pipeline.system.files import PathLike
 from msf.pipeline.system.log import log, progress
+from msf.pipeline.system.outputs import refuse_to_replace
 
 
 @dataclass(frozen=True)
@@ -106,7 +107,7 @@ def track(
     return Tracking(tracks, opened.frames, seconds, scores)
 
 
-def _cached(sequence: Sequence, path: PathLike, recipe: Recipe | None, compute: Compute) -> CachedSequence:
+def _cached(sequence: MotSequence, path: PathLike, recipe: Recipe | None, compute: Compute) -> CachedSequence:
     """With the gate's recipe, or else the store's. Features outlive their footage."""
     store = Store(path) if is_store(path) else None
     stored = store.recipes.get("detections") if store else None

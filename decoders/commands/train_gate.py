@@ -5,19 +5,20 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from msf.decoders.runs.run import CONFIG_FILE, FORMAT_VERSION, WEIGHTS_FILE, is_finished, unfinished
+from msf.decoders.reports.gates import write_gate_report
+from msf.decoders.runs.folder import CONFIG_FILE, is_finished, save_model, unfinished
 from msf.decoders.tracking.gates.episodes import Material
 from msf.decoders.tracking.gates.fit import Sides, fit_gates
 from msf.decoders.tracking.gates.model import GATE_SETTINGS, GateConfig
 from msf.decoders.tracking.gates.run import GateRun, load_gate
 from msf.decoders.tracking.gates.sequences import inputs_digest, labelled_sequences, with_crops_only
-from msf.pipeline.cluster.resources import current_seat
+from msf.pipeline.cluster.resources import worker_resources
 from msf.pipeline.store.store import Store
 from msf.pipeline.system.arguments import command
 from msf.pipeline.system.errors import check_choice, check_seed, preview
-from msf.pipeline.system.files import PathLike, digest_json, write_json
+from msf.pipeline.system.files import PathLike, write_json
+from msf.pipeline.system.hashing import digest_json
 from msf.pipeline.system.log import log, progress
-from msf.pipeline.system.tensors import write_tensors
 
 
 @command
@@ -35,8 +36,6 @@ def train_gate(
     overwrite: bool = False,
 ) -> GateRun:
     """Train on the store's sequences that have ground truth, and test on identities that were set aside."""
-    from msf.decoders.reports.gates import write_gate_report
-
     check_seed(seed)
     for name in settings or {}:
         check_choice("setting", name, GATE_SETTINGS)
@@ -50,7 +49,7 @@ def train_gate(
         log.info(f"{folder} already holds this gate.")
         return load_gate(folder)
     material = Material(chosen, with_crops=with_crops)
-    sides, chosen_device = Sides.of(material), current_seat(device).device
+    sides, chosen_device = Sides.of(material), worker_resources(device).device
     with unfinished(folder, overwrite=overwrite) as scratch:
         names = [cached.sequence.name for cached in chosen]
         log.info(f"Training the {config.cell} {config.cue} gate on {preview(names)}.")
@@ -61,9 +60,7 @@ def train_gate(
         (folder / CONFIG_FILE).unlink(missing_ok=True)
         write_json(folder / "metrics.json", metrics := fitted.facts | {"sequences": names})
         write_gate_report(folder, config, metrics)
-        write_tensors(folder / WEIGHTS_FILE, fitted.gate.state_dict())
-        content = {
-            "format_version": FORMAT_VERSION,
+        description = {
             "key": key,
             "gate": asdict(config),
             "seed": seed,
@@ -72,5 +69,5 @@ def train_gate(
             "recipe": opened.recipes["detections"].to_dict() if with_crops else None,
             "seen": [cached.boxes("truth").digest() for cached in chosen],
         }
-        write_json(folder / CONFIG_FILE, content)
+        save_model(folder, fitted.gate, description)
     return load_gate(folder)

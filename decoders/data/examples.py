@@ -10,9 +10,10 @@ from pathlib import Path
 import numpy as np
 
 from msf.decoders.scores.metrics import Targets
+from msf.decoders.task import Task
 from msf.pipeline.datasets.labels import merge_spellings
-from msf.pipeline.datasets.lists import NameIndex
 from msf.pipeline.datasets.manifest import read_manifest
+from msf.pipeline.datasets.names import NameIndex
 from msf.pipeline.store.store import Store, StoredClip
 from msf.pipeline.system.errors import MsfError, preview
 from msf.pipeline.system.files import PathLike
@@ -28,17 +29,15 @@ class Labels:
     indices: list[tuple[int, ...]]  # each clip's classes
 
     @cached_property
-    def multi_label(self) -> bool:
-        return any(len(indices) > 1 for indices in self.indices)
+    def task(self) -> Task:
+        return Task.of(self.indices)
 
     def text(self, position: int) -> str:
         """A clip's labels as one cell of a table."""
         return ";".join(self.classes[number] for number in self.indices[position])
 
     def targets(self, positions: Sequence[int] | np.ndarray) -> Targets:
-        targets = np.zeros((len(positions), len(self.classes) + 1), bool)
-        targets[np.arange(len(positions))[:, None], self._table[positions]] = True
-        return targets[:, :-1]
+        return self.task.targets(self._table[positions], len(self.classes))
 
     @cached_property
     def _table(self) -> np.ndarray:

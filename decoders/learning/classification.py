@@ -14,15 +14,15 @@ from torch.nn.utils.rnn import pad_sequence
 
 from msf.decoders.catalogue import build
 from msf.decoders.config import Config
-from msf.decoders.data.cache import Batch, Cache
+from msf.decoders.data.batch import Batch
+from msf.decoders.data.cache import Cache
 from msf.decoders.data.examples import Labels
 from msf.decoders.decoder import Head
-from msf.decoders.learning.calibration import calibrate, clip_losses
+from msf.decoders.learning.calibration import calibrate
 from msf.decoders.learning.classifier import Classifier
 from msf.decoders.learning.loop import Schedule, train
 from msf.decoders.members import Members, member_state
-from msf.decoders.scores.metrics import score
-from msf.decoders.splits.folds import Positions
+from msf.decoders.scores.metrics import Positions
 
 CHUNK_STEPS = 1024  # a member, in a batch without gradients
 
@@ -112,7 +112,7 @@ def _fit_alike(
     fitted = []
     for member, best_epoch in enumerate(history.best_epochs):
         state = member_state(model, member)
-        classifier = Classifier.restore(config, cache.dims, len(labels.classes), state, multi_label=labels.multi_label)
+        classifier = Classifier.restore(config, cache.dims, len(labels.classes), state, labels.task)
         merit, _, classifier.temperature = history.scores[best_epoch - 1][member]
         losses, val_scores = [epoch[member] for epoch in history.losses], [epoch[member][1] for epoch in history.scores]
         diverged = history.diverged(member) or not all(tensor.isfinite().all() for tensor in state.values())
@@ -173,7 +173,7 @@ class _Problem:
         batch, targets, weights = item
         self.model.epoch = epoch
         output = self.model(batch)
-        loss = partial(clip_losses, targets=targets, multi_label=self.labels.multi_label)
+        loss = partial(self.labels.task.losses, targets=targets)
         heads = output.heads or [Head(output.logits, smoothing=self.config.label_smoothing)]
         losses: Tensor = sum(
             (head.weight * loss(head.logits, smoothing=head.smoothing) for head in heads), output.penalty
@@ -193,14 +193,9 @@ class _Problem:
             [self.model(self.batch(chunk)).logits.float().cpu() for chunk in padded.split(self.chunk, 1)], 1
         )
         rows = []
-        for own, assignment in zip(logits, self.assignments, strict=True):
-            own, targets, multi_label = (
-                own[: len(assignment.val)],
-                self.labels.targets(assignment.val),
-                self.labels.multi_label,
-            )
-            temperature, loss = calibrate(own, torch.from_numpy(targets).float(), multi_label=multi_label)
-            rows.append(
-                [-loss, score(own.numpy(), targets, multi_label=multi_label) if len(own) else math.nan, temperature]
-            )
+        task = self.labels.task
+        for padded_logits, assignment in zip(logits, self.assignments, strict=True):
+            val_logits, targets = padded_logits[: len(assignment.val)], self.labels.targets(assignment.val)
+            temperature, loss = calibrate(val_logits, torch.from_numpy(targets).float(), task)
+            rows.append([-loss, task.score(val_logits.numpy(), targets) if len(targets) else math.nan, temperature])
         return torch.tensor(rows, dtype=torch.float64)

@@ -9,17 +9,17 @@ from torch import Tensor
 from msf.decoders.catalogue import build
 from msf.decoders.config import Config
 from msf.decoders.data.alignment import Aligned
-from msf.decoders.data.cache import Batch, Packed
+from msf.decoders.data.batch import Batch, Packed
 from msf.decoders.decoder import Decoder
-from msf.decoders.learning.calibration import to_probabilities
 from msf.decoders.members import Members
 from msf.decoders.scores.metrics import Floats
+from msf.decoders.task import Task
 
 CHUNK_STEPS = 2048
 
 
 @dataclass(frozen=True)
-class Verdicts:
+class Logits:
     logits: Tensor  # (clips, classes)
     gates: list[Floats]  # for each clip (steps, streams); none if the decoder has no gate over the streams
     logits_without: list[Tensor]  # for each stream, when it is withheld
@@ -28,22 +28,22 @@ class Verdicts:
 @dataclass
 class Classifier:
     decoder: Decoder
-    multi_label: bool
+    task: Task
     temperature: float = 1.0
 
     @classmethod
     def restore(
-        cls, config: Config, dims: Sequence[int], classes: int, state: dict[str, Tensor], *, multi_label: bool
+        cls, config: Config, dims: Sequence[int], classes: int, state: dict[str, Tensor], task: Task
     ) -> "Classifier":
         decoder = build(Members([0]), config, dims, classes)
         decoder.load_state_dict(state)
-        return cls(decoder.eval().requires_grad_(False), multi_label)
+        return cls(decoder.eval().requires_grad_(False), task)
 
     def probabilities(self, logits: Tensor) -> Floats:
-        return to_probabilities(logits, self.temperature, multi_label=self.multi_label).numpy()
+        return self.task.probabilities(logits.float() / self.temperature).numpy()
 
     @torch.no_grad()
-    def judge(self, clips: Iterable[Aligned], *, withhold: bool = False) -> Verdicts:
+    def predict_logits(self, clips: Iterable[Aligned], *, withhold: bool = False) -> Logits:
         streams = len(self.decoder.dims)
         logits, gates = [torch.empty(0, self.decoder.classes)], []
         without: list[list[Tensor]] = [[logits[0]] for _ in range(streams if withhold and streams > 1 else 0)]
@@ -58,7 +58,7 @@ class Classifier:
                 parts.append(
                     self.decoder(replace(batch, present=batch.present & (torch.arange(streams) != stream))).logits[0]
                 )
-        return Verdicts(torch.cat(logits), gates, [torch.cat(parts) for parts in without])
+        return Logits(torch.cat(logits), gates, [torch.cat(parts) for parts in without])
 
     def batches(self, clips: Iterable[Aligned]) -> Iterator[Batch]:
         for chunk in _chunks(clips):

@@ -1,4 +1,4 @@
-"""What is kept of a classifier's encounter with its test clips. A run and a cell of an ablation both hold one."""
+"""What is kept of a classifier's encounter with its test clips. A run and a trial of an ablation both hold one."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -12,15 +12,17 @@ from msf.decoders.data.cache import Cache
 from msf.decoders.data.examples import Labels
 from msf.decoders.learning.classification import Fitted
 from msf.decoders.learning.classifier import Classifier
-from msf.decoders.scores.metrics import Floats, score, stream_use
-from msf.decoders.splits.folds import Positions, Split
+from msf.decoders.scores.intervals import RESAMPLES, group_weights
+from msf.decoders.scores.metrics import Floats, Positions, stream_use
+from msf.decoders.splits.folds import Split
+from msf.decoders.task import Task
 from msf.pipeline.system.tensors import read_tensors, write_tensors
 
 CLIPS_FOR_STREAM_USE = 256
 
 
 @dataclass
-class Scored:
+class FoldResult:
     test: Positions
     probabilities: Floats  # (test clips, classes)
     gates: Sequence[Floats]  # for each test clip (steps, streams), if the decoder has a gate over the streams
@@ -39,21 +41,21 @@ class Scored:
         write_tensors(path, {name: torch.from_numpy(array) for name, array in arrays.items()}, facts)
 
     @classmethod
-    def load(cls, path: Path) -> "Scored":
+    def load(cls, path: Path) -> "FoldResult":
         tensors, facts = read_tensors(path)
         gates = np.split(tensors["gates"].numpy(), tensors["steps"].cumsum(0).tolist())[:-1]
         return cls(tensors["test"].numpy(), tensors["probabilities"].numpy(), gates, **facts)
 
 
-def score_classifier(classifier: Classifier, cache: Cache, labels: Labels, test: Positions) -> Scored:
-    verdicts = classifier.judge(map(cache.clip, test.tolist()), withhold=True)
-    targets, multi_label = labels.targets(test), classifier.multi_label
+def score_classifier(classifier: Classifier, cache: Cache, labels: Labels, test: Positions) -> FoldResult:
+    verdicts = classifier.predict_logits(map(cache.clip, test.tolist()), withhold=True)
+    targets = labels.targets(test)
     every = [classifier.probabilities(logits) for logits in (verdicts.logits, *verdicts.logits_without)]
-    scores = [score(probabilities, targets, multi_label=multi_label) for probabilities in every]
-    return Scored(test, every[0], verdicts.gates, scores[0], scores[1:])
+    scores = [classifier.task.score(probabilities, targets) for probabilities in every]
+    return FoldResult(test, every[0], verdicts.gates, scores[0], scores[1:])
 
 
-def score_fitted(fitted: Fitted, cache: Cache, labels: Labels, split: Split) -> Scored:
+def score_fitted(fitted: Fitted, cache: Cache, labels: Labels, split: Split) -> FoldResult:
     classifier, decoder = fitted.classifier, fitted.classifier.decoder
     scored = score_classifier(classifier, cache, labels, split.test)
     val_score = fitted.val_scores[fitted.best_epoch - 1]
@@ -74,6 +76,26 @@ def score_fitted(fitted: Fitted, cache: Cache, labels: Labels, split: Split) -> 
     }
     if decoder.gates_streams:  # over training clips, as in the paper's Table II
         sample = np.random.default_rng(0).permutation(split.train)[:CLIPS_FOR_STREAM_USE]
-        use = stream_use(classifier.judge(map(cache.clip, sample.tolist())).gates).mean(0)
+        use = stream_use(classifier.predict_logits(map(cache.clip, sample.tolist())).gates).mean(0)
         scored.training["stream_use"] = dict(zip(decoder.config.streams, use.tolist(), strict=True))
     return scored
+
+
+def resample_scores(variants: Sequence[Sequence[FoldResult]], labels: Labels, groups: Positions, task: Task) -> Floats:
+    """(variants, resamples): each variant's mean over its trials. Resamples are shared, so differences are paired."""
+    trials = [[(trial, labels.targets(trial.test)) for trial in variant] for variant in variants]
+    chunks = [
+        [
+            np.mean(
+                [task.weighted_scores(trial.probabilities, targets, weights[:, trial.test]) for trial, targets in own],
+                0,
+            )
+            for own in trials
+        ]
+        for weights in group_weights(groups)
+    ]
+    # Jeffreys' prior: half a clip right and half a clip wrong. Without it a flawless score would have no interval,
+    # and a difference of one clip could never change its sign.
+    clips = np.array([[len(np.unique(np.concatenate([trial.test for trial in variant])))] for variant in variants])
+    right, wrong = np.random.default_rng(1).standard_gamma(0.5, (2, len(variants), RESAMPLES))
+    return np.asarray((clips * np.concatenate(chunks, axis=1) + right) / (clips + right + wrong))

@@ -6,7 +6,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from msf.decoders.config import Config
-from msf.decoders.data.cache import Batch
+from msf.decoders.data.batch import Batch
 from msf.decoders.members import Linear, Members
 from msf.decoders.models.lstm import Cells, bilinear
 from msf.decoders.models.recurrent import Recurrent, side_by_side

@@ -6,8 +6,9 @@ import torch
 from torch import Tensor, nn
 
 from msf.decoders.config import Config
-from msf.decoders.data.cache import Batch
-from msf.decoders.decoder import CLIPS_FOR_STATISTICS, Decoder, Moments, Output, Sample, Standardise, mean_over_steps
+from msf.decoders.data.batch import Batch
+from msf.decoders.data.standardise import Moments, Standardise
+from msf.decoders.decoder import CLIPS_FOR_STATISTICS, Decoder, Output, Sample, mean_over_steps
 from msf.decoders.members import Linear, Members
 
 CLIPS_FOR_RIDGE = 20_000  # with more, gradient descent does as well

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from msf.decoders.config import Config
-from msf.decoders.data.cache import Batch
+from msf.decoders.data.batch import Batch
 from msf.decoders.decoder import Decoder, Head, Output, Sample, last_step, mean_over_steps
 from msf.decoders.members import Linear, Members
 from msf.decoders.models.probe import Probe

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from torch import Tensor
 
 from msf.decoders.config import Config
-from msf.decoders.data.cache import Batch
+from msf.decoders.data.batch import Batch
 from msf.decoders.members import Members
 from msf.decoders.models.lstm import Cells
 from msf.decoders.models.recurrent import Recurrent, side_by_side

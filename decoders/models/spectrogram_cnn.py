@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from msf.decoders.config import Config
-from msf.decoders.data.cache import Batch
+from msf.decoders.data.batch import Batch
 from msf.decoders.decoder import Decoder, Output, Sample
 from msf.decoders.members import Linear, Members
 from msf.decoders.shaping.convolution import shaped_conv2d

@@ -9,12 +9,12 @@ import torch
 from torch import Tensor
 
 from msf.decoders.config import Config
-from msf.decoders.data.cache import Batch
+from msf.decoders.data.batch import Batch
 from msf.decoders.decoder import Output
 from msf.decoders.members import Members
 from msf.decoders.models.lstm import Cells, fuse
 from msf.decoders.models.recurrent import Recurrent, side_by_side
-from msf.decoders.models.stream_gate import Gate, gumbel, select, temperature_at
+from msf.decoders.models.stream_gate import StreamGate, gumbel, select, temperature_at
 
 SAMPLED_PATHS = 16
 
@@ -30,7 +30,7 @@ class Stochastic(Recurrent):
             (streams, self.inputs) if self.gates_streams else (config.states or streams, streams * self.inputs)
         )
         self.cells = Cells(members, states, inputs, config.hidden)
-        self.gate = Gate(members, config, streams, self.inputs, states)
+        self.gate = StreamGate(members, config, streams, self.inputs, states)
 
     def run(self, x: Tensor, batch: Batch) -> tuple[Tensor, Tensor]:
         config = self.config

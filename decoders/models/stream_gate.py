@@ -14,7 +14,7 @@ from msf.decoders.models.lstm import Recurrence
 IMPOSSIBLE = -1e4  # the logit of a stream that the clip lacks; finite, so that the entropy stays finite
 
 
-class Gate(nn.Module):
+class StreamGate(nn.Module):
     """Linear in [h, x], or with Eq 8's sigmoid layer in between if `gate_hidden` is set."""
 
     def __init__(self, members: Members, config: Config, streams: int, inputs: int, states: int) -> None:

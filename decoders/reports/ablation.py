@@ -11,7 +11,7 @@ from msf.decoders.ablation.grid import Variant
 from msf.decoders.reports.comparison import comparison_table
 from msf.decoders.reports.page.document import Page, Section
 from msf.decoders.reports.page.figures import Figure, interval_chart
-from msf.decoders.reports.page.tables import Table, percent, score_name
+from msf.decoders.reports.page.tables import Table, percent
 from msf.decoders.reports.run import (
     analysis_sections,
     curve_sections,
@@ -19,7 +19,7 @@ from msf.decoders.reports.run import (
     score_tiles,
 )
 from msf.decoders.reports.streams import stream_sections
-from msf.decoders.runs.pooled import Findings
+from msf.decoders.runs.pooled import PooledResults
 from msf.pipeline.store.store import Store
 from msf.pipeline.system.errors import preview
 from msf.pipeline.system.log import count
@@ -31,7 +31,7 @@ def write_ablation_report(
     folder: Path,
     comparison: Comparison,
     stores: Sequence[Store],
-    findings_of: Callable[[Variant], Findings],
+    findings_of: Callable[[Variant], PooledResults],
     best: Mapping[str, Any],
 ) -> None:
     winner = comparison.label(comparison.winner)
@@ -40,7 +40,7 @@ def write_ablation_report(
         "fold's own winner on its test clips, so the choice does not flatter them."
     )
     failures = [
-        f"{label}: the loss turned NaN in {count(n, 'cell')}, so it is not compared."
+        f"{label}: the loss turned NaN in {count(n, 'trial')}, so it is not compared."
         for label, n in comparison.failures.items()
     ]
     ranked = sorted(comparison.rows, key=lambda row: -row.score.value)
@@ -48,17 +48,17 @@ def write_ablation_report(
     closer = f"The rest of this page is about {winner}, on all its test folds."
     if gated != comparison.winner:
         closer += f" It has no gate, so the sections on streams are about {comparison.label(gated)}."
-    streams = {name for variant in comparison.cells for name in variant.config.streams}
+    streams = {name for variant in comparison.trials for name in variant.config.streams}
     sections = [
         _comparison_section(comparison),
-        *curve_sections({row.label: row.cells for row in ranked}),
+        *curve_sections({row.label: row.trials for row in ranked}),
         *_stream_use_sections(comparison),
         Section("A closer look", closer),
         *stream_sections(findings_of(gated)),
         *analysis_sections(findings),
         recipe_section(findings.config, dict(zip(comparison.stores, stores, strict=True)), streams),
     ]
-    tiles = [*score_tiles(best), (f"{len(comparison.results):,}", "models trained")]
+    tiles = [*score_tiles(best, findings.task), (f"{len(comparison.results):,}", "models trained")]
     page = Page(
         f"Ablation of {' and '.join(comparison.stores)}",
         lead,
@@ -71,7 +71,7 @@ def write_ablation_report(
 
 def _comparison_section(comparison: Comparison) -> Section:
     rows = sorted(comparison.rows, key=lambda row: -row.score.value)[:CHARTED_ROWS]
-    name = score_name(multi_label=comparison.study.examples.labels.multi_label)
+    name = comparison.study.examples.labels.task.score_name
     figure = Figure("comparison", f"The {name} of each configuration, with its interval")
     scores = [(100 * row.score.value, 100 * row.score.low, 100 * row.score.high) for row in rows]
     marked = [row.variant == comparison.winner for row in rows]
@@ -94,7 +94,7 @@ def _stream_use_sections(comparison: Comparison) -> list[Section]:
         [row.label]
         + [
             percent(
-                float(np.mean([cell.training["stream_use"][name] for cell in row.cells]))
+                float(np.mean([trial.training["stream_use"][name] for trial in row.trials]))
                 if name in row.variant.config.streams
                 else None
             )

@@ -5,19 +5,20 @@ import numpy as np
 from msf.decoders.reports.page.document import Section
 from msf.decoders.reports.page.figures import SHADES, Figure, short
 from msf.decoders.reports.page.tables import Table, percent
-from msf.decoders.runs.pooled import Findings
-from msf.decoders.scores.metrics import per_class
+from msf.decoders.runs.pooled import PooledResults
+from msf.decoders.scores.metrics import class_scores
+from msf.decoders.task import SingleLabel
 
 NAMED_CLASSES = 30  # beyond this, names do not fit on an axis
 COUNTED_CLASSES = 15
 SHOWN_PAIRS = 15
 
 
-def class_sections(findings: Findings) -> list[Section]:
-    return ([] if findings.multi_label else [_confusion(findings)]) + [_each_class(findings)]
+def class_sections(findings: PooledResults) -> list[Section]:
+    return ([_confusion(findings)] if findings.task == SingleLabel() else []) + [_each_class(findings)]
 
 
-def _confusion(findings: Findings) -> Section:
+def _confusion(findings: PooledResults) -> Section:
     classes = findings.examples.labels.classes
     counts = np.zeros((len(classes), len(classes)), int)
     np.add.at(counts, (findings.targets.argmax(1), findings.probabilities.argmax(1)), 1)
@@ -40,9 +41,9 @@ def _confusion(findings: Findings) -> Section:
     return Section("Confusions", text, [figure, table] if rows and len(classes) > COUNTED_CLASSES else [figure])
 
 
-def _each_class(findings: Findings) -> Section:
+def _each_class(findings: PooledResults) -> Section:
     classes = findings.examples.labels.classes
-    figures = per_class(findings.probabilities, findings.targets, multi_label=findings.multi_label)
+    figures = class_scores(findings.task.decide(findings.probabilities), findings.targets)
     rows = [
         [
             classes[at],

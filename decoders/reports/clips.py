@@ -8,8 +8,7 @@ import numpy as np
 
 from msf.decoders.reports.page.document import Card, Gallery, Section, Strip, image_uri
 from msf.decoders.reports.page.figures import COLOURS
-from msf.decoders.runs.pooled import Findings
-from msf.decoders.scores.metrics import decide
+from msf.decoders.runs.pooled import PooledResults
 from msf.pipeline.encoder.pictures import pictures_of
 from msf.pipeline.media.footage import Pixels
 from msf.pipeline.media.sampling import Sampling
@@ -21,7 +20,7 @@ SHOWN_DB = 70
 NO_MEDIA = " There are no media to take pictures from; if they have moved, --source says where to."
 
 
-def gate_section(findings: Findings) -> Section:
+def gate_section(findings: PooledResults) -> Section:
     """Of the clips that it got right, those that lean most on each stream."""
     chosen = list(dict.fromkeys((findings.stream_use + findings.right[:, None]).argmax(0).tolist()))
     text = "The test clips that lean most on each stream. The bar under a picture is the gate's probability for it."
@@ -30,7 +29,7 @@ def gate_section(findings: Findings) -> Section:
     )
 
 
-def mistake_sections(findings: Findings) -> list[Section]:
+def mistake_sections(findings: PooledResults) -> list[Section]:
     by_confidence = np.argsort(-findings.probabilities.max(1), kind="stable")
     cards = [
         _mistake_card(findings, row) for row in by_confidence[~findings.right[by_confidence]][:SHOWN_MISTAKES].tolist()
@@ -43,9 +42,9 @@ def _section(title: str, text: str, cards: Sequence[Card], *, card_rem: int) -> 
     return Section(title, text + ("" if any(card.strips for card in cards) else NO_MEDIA), [Gallery(cards, card_rem)])
 
 
-def _verdict(findings: Findings, row: int) -> str:
+def _verdict(findings: PooledResults, row: int) -> str:
     classes, probabilities = findings.examples.labels.classes, findings.probabilities[row]
-    decided = decide(probabilities[None], multi_label=findings.multi_label)[0]
+    decided = findings.task.decide(probabilities[None])[0]
     truth, guess = (
         ", ".join(classes[at] for at in np.flatnonzero(flags)) or "nothing"
         for flags in (findings.targets[row], decided)
@@ -53,14 +52,14 @@ def _verdict(findings: Findings, row: int) -> str:
     return f"Labelled {truth}; predicted {guess} ({probabilities.max():.0%})."
 
 
-def _strips(findings: Findings, row: int, recipes: Sequence[Recipe], shares: np.ndarray | None) -> list[Strip]:
+def _strips(findings: PooledResults, row: int, recipes: Sequence[Recipe], shares: np.ndarray | None) -> list[Strip]:
     clip, store = findings.examples.clips[findings.test[row]], findings.examples.store
     pictures: dict[str, list[Pixels]] = {}
     with suppress(UnreadableError):
         if seen := [recipe for recipe in recipes if recipe.encoding]:
             found = pictures_of(clip.path_under(findings.source), clip.clip.segment, seen)
             pictures = {name: shown for name, (_, shown) in found.items()}
-    for name in (recipe.name for recipe in recipes if recipe.sound and store.index(recipe.name).steps(clip.key)):
+    for name in (recipe.name for recipe in recipes if recipe.is_audio and store.index(recipe.name).steps(clip.key)):
         decibels = store.index(name).read(clip.key or "").values.T[::-1, :, None].astype(np.float32)
         levels = (255 * (1 + (decibels - decibels.max()) / SHOWN_DB)).clip(0, 255).astype(np.uint8)
         pictures[name] = np.array_split(
@@ -81,12 +80,12 @@ def _strips(findings: Findings, row: int, recipes: Sequence[Recipe], shares: np.
     return strips
 
 
-def _recipes(findings: Findings) -> list[Recipe]:
+def _recipes(findings: PooledResults) -> list[Recipe]:
     recipes = [findings.examples.store.recipes[name] for name in findings.config.streams]
     return [recipe for recipe in recipes if not recipe.is_imported]
 
 
-def _gate_card(findings: Findings, row: int) -> Card:
+def _gate_card(findings: PooledResults, row: int) -> Card:
     strips = _strips(findings, row, _recipes(findings), findings.gates[row])
     use = ", ".join(
         f"{name} {share:.0%}" for name, share in zip(findings.config.streams, findings.gates[row].mean(0), strict=True)
@@ -98,9 +97,9 @@ def _gate_card(findings: Findings, row: int) -> Card:
     )
 
 
-def _mistake_card(findings: Findings, row: int) -> Card:
+def _mistake_card(findings: PooledResults, row: int) -> Card:
     frames = [
-        r if r.sound else replace(r, stream="rgb", flow=None, sampling=Sampling("spread", THUMBNAILS))
+        r if r.is_audio else replace(r, stream="rgb", kind="frames", flow=None, sampling=Sampling("spread", THUMBNAILS))
         for r in _recipes(findings)[:1]
     ]
     strips = _strips(findings, row, frames, None) if frames else []

@@ -6,11 +6,11 @@ from msf.decoders.reports.page.tables import Table, millions, percent
 
 def comparison_table(comparison: Comparison, *, brief: bool = False) -> Table:
     several = len(comparison.stores) > 1
-    name = "mAP" if comparison.study.examples.labels.multi_label else "Accuracy"
+    name = comparison.study.examples.labels.task.score_name.replace("accuracy", "Accuracy")
 
     def cells(row: Row) -> dict[str, str]:
         config, score, difference = row.variant.config, row.score, row.difference
-        is_winner, validated = row.variant == comparison.winner, [cell.training["val_score"] for cell in row.cells]
+        is_winner, validated = row.variant == comparison.winner, [trial.training["val_score"] for trial in row.trials]
         shown = {
             **({"Store": comparison.stores[row.variant.store]} if several else {}),
             "Decoder": config.decoder,
@@ -23,7 +23,7 @@ def comparison_table(comparison: Comparison, *, brief: bool = False) -> Table:
             "Verdict": "winner" if is_winner else row.verdict,
             "Balanced": percent(row.metrics["balanced_accuracy"]),
             "Macro-F1": percent(row.metrics["macro_f1"]),
-            "Parameters": millions(row.cells[0].training["parameters"]),
+            "Parameters": millions(row.trials[0].training["parameters"]),
         }
         return {
             key: text

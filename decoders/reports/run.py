@@ -8,33 +8,34 @@ from typing import Any
 import numpy as np
 
 from msf.decoders.config import Config
-from msf.decoders.learning.fold_result import Scored
+from msf.decoders.learning.fold_result import FoldResult
 from msf.decoders.reports.classes import class_sections
 from msf.decoders.reports.clips import mistake_sections
 from msf.decoders.reports.page.document import Page, Section
 from msf.decoders.reports.page.figures import COLOURS, Figure, legend_below
-from msf.decoders.reports.page.tables import Table, millions, percent, score_name
+from msf.decoders.reports.page.tables import Table, millions, percent
 from msf.decoders.reports.streams import stream_sections
-from msf.decoders.runs.pooled import Findings
-from msf.decoders.splits.plan import Study
+from msf.decoders.runs.pooled import PooledResults
+from msf.decoders.splits.plan import EvaluationPlan
+from msf.decoders.task import Task
 from msf.pipeline.store.store import Store
 from msf.pipeline.system.log import count
 
 SHOWN_LEAKS = 200
 
 
-def write_run_report(folder: Path, findings: Findings, metrics: Mapping[str, Any]) -> None:
+def write_run_report(folder: Path, findings: PooledResults, metrics: Mapping[str, Any]) -> None:
     config, study, store = findings.config, findings.study, findings.examples.store
     lead = study.describe() if study else f"Scored on {count(len(findings.test), 'clip')} of {store.path.name}."
     if "fold_winners" in metrics:
         lead += " The scores pool each fold's own winner, as chosen on its validation groups."
     if metrics.get("refit_clips"):
         lead += f" The saved weights were then trained on {count(metrics['refit_clips'], 'clip')}."
-    tiles = score_tiles(metrics) + (
+    tiles = score_tiles(metrics, findings.task) + (
         [(millions(metrics["parameters"]), "parameters")] if "parameters" in metrics else []
     )
     sections = [
-        *curve_sections({config.decoder: findings.cells}),
+        *curve_sections({config.decoder: findings.trials}),
         *stream_sections(findings),
         *analysis_sections(findings),
         recipe_section(config, {store.path.name: store}, config.streams),
@@ -43,9 +44,9 @@ def write_run_report(folder: Path, findings: Findings, metrics: Mapping[str, Any
     page.write(folder / "report.html")
 
 
-def score_tiles(metrics: Mapping[str, Any]) -> list[tuple[str, str]]:
+def score_tiles(metrics: Mapping[str, Any], task: Task) -> list[tuple[str, str]]:
     low, high = map(percent, metrics["interval"])
-    name = score_name(multi_label="map" in metrics)
+    name = task.score_name
     return [
         (f"{percent(metrics[name.lower()])} %", f"{name} (95 %: {low} to {high})"),
         (f"{percent(metrics['balanced_accuracy'])} %", "balanced accuracy"),
@@ -53,10 +54,10 @@ def score_tiles(metrics: Mapping[str, Any]) -> list[tuple[str, str]]:
     ]
 
 
-def curve_sections(named: Mapping[str, Sequence[Scored]]) -> list[Section]:
+def curve_sections(named: Mapping[str, Sequence[FoldResult]]) -> list[Section]:
     """The paper's Fig 4, on validation clips."""
     curves = {
-        name: [cell.training for cell in cells if cell.training.get("val_scores")] for name, cells in named.items()
+        name: [trial.training for trial in trials if trial.training.get("val_scores")] for name, trials in named.items()
     }
     curves = dict(list({name: own for name, own in curves.items() if own}.items())[: len(COLOURS)])
     if not curves:
@@ -82,7 +83,7 @@ def curve_sections(named: Mapping[str, Sequence[Scored]]) -> list[Section]:
     ]
 
 
-def analysis_sections(findings: Findings) -> list[Section]:
+def analysis_sections(findings: PooledResults) -> list[Section]:
     return [*class_sections(findings), *mistake_sections(findings), *_leak_sections(findings.study)]
 
 
@@ -97,7 +98,7 @@ def recipe_section(config: Config, stores: Mapping[str, Store], streams: Collect
     return Section("Recipe", f"{settings}.", [Table("recipes", ["Store", "Stream", "Features"], rows)])
 
 
-def _leak_sections(study: Study | None) -> list[Section]:
+def _leak_sections(study: EvaluationPlan | None) -> list[Section]:
     if not (study and study.leaks):
         return []
     rows = [[leak.test, leak.train, leak.split, f"{leak.similarity:.2f}"] for leak in study.leaks[:SHOWN_LEAKS]]

@@ -1,6 +1,6 @@
 """The report of `msf shape-filters`."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -10,15 +10,13 @@ from msf.decoders.reports.page.document import Page, Section
 from msf.decoders.reports.page.figures import COLOURS, SHADES, Figure
 from msf.decoders.reports.page.tables import Table
 from msf.decoders.shaping.correlation import RADIUS, Image
+from msf.decoders.shaping.shapes import Shapes
 from msf.pipeline.system.log import count
-
-if TYPE_CHECKING:
-    from msf.decoders.commands.shape_filters import Shapes
 
 NEAR = 12
 
 
-def write_shapes_report(shapes: "Shapes") -> None:
+def write_shapes_report(shapes: Shapes) -> None:
     correlation = Figure("correlation", "The correlation image, near the centre and as a whole")
     with correlation.axes(2.8, columns=2) as panels:
         for axes, radius in zip(panels, (NEAR, RADIUS), strict=True):
@@ -62,7 +60,7 @@ def write_shapes_report(shapes: "Shapes") -> None:
     ).write(shapes.path / "report.html")
 
 
-def shapes_table(shapes: "Shapes") -> Table:
+def shapes_table(shapes: Shapes) -> Table:
     rows = []
     for number, layer in enumerate(shapes.to_dict()["layers"], 1):
         taps = " ".join(f"±({a}, {b})" for a, b in layer["taps"] if (a, b) > (0, 0))
@@ -72,7 +70,7 @@ def shapes_table(shapes: "Shapes") -> Table:
     )
 
 
-def _draw(axes: Axes, shapes: "Shapes", image: Image, radius: int, **style: Any) -> Any:
+def _draw(axes: Axes, shapes: Shapes, image: Image, radius: int, **style: Any) -> Any:
     """Pictures as they are seen; other data with time running to the right."""
     near, edge = image[(kept := slice(RADIUS - radius, RADIUS + radius + 1)), kept], radius + 0.5
     is_picture = shapes.axes[0] == "rows"

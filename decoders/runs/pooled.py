@@ -1,4 +1,4 @@
-"""Test predictions pooled over cells: what metrics.json, predictions.csv and a report's analysis are made from."""
+"""Test predictions pooled over trials: what metrics.json, predictions.csv and a report's analysis are made from."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -10,39 +10,39 @@ import numpy as np
 
 from msf.decoders.config import Config
 from msf.decoders.data.examples import Examples
-from msf.decoders.learning.fold_result import Scored
+from msf.decoders.learning.fold_result import FoldResult, resample_scores
 from msf.decoders.runs.prediction_csv import prediction_columns, prediction_row
-from msf.decoders.scores.intervals import Interval, resample_scores
-from msf.decoders.scores.metrics import Floats, Targets, is_right, score, stream_use, summarise
-from msf.decoders.splits.folds import Positions
-from msf.decoders.splits.plan import Study
+from msf.decoders.scores.intervals import Interval
+from msf.decoders.scores.metrics import Floats, Positions, Targets, stream_use
+from msf.decoders.splits.plan import EvaluationPlan
+from msf.decoders.task import Task
 from msf.pipeline.system.files import PathLike, write_json
 from msf.pipeline.system.spreadsheets import write_table
 
 
 @dataclass(frozen=True)
-class Findings:
+class PooledResults:
     examples: Examples
     groups: Positions
     config: Config
-    cells: Sequence[Scored]
-    multi_label: bool
-    study: Study | None = None
+    trials: Sequence[FoldResult]
+    task: Task
+    study: EvaluationPlan | None = None
     source: PathLike | None = None  # where the media are now, if they have moved
 
     @classmethod
-    def of(cls, study: Study, config: Config, cells: Sequence[Scored], source: PathLike | None) -> "Findings":
-        return cls(
-            study.examples, study.grouping.groups, config, cells, study.examples.labels.multi_label, study, source
-        )
+    def of(
+        cls, study: EvaluationPlan, config: Config, trials: Sequence[FoldResult], source: PathLike | None
+    ) -> "PooledResults":
+        return cls(study.examples, study.grouping.groups, config, trials, study.examples.labels.task, study, source)
 
     @cached_property
     def test(self) -> Positions:
-        return np.concatenate([cell.test for cell in self.cells])
+        return np.concatenate([trial.test for trial in self.trials])
 
     @cached_property
     def probabilities(self) -> Floats:
-        return np.concatenate([cell.probabilities for cell in self.cells])
+        return np.concatenate([trial.probabilities for trial in self.trials])
 
     @cached_property
     def targets(self) -> Targets:
@@ -50,11 +50,11 @@ class Findings:
 
     @cached_property
     def right(self) -> Targets:
-        return is_right(self.probabilities, self.targets, multi_label=self.multi_label)
+        return self.task.is_right(self.probabilities, self.targets)
 
     @cached_property
     def gates(self) -> list[Floats]:
-        return [gate for cell in self.cells for gate in cell.gates]
+        return [gate for trial in self.trials for gate in trial.gates]
 
     @cached_property
     def stream_use(self) -> Floats:
@@ -66,22 +66,20 @@ class Findings:
 
     @cached_property
     def interval(self) -> Interval:
-        pooled = Scored(
-            self.test, self.probabilities, [], score(self.probabilities, self.targets, multi_label=self.multi_label), []
-        )
-        resampled = resample_scores([[pooled]], self.examples.labels, self.groups, multi_label=self.multi_label)
+        pooled = FoldResult(self.test, self.probabilities, [], self.task.score(self.probabilities, self.targets), [])
+        resampled = resample_scores([[pooled]], self.examples.labels, self.groups, task=self.task)
         return Interval.of(pooled.score, resampled[0])
 
     def write(self, folder: Path, facts: Mapping[str, Any]) -> dict[str, Any]:
         """Write predictions.csv and metrics.json, and return the metrics."""
         clips, classes = self.examples.clips, self.examples.labels.classes
         rows = (
-            prediction_row(clips[at].id, probabilities, classes, multi_label=self.multi_label, every_class=True)
+            prediction_row(clips[at].id, probabilities, classes, task=self.task, every_class=True)
             | {"true_label": self.examples.labels.text(at)}
             for at, probabilities in zip(self.test.tolist(), self.probabilities, strict=True)
         )
         write_table(folder / "predictions.csv", prediction_columns(classes, ["true_label"], every_class=True), rows)
-        metrics: dict[str, Any] = summarise(self.probabilities, self.targets, multi_label=self.multi_label)
+        metrics: dict[str, Any] = self.task.metrics(self.probabilities, self.targets)
         metrics |= {"interval": [self.interval.low, self.interval.high], **facts, "test_clips": len(self.test)}
         if self.study:
             metrics |= {"split": self.study.describe(), "test_clips_with_near_duplicates": len(self.study.leaks)}

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from msf.decoders.scores.metrics import Floats, decide
+from msf.decoders.scores.metrics import Floats
+from msf.decoders.task import Task
 
 
 def prediction_columns(classes: Sequence[str], extra: Sequence[str] = (), *, every_class: bool) -> list[str]:
@@ -17,12 +18,12 @@ def prediction_row(
     probabilities: Floats,
     classes: Sequence[str],
     *,
-    multi_label: bool,
+    task: Task,
     every_class: bool,
     min_confidence: float = 0,
 ) -> dict[str, Any]:
     """Several labels are joined by ";", and the confidence is that of the least likely of them."""
-    decided = decide(probabilities[None], multi_label=multi_label)[0] & (probabilities >= min_confidence)
+    decided = task.decide(probabilities[None])[0] & (probabilities >= min_confidence)
     chosen = np.flatnonzero(decided).tolist()
     confidence = probabilities[chosen].min() if len(chosen) else probabilities.max()
     row = {

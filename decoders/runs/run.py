@@ -1,33 +1,34 @@
 """A RUN on disk: a trained decoder with all that `predict` needs. docs/store-format.md lists its files."""
 
 import os
-import shutil
-from collections.abc import Collection, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Collection, Mapping
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from safetensors import SafetensorError
 
 from msf.decoders.config import Config
 from msf.decoders.data.alignment import Aligned, align
 from msf.decoders.data.examples import Examples
 from msf.decoders.learning.classifier import Classifier
+from msf.decoders.runs.folder import (
+    CONFIG_FILE,
+    loading_model,
+    read_description,
+    read_metrics,
+    save_model,
+)
+from msf.decoders.task import MultiLabel, SingleLabel
 from msf.pipeline.datasets.labels import plain_spelling
 from msf.pipeline.features import Features
 from msf.pipeline.recipes import Recipe
 from msf.pipeline.store.store import Store
 from msf.pipeline.system.arguments import command
-from msf.pipeline.system.errors import MsfError, first_line, preview
-from msf.pipeline.system.files import PathLike, check_format_version, read_json, refuse_to_replace, write_json
+from msf.pipeline.system.errors import MsfError, preview
+from msf.pipeline.system.files import PathLike
 from msf.pipeline.system.log import log
-from msf.pipeline.system.tensors import read_tensors, write_tensors
-
-FORMAT_VERSION = 1
-CONFIG_FILE, WEIGHTS_FILE, SEEN_FILE, UNFINISHED = "config.json", "weights.safetensors", "seen.json", ".unfinished"
 
 
 @dataclass(frozen=True)
@@ -48,11 +49,11 @@ class Run:
     @property
     def heard(self) -> list[bool]:
         """Which of its streams are sound."""
-        return [bool(recipe.sound) for recipe in self.recipes]
+        return [recipe.is_audio for recipe in self.recipes]
 
     @property
     def metrics(self) -> dict[str, Any]:
-        return dict(read_json(self.path / "metrics.json"))
+        return read_metrics(self.path)
 
     @classmethod
     def of(cls, path: Path, classifier: Classifier, examples: Examples, *, key: str, seed: int) -> "Run":
@@ -65,15 +66,12 @@ class Run:
         )
 
     def save(self) -> None:
-        """The configuration goes last: a folder that has it is a whole run."""
-        write_tensors(self.path / WEIGHTS_FILE, self.classifier.decoder.state_dict())
-        content = {
-            "format_version": FORMAT_VERSION,
+        description = {
             "key": self.key,
             "config": asdict(self.config),
             "seed": self.seed,
             "classes": self.classes,
-            "multi_label": self.classifier.multi_label,
+            "multi_label": self.classifier.task == MultiLabel(),
             "temperature": self.classifier.temperature,
             "dims": self.classifier.decoder.dims,
             "recipes": [recipe.to_dict() for recipe in self.recipes],
@@ -81,7 +79,7 @@ class Run:
             "store": str(self.store_path),
             "store_from_run": os.path.relpath(self.store_path, self.path),
         }
-        write_json(self.path / CONFIG_FILE, content)
+        save_model(self.path, self.classifier.decoder, description)
 
     def open_store(self, path: PathLike | None = None) -> Store:
         """A store whose features this run can read: its own, unless another is named."""
@@ -121,48 +119,19 @@ class Run:
 @command
 def load_run(path: PathLike) -> Run:
     """Open a RUN, or the `best/` of an ablation's folder."""
-    folder = Path(path)
-    if not (folder / CONFIG_FILE).is_file() and (folder / "best" / CONFIG_FILE).is_file():
-        folder /= "best"
-    if not (folder / CONFIG_FILE).is_file():
+    folder = next((place for place in (Path(path), Path(path, "best")) if (place / CONFIG_FILE).is_file()), None)
+    if folder is None:
         raise MsfError(f"no finished run at {path}; `msf train-decoder` and `msf ablate` make one.")
-    content = read_json(folder / CONFIG_FILE)
+    content = read_description(folder)
     if "gate" in content:
         raise MsfError(f"{path} is a tracking gate, which only `msf track run --gate` can use.")
-    try:
-        check_format_version(folder, content["format_version"], FORMAT_VERSION)
-        state, _ = read_tensors(folder / WEIGHTS_FILE)
+    with loading_model(folder, content) as state:
         config, classes = Config(**content["config"]), content["classes"]
         classifier = Classifier.restore(
-            config, content["dims"], len(classes), state, multi_label=content["multi_label"]
+            config, content["dims"], len(classes), state, MultiLabel() if content["multi_label"] else SingleLabel()
         )
-    except (KeyError, OSError, RuntimeError, SafetensorError, TypeError) as error:
-        raise MsfError(f"{folder} is damaged, or is not a decoder's run: {first_line(error)}") from error
     classifier.temperature = content["temperature"]
     recipes = [Recipe.from_dict(recipe) for recipe in content["recipes"]]
     stores = [Path(content["store"]), folder / content["store_from_run"]]
     store = next((place for place in stores if place.exists()), stores[0])
     return Run(folder, classifier, classes, recipes, store, content["clip_s"], content["key"], content["seed"])
-
-
-def is_finished(folder: Path, key: str) -> bool:
-    if not (folder / CONFIG_FILE).is_file():
-        return False
-    return bool(read_json(folder / CONFIG_FILE).get("key") == key)
-
-
-@contextmanager
-def unfinished(folder: Path, *, overwrite: bool) -> Iterator[Path]:
-    """Claim a folder for a run. Yields where its checkpoints go, which stays behind if the run is interrupted."""
-    scratch = folder / UNFINISHED
-    if (folder / "cells").is_dir():
-        raise MsfError(f"{folder} holds an ablation; choose another name.")
-    if (folder / CONFIG_FILE).exists() and not overwrite:
-        raise MsfError(
-            f"{folder} holds a run with other settings or other clips; choose another name, or pass --overwrite."
-        )
-    if not scratch.is_dir():
-        refuse_to_replace(folder, overwrite=overwrite)
-    scratch.mkdir(parents=True, exist_ok=True)
-    yield scratch
-    shutil.rmtree(scratch)

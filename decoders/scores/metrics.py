@@ -9,19 +9,7 @@ Floats = NDArray[np.floating]
 Targets = NDArray[np.bool_]
 
 
-def decide(probabilities: Floats, *, multi_label: bool) -> Targets:
-    if multi_label:
-        return probabilities >= 0.5
-    return np.asarray(probabilities.argmax(1)[:, None] == np.arange(probabilities.shape[1]))
-
-
-def is_right(probabilities: Floats, targets: Targets, *, multi_label: bool) -> Targets:
-    """With several labels, a clip is right only if all of them are."""
-    return np.asarray((decide(probabilities, multi_label=multi_label) == targets).all(1))
-
-
-def per_class(probabilities: Floats, targets: Targets, *, multi_label: bool) -> dict[str, Floats]:
-    decided = decide(probabilities, multi_label=multi_label)
+def class_scores(decided: Targets, targets: Targets) -> dict[str, Floats]:
     hits, clips, claimed = (decided & targets).sum(0), targets.sum(0), decided.sum(0)
     return {
         "clips": clips,
@@ -45,32 +33,15 @@ def mean_average_precision(probabilities: Floats, targets: Targets, weights: Flo
     return np.asarray(np.nansum(precisions, 0) / np.isfinite(precisions).sum(0).clip(min=1))
 
 
-def headline(probabilities: Floats, targets: Targets, weights: Floats, *, multi_label: bool) -> Floats:
-    """The score that models are compared by, accuracy or mAP, for each row of clip `weights`."""
-    if multi_label:
-        return mean_average_precision(probabilities, targets, weights)
-    return np.asarray(weights @ is_right(probabilities, targets, multi_label=False) / weights.sum(1).clip(min=1e-9))
-
-
-def score(probabilities: Floats, targets: Targets, *, multi_label: bool) -> float:
-    return float(headline(probabilities, targets, np.ones((1, len(targets))), multi_label=multi_label)[0])
-
-
-def summarise(probabilities: Floats, targets: Targets, *, multi_label: bool) -> dict[str, float]:
-    classes, seen = per_class(probabilities, targets, multi_label=multi_label), targets.any(0)
-    right = is_right(probabilities, targets, multi_label=multi_label)
-    summary = {
-        "accuracy": float(right.mean()),
-        "balanced_accuracy": float(classes["recall"][seen].mean()),
-        "macro_f1": float(classes["f1"][seen].mean()),
-    }
-    if multi_label:
-        return summary | {"map": score(probabilities, targets, multi_label=True)}
-    confidence = probabilities.max(1)
+def calibration_error(confidence: Floats, right: Targets) -> float:
+    """The expected calibration error, over ten bins of confidence."""
     gaps = np.bincount((confidence * 10).astype(int).clip(max=9), confidence - right)
-    return summary | {"calibration_error": float(np.abs(gaps).sum() / len(right))}
+    return float(np.abs(gaps).sum() / len(right))
 
 
 def stream_use(gates: Sequence[Floats]) -> Floats:
     """(clips, streams): each clip's mean of its gate (steps, streams)."""
     return np.array([gate.mean(0) for gate in gates])
+
+
+Positions = NDArray[np.int64]

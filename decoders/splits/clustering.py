@@ -9,6 +9,7 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
+from msf.decoders.scaling import unit
 from msf.decoders.scores.metrics import Floats
 
 SAME_RECORDING = 0.35  # the mean cosine at which two clusters of one class join
@@ -23,10 +24,6 @@ Rows = NDArray[np.int64]
 
 def without_class_mean(features: Floats) -> Floats:
     return np.asarray(features - features.sum(0) / (len(features) + PRIOR_CLIPS))
-
-
-def unit(features: Floats) -> Floats:
-    return np.asarray(features / np.linalg.norm(features, axis=-1, keepdims=True).clip(min=1e-6))
 
 
 def find_recordings(features: Floats, others: Floats) -> list[Rows]:

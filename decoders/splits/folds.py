@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from msf.decoders.data.examples import Examples, Labels
+from msf.decoders.scores.metrics import Positions
 from msf.pipeline.datasets.lists import read_test_lists
 from msf.pipeline.media.kinds import natural_order
 from msf.pipeline.system.errors import MsfError, check_range, preview
@@ -17,8 +18,6 @@ from msf.pipeline.system.log import count, log
 
 FOLDS = 5
 VALIDATION_PARTS = 7  # one of them validates
-
-Positions = NDArray[np.int64]
 
 
 @dataclass(frozen=True)
@@ -108,8 +107,10 @@ def deal(labels: Labels, groups: Positions, positions: Positions, parts: int, *,
     """The part of each clip at `positions`. Large groups go first, each to the part that has least of its classes."""
     contents: defaultdict[int, Counter[int]] = defaultdict(Counter)
     for position, group in zip(positions.tolist(), groups[positions].tolist(), strict=True):
-        contents[group].update(labels.indices[position])
-    totals = Counter(number for position in positions.tolist() for number in labels.indices[position])
+        contents[group] += labels.task.strata(labels.indices[position])
+    totals: Counter[int] = Counter()
+    for content in contents.values():
+        totals.update(content)
     order = list(contents)
     random.Random(seed).shuffle(order)
     order.sort(key=lambda group: -contents[group].total().bit_length())  # roughly, or part 0 would get all the largest

@@ -1,22 +1,22 @@
 """What a run or an ablation works on: examples, their groups, and the splits."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import cached_property
 
 from msf.decoders.config import Config
-from msf.decoders.data.cache import Cache
 from msf.decoders.data.examples import Examples
 from msf.decoders.splits.folds import Split, SplitPlan, plan_splits
-from msf.decoders.splits.groups import Grouping, Leak, find_groups, find_leaks
-from msf.pipeline.commands.inspect import Tally, tally
-from msf.pipeline.store.store import Store
-from msf.pipeline.system.files import PathLike, digest_json
+from msf.decoders.splits.groups import Grouping, find_groups
+from msf.decoders.splits.leaks import Leak, find_leaks
+from msf.pipeline.store.status import Tally, tally
+from msf.pipeline.system.files import PathLike
+from msf.pipeline.system.hashing import digest_json
 from msf.pipeline.system.log import count, log
 
 
 @dataclass(frozen=True)
-class Study:
+class EvaluationPlan:
     examples: Examples
     grouping: Grouping
     plan: SplitPlan
@@ -32,7 +32,7 @@ class Study:
         test_lists: Sequence[PathLike] = (),
         folds: int | None = None,
         first_only: bool = False,
-    ) -> "Study":
+    ) -> "EvaluationPlan":
         grouping = find_groups(examples)
         plan = plan_splits(
             examples, grouping.groups, test_lists=test_lists, folds=folds, limit=1 if first_only else None
@@ -85,14 +85,3 @@ class Study:
         return digest_json(
             [self._labels_digest, recipes, content, [part.tolist() for part in (split.train, split.val, split.test)]]
         )
-
-
-def open_cache(store: Store, keys: Sequence[str], config: Config) -> Cache:
-    views = sorted({recipe.view for recipe in store.recipes.values() if recipe.view}) if config.augment else []
-    seen = [stream for stream in config.streams if not store.recipes[stream].sound]  # a mirror leaves sound as it is
-    views = [view for view in views if seen and all(f"{stream}.{view}" in store.recipes for stream in seen)]
-    return Cache(store, keys, config.streams, max_steps=config.steps, views=views)
-
-
-def config_digest(config: Config, *more: object) -> str:
-    return digest_json([asdict(config), *more])

@@ -1,77 +1,15 @@
 """`msf evaluate --timeline`: a run's timelines against labelled segments."""
 
-from collections import defaultdict
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from msf.decoders.commands.predict import Predictions
-from msf.decoders.reports.timeline import write_timeline_page
-from msf.decoders.runs.prediction_csv import prediction_columns
-from msf.decoders.runs.run import Run
-from msf.decoders.timeline.windows import Timeline, Windows, compute_timelines, stretch_rows, true_runs
-from msf.pipeline.cluster.compute import Compute
-from msf.pipeline.datasets.clips import Segment
-from msf.pipeline.datasets.sources import list_source
-from msf.pipeline.encoder.schedule import Order
-from msf.pipeline.reader.decode import OVERHANG_S
-from msf.pipeline.store.store import Store, is_store
-from msf.pipeline.system.errors import MsfError
-from msf.pipeline.system.files import PathLike, write_json
-from msf.pipeline.system.log import count, log
-from msf.pipeline.system.spreadsheets import write_table
+from msf.decoders.timeline.windows import Timeline, true_runs
 
 MATCHING_OVERLAP = 0.5
 
 Span = tuple[int, float, float]  # class, start_s, end_s
-
-
-def evaluate_timelines(
-    run: Run,
-    source: PathLike,
-    folder: Path,
-    windows: Windows,
-    compute: Compute,
-    min_confidence: float,
-    background: str | None,
-) -> dict[str, Any]:
-    if is_store(source):
-        clips = [(clip.path, clip.clip) for clip in Store(source).clips]
-    else:
-        listed = list_source(source)
-        clips = [(listed.root / clip.file, clip) for clip in listed.clips]
-    numbers = run.class_numbers(
-        {label for _, clip in clips for label in clip.labels} | ({background} if background else set())
-    )
-    truth: defaultdict[str, list[Span]] = defaultdict(list)
-    for path, clip in clips:
-        for label in numbers.keys() & set(clip.labels):
-            truth[str(path)].append((numbers[label], clip.segment.start_s or 0, clip.segment.end_s or np.inf))
-    if not truth:
-        raise MsfError(f"{source} has no segment labelled with one of the run's classes.")
-    faults = Predictions()
-    recordings = [(name, Order(Path(name), Segment(), tuple(run.recipes))) for name in truth]
-    timelines = list(compute_timelines(run, recordings, windows, compute, min_confidence, faults))
-    for fault in faults.failed:
-        log.warning(f"left out {fault.path}: {fault.reason}.")
-    for timeline in timelines:
-        if late := sum(
-            timeline.edges_s[-1] + OVERHANG_S < (start_s if end_s == np.inf else end_s)
-            for _, start_s, end_s in truth[timeline.name]
-        ):
-            log.warning(
-                f"{timeline.name} ends at {timeline.edges_s[-1]:.1f} s, before {count(late, 'labelled segment')}."
-            )
-    if not timelines:
-        raise MsfError("none of the recordings could be read.")
-    metrics = score_timelines(timelines, [truth[t.name] for t in timelines], run.classes, numbers.get(background or ""))
-    rows = stretch_rows(timelines, run.classes, every_class=False)
-    write_table(folder / "predictions.csv", prediction_columns([], ["start_s", "end_s"], every_class=False), rows)
-    write_json(folder / "metrics.json", metrics)
-    write_timeline_page(folder / "report.html", run, timelines, windows, truth=truth, metrics=metrics)
-    return metrics
 
 
 def score_timelines(

@@ -1,27 +1,23 @@
 """`msf predict --timeline`: windows like the training clips slide over a recording, and merge into segments."""
 
 import math
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
-from msf.decoders.commands.predict import Judged, Predictions, judge_media, orders_for
-from msf.decoders.runs.prediction_csv import class_columns, prediction_columns
+from msf.decoders.runs.inference import ClipPrediction, Predictions, predict_media
+from msf.decoders.runs.prediction_csv import class_columns
 from msf.decoders.runs.run import Run
-from msf.decoders.scores.metrics import Floats, decide
+from msf.decoders.scores.metrics import Floats
+from msf.decoders.task import Task
 from msf.pipeline.cluster.compute import Compute
-from msf.pipeline.commands.inspect import Fault
-from msf.pipeline.datasets.clips import Segment
-from msf.pipeline.encoder.schedule import Order
+from msf.pipeline.encoder.schedule import ClipRequest
+from msf.pipeline.media.segment import Segment
 from msf.pipeline.reader.process import survey
-from msf.pipeline.store.store import is_store
-from msf.pipeline.system.errors import UnreadableError, UsageError, check_range
-from msf.pipeline.system.files import PathLike, refuse_to_replace, write_text
-from msf.pipeline.system.spreadsheets import write_table
+from msf.pipeline.store.status import Fault
+from msf.pipeline.system.errors import UnreadableError, check_range
 
 # The default preset's steps repeat at this stride, so overlapping windows share nearly all their work.
 STRIDES_A_WINDOW = 5
@@ -53,7 +49,7 @@ class Windows:
 
 
 @dataclass(frozen=True)
-class Stretch:
+class LabelledSegment:
     label: int
     start_s: float
     end_s: float
@@ -66,19 +62,19 @@ class Timeline:
     edges_s: Floats  # (cells + 1,)
     probabilities: Floats  # (cells, classes)
     stream_use: Floats | None  # (cells, streams)
-    stretches: list[Stretch]  # by their start; with several labels they may overlap
+    stretches: list[LabelledSegment]  # by their start; with several labels they may overlap
 
 
 def compute_timelines(
     run: Run,
-    recordings: Sequence[tuple[str, Order]],
+    recordings: Sequence[tuple[str, ClipRequest]],
     windows: Windows,
     compute: Compute,
     min_confidence: float,
     faults: Predictions,
 ) -> Iterator[Timeline]:
     """A timeline for each whole file. Those that fail, or decode only in part, are added to `faults`."""
-    orders: dict[str, list[Order]] = {}
+    orders: dict[str, list[ClipRequest]] = {}
     for name, order in recordings:
         try:
             if name not in orders:
@@ -87,18 +83,22 @@ def compute_timelines(
                 ]
         except UnreadableError as error:
             faults.failed.append(Fault(name, str(error)))
-    judged = dict(judge_media(run, [order for own in orders.values() for order in own], compute, by_shot=True))
+    judged = dict(predict_media(run, [order for own in orders.values() for order in own], compute, by_shot=True))
     for name, own in orders.items():
-        seen = [(order.segment, outcome) for order in own if isinstance(outcome := judged[order], Judged)]
+        seen = [(order.segment, outcome) for order in own if isinstance(outcome := judged[order], ClipPrediction)]
         reasons = (outcome if isinstance(outcome, str) else outcome.damage for outcome in map(judged.__getitem__, own))
         if reason := next(filter(None, reasons), None):
             (faults.partial if seen else faults.failed).append(Fault(name, reason))
         if seen:
-            yield _timeline(name, seen, windows, run.classifier.multi_label, min_confidence)
+            yield _timeline(name, seen, windows, run.classifier.task, min_confidence)
 
 
 def _timeline(
-    name: str, seen: Sequence[tuple[Segment, Judged]], windows: Windows, multi_label: bool, min_confidence: float
+    name: str,
+    seen: Sequence[tuple[Segment, ClipPrediction]],
+    windows: Windows,
+    task: Task,
+    min_confidence: float,
 ) -> Timeline:
     """Each cell of time is a mean of the shots that cover it, weighted by their steps and their window's nearness."""
     end_s = seen[-1][0].end_s or 0
@@ -115,12 +115,12 @@ def _timeline(
         sums[cells] += weights * np.hstack([judged.probabilities, judged.stream_use])[shots]
         totals[cells] += weights
     probabilities, use = np.hsplit(sums / totals.clip(min=1e-9), [classes])
-    active = decide(probabilities, multi_label=multi_label) & (probabilities >= min_confidence) & (totals > 0)
+    active = task.decide(probabilities) & (probabilities >= min_confidence) & (totals > 0)
     stretches = []
     for label in np.flatnonzero(active.any(0)).tolist():
         for first, stop in true_runs(active[:, label]):
             stretches.append(
-                Stretch(label, float(edges_s[first]), float(edges_s[stop]), probabilities[first:stop].mean(0))
+                LabelledSegment(label, float(edges_s[first]), float(edges_s[stop]), probabilities[first:stop].mean(0))
             )
     return Timeline(name, edges_s, probabilities, use if use.size else None, sorted(stretches, key=lambda s: s.start_s))
 
@@ -130,41 +130,7 @@ def true_runs(flags: NDArray[np.bool_]) -> NDArray[np.intp]:
     return np.flatnonzero(np.diff(flags, prepend=False, append=False)).reshape(-1, 2)
 
 
-def predict_timelines(
-    run: Run,
-    sources: Sequence[PathLike],
-    output: Path | None,
-    windows: Windows,
-    compute: Compute,
-    min_confidence: float,
-    every_class: bool,
-    overwrite: bool,
-) -> Predictions:
-    """Writes OUT.csv, OUT.html, and OUT.srt or, for several recordings, OUT.<number>-<name>.srt."""
-    if stores := [source for source in sources if is_store(source)]:
-        raise UsageError(f"--timeline slides over recordings, and {stores[0]} is a store.")
-    recordings = [recording for source in sources for recording in orders_for(run, source)]
-    names = list(dict.fromkeys(name for name, _ in recordings))
-    suffixes = {name: ".srt" if len(names) == 1 else f".{n}-{Path(name).stem}.srt" for n, name in enumerate(names, 1)}
-    for suffix in (".html", *suffixes.values()) if output else ():
-        assert output
-        refuse_to_replace(output.with_suffix(suffix), overwrite=overwrite)
-    result = Predictions()
-    timelines = list(compute_timelines(run, recordings, windows, compute, min_confidence, result))
-    result.clips, result.rows = len(timelines), stretch_rows(timelines, run.classes, every_class=every_class)
-    if output:
-        from msf.decoders.reports.timeline import write_timeline_page
-
-        result.files = [output, output.with_suffix(".html")]
-        write_table(output, prediction_columns(run.classes, ["start_s", "end_s"], every_class=every_class), result.rows)
-        write_timeline_page(output.with_suffix(".html"), run, timelines, windows)
-        for timeline in timelines:
-            result.files.append(output.with_suffix(suffixes[timeline.name]))
-            write_text(result.files[-1], subtitles(timeline, run.classes))
-    return result
-
-
-def stretch_rows(
+def segment_rows(
     timelines: Sequence[Timeline], classes: Sequence[str], *, every_class: bool
 ) -> list[dict[str, object]]:
     return [
@@ -179,18 +145,3 @@ def stretch_rows(
         for timeline in timelines
         for stretch in timeline.stretches
     ]
-
-
-def subtitles(timeline: Timeline, classes: Sequence[str]) -> str:
-    """SubRip. It has no escapes, so a word joiner keeps a label's "<", "{" and "\\" from starting markup."""
-    cues = []
-    for number, stretch in enumerate(timeline.stretches, 1):
-        label = re.sub(r"([<{\\]|--)", "\\1\N{WORD JOINER}", " ".join(classes[stretch.label].split()))
-        times = f"{_clock(stretch.start_s)} --> {_clock(stretch.end_s)}"
-        cues.append(f"{number}\n{times}\n{label} ({stretch.probabilities[stretch.label]:.0%})\n\n")
-    return "".join(cues)
-
-
-def _clock(time_s: float) -> str:
-    seconds, milliseconds = divmod(round(time_s * 1000), 1000)
-    return f"{seconds // 3600:02}:{seconds // 60 % 60:02}:{seconds % 60:02},{milliseconds:03}"

@@ -8,10 +8,10 @@ import math
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 
-from msf.decoders.splits.clustering import unit
+from msf.decoders.scaling import unit
 from msf.decoders.tracking.frames import Frame, Singles, States, appearance_score
 from msf.decoders.tracking.settings import TrackerSettings
-from msf.pipeline.sequences.boxes import Floats, Integers, overlaps
+from msf.pipeline.media.boxes import Floats, Integers, overlaps
 
 COMPONENTS = 128
 

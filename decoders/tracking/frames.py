@@ -7,8 +7,9 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from msf.decoders.scaling import floored_scale
 from msf.decoders.tracking.settings import TrackerSettings
-from msf.pipeline.sequences.boxes import Boxes, Floats, Integers
+from msf.pipeline.media.boxes import Boxes, Floats, Integers
 from msf.pipeline.sequences.cached import STRETCH_FRAMES, CachedSequence
 
 SAMPLED_CROPS = 3000
@@ -64,8 +65,7 @@ class Scaler:
             rows.append(values[-seen % every :: every].astype(np.float32))
             seen += len(values)
         sample = np.concatenate(rows) if rows else np.zeros((1, 1), np.float32)
-        mean, deviation = sample.mean(0), sample.std(0)
-        scale = 1 / (deviation + 0.1 * deviation.mean() + 1e-6)
+        mean, scale = sample.mean(0), floored_scale(sample.std(0)).astype(np.float32)
         return cls(mean, scale, (sample - mean) * scale)
 
     def __call__(self, values: NDArray[np.float16]) -> Singles:

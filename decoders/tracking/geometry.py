@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from msf.pipeline.sequences.boxes import Floats, centred
+from msf.pipeline.media.boxes import Floats, centred
 
 
 def coordinates(xywh: Floats) -> Floats:

@@ -13,7 +13,7 @@ from msf.decoders.tracking.motion.kalman import Kalman
 from msf.decoders.tracking.motion.noise import Noise
 from msf.decoders.tracking.motion.panning import camera_from_boxes
 from msf.decoders.tracking.settings import TrackerSettings
-from msf.pipeline.sequences.boxes import Boxes, Floats
+from msf.pipeline.media.boxes import Boxes, Floats
 from msf.pipeline.sequences.cached import CachedSequence
 
 if TYPE_CHECKING:

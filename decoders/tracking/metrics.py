@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from msf.pipeline.sequences.boxes import Boxes, Floats, Integers, overlaps
+from msf.pipeline.media.boxes import Boxes, Floats, Integers, overlaps
 
 DISTRACTORS = (2, 7, 8, 12)  # a person on a vehicle, a still person, a look-alike, a reflection
 ROUNDING = float(np.finfo(float).eps)

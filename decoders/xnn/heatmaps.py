@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from msf.decoders.data.alignment import resample, steps_for
-from msf.decoders.data.cache import Batch
+from msf.decoders.data.batch import Batch
 from msf.decoders.runs.run import Run
 from msf.decoders.xnn.hidden import Hidden, read_hidden
 from msf.pipeline.backbones.runner import Runner

@@ -8,9 +8,10 @@ import torch
 from torch import Tensor, nn
 
 from msf.decoders.data.alignment import Aligned
-from msf.decoders.data.cache import Batch
+from msf.decoders.data.batch import Batch
 from msf.decoders.decoder import Decoder
 from msf.decoders.learning.classifier import Classifier
+from msf.decoders.task import Task
 from msf.pipeline.system.errors import MsfError
 
 
@@ -25,10 +26,10 @@ class Hidden:
             parts = [read_hidden(classifier.decoder, batch) for batch in classifier.batches(clips)]
         return cls(torch.cat([part.z for part in parts]), torch.cat([part.logits for part in parts]))
 
-    def members(self, *, multi_label: bool) -> Tensor:
+    def members(self, task: Task) -> Tensor:
         """(classes, clips): whether the decoder gives the class to the clip. No label is used."""
         best = nn.functional.one_hot(self.logits.argmax(1), self.logits.shape[1]).bool()
-        return (best | (self.logits > 0) if multi_label else best).T
+        return (best | torch.from_numpy(task.decide(task.probabilities(self.logits).numpy()))).T
 
 
 def read_hidden(decoder: Decoder, batch: Batch) -> Hidden:

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from msf.decoders.runs.run import SEEN_FILE, Run
+from msf.decoders.runs.folder import SEEN_FILE
+from msf.decoders.runs.run import Run
 from msf.decoders.xnn.hidden import Hidden
 from msf.decoders.xnn.subjects import Subject
 from msf.pipeline.store.store import Store, StoredClip
@@ -22,7 +23,7 @@ class Side:
         self.truths = {clip.id: ";".join(clip.clip.labels) for clip in clips}
         self.hidden = Hidden.of(run.classifier, (run.align(self.subject(at).streams) for at in range(len(clips))))
         self.labels: list[int] = self.hidden.logits.argmax(1).tolist()
-        self.belongs = self.hidden.members(multi_label=run.classifier.multi_label)
+        self.belongs = self.hidden.members(run.classifier.task)
 
     def subject(self, position: int) -> Subject:
         clip = self.clips[position]

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from msf.decoders.decoder import Moments
+from msf.decoders.data.standardise import Moments
 from msf.decoders.learning.loop import Schedule, train
 from msf.decoders.members import Linear, Members
 from msf.decoders.xnn.hidden import Hidden

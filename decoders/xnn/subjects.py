@@ -11,10 +11,10 @@ from msf.decoders.runs.run import Run
 from msf.decoders.xnn.heatmaps import Targets, Trace, heat, trace
 from msf.decoders.xnn.hidden import Hidden
 from msf.decoders.xnn.srae import Explainer
-from msf.pipeline.datasets.clips import Segment
 from msf.pipeline.encoder.pictures import pictures_of
 from msf.pipeline.features import Features
 from msf.pipeline.media.footage import Pixels
+from msf.pipeline.media.segment import Segment
 from msf.pipeline.recipes import Recipe
 from msf.pipeline.system.errors import UnreadableError
 

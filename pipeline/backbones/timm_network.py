@@ -7,8 +7,8 @@ import torch
 from safetensors import SafetensorError, safe_open
 from torch import Tensor, nn
 
-from msf.pipeline.backbones.weights import Backbone
 from msf.pipeline.system.errors import MsfError, first_line
+from msf.pipeline.weights import Backbone
 
 
 class PlainBackbone(nn.Module):

@@ -5,7 +5,8 @@ import re
 from dataclasses import dataclass
 
 from msf.pipeline.system.errors import UsageError, check_range
-from msf.pipeline.system.files import PathLike, digest_json
+from msf.pipeline.system.files import PathLike
+from msf.pipeline.system.hashing import digest_json
 
 CPU_GRANTS = ("SLURM_CPUS_PER_TASK", "SLURM_CPUS_ON_NODE", "NCPUS", "PBS_NUM_PPN", "NSLOTS", "LSB_DJOB_NUMPROC")
 

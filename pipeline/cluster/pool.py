@@ -28,7 +28,11 @@ Result = TypeVar("Result")
 
 @contextmanager
 def run_tasks(
-    function: Callable[[Task], Result], tasks: Sequence[Task], compute: Compute, *, needs: Sequence[Path] = ()
+    function: Callable[[Task], Result],
+    tasks: Sequence[Task],
+    compute: Compute,
+    *,
+    needs: Sequence[Path] = (),
 ) -> Iterator[Iterator[list[tuple[Task, Result]]]]:
     """Yields an iterator that gives, at least once a second, the tasks that have finished since its last item.
 

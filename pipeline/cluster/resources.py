@@ -11,12 +11,12 @@ from msf.pipeline.system.devices import choose_device
 
 
 @dataclass(frozen=True)
-class Seat:
+class WorkerResources:
     device: torch.device
     cpus: int
 
 
-def current_seat(device: str) -> Seat:
+def worker_resources(device: str) -> WorkerResources:
     """A Dask worker takes the GPU that the number at the end of its name gives it."""
     if "distributed" in sys.modules:
         from distributed import get_worker
@@ -28,7 +28,7 @@ def current_seat(device: str) -> Seat:
         else:
             number = re.search(r"(\d*)$", str(worker.name))
             rank = int(number[1] or 0) if number else 0
-            return Seat(choose_device(device, rank=rank), getattr(worker, "msf_cpus", worker.state.nthreads))
+            return WorkerResources(choose_device(device, rank=rank), getattr(worker, "msf_cpus", worker.state.nthreads))
     cpus = granted_cpus()
     torch.set_num_threads(min(cpus, torch.get_num_threads()))  # torch sees the whole node, whatever the job was given
-    return Seat(choose_device(device), cpus)
+    return WorkerResources(choose_device(device), cpus)

@@ -2,14 +2,16 @@
 
 import asyncio
 import gc
+import importlib
 import logging
 from typing import Any
 
 from msf.pipeline.cluster.children import connect_to_parent
-from msf.pipeline.system.lazy import import_quickly
+from msf.pipeline.system.allocator import collect_garbage_seldom
 
 
 async def serve(address: str, cpus: int, config: dict[str, Any], options: dict[str, Any]) -> None:
+    collect_garbage_seldom()
     import dask
     from distributed import Worker
 
@@ -23,7 +25,7 @@ async def serve(address: str, cpus: int, config: dict[str, Any], options: dict[s
 if __name__ == "__main__":
     receive, _ = connect_to_parent()
     for module in ("torch", "distributed"):  # while the scheduler starts
-        import_quickly(module)
+        importlib.import_module(module)
     gc.freeze()  # later collections need not search them either
 
     asyncio.run(serve(*receive()))

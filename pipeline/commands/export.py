@@ -11,7 +11,8 @@ from msf.pipeline.sequences.cached import CachedSequence, stored_sequences
 from msf.pipeline.store.store import Store, StoredClip
 from msf.pipeline.system.arguments import command
 from msf.pipeline.system.errors import MsfError
-from msf.pipeline.system.files import PathLike, refuse_to_replace, write_bytes
+from msf.pipeline.system.files import PathLike, write_bytes
+from msf.pipeline.system.outputs import refuse_to_replace
 from msf.pipeline.system.threads import in_threads
 
 

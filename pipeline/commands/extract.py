@@ -9,7 +9,6 @@ from typing import Any
 
 from msf.pipeline.cluster.compute import Compute
 from msf.pipeline.commands.import_features import holds_features, import_features
-from msf.pipeline.commands.inspect import Tally, tally
 from msf.pipeline.datasets.background import with_background
 from msf.pipeline.datasets.clips import Source
 from msf.pipeline.datasets.folders import MEDIA
@@ -22,6 +21,7 @@ from msf.pipeline.reader.process import DECODE_TIMEOUT_S, survey
 from msf.pipeline.recipes import Recipe
 from msf.pipeline.store.fingerprints import fingerprint_all, stamp_of
 from msf.pipeline.store.listings import Listing
+from msf.pipeline.store.status import Tally, tally
 from msf.pipeline.store.store import Store, StoredClip, is_store
 from msf.pipeline.store.writer import StoreWriter, check_destination
 from msf.pipeline.streams import DEFAULT_STREAMS
@@ -150,11 +150,14 @@ def _compute_missing(
             copies[key].append(clip)
     if not copies:
         return 0
-    from msf.pipeline.encoder.schedule import Order, compute_features  # imports torch, which a rerun can do without
+    from msf.pipeline.encoder.schedule import (  # imports torch, which a rerun can do without
+        ClipRequest,
+        compute_features,
+    )
 
     keys = {(first.path, first.clip.segment): key for key, (first, *_) in copies.items()}
     orders = [
-        Order(*place, tuple(index.recipe for index in indexes if key not in index)) for place, key in keys.items()
+        ClipRequest(*place, tuple(index.recipe for index in indexes if key not in index)) for place, key in keys.items()
     ]
     log.info(f"Extracting {count(len(orders), 'clip')} of {len(clips):,}.")
     computed = 0

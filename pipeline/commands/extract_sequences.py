@@ -1,19 +1,20 @@
 """`msf track extract`: the features of sequences' crops, and their cameras' motion, into a store."""
 
 import time
-from collections import abc
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from msf.pipeline.cluster.compute import Compute
 from msf.pipeline.commands.extract import Extraction, check_before_writing
-from msf.pipeline.commands.inspect import Fault
 from msf.pipeline.presets import CROP_PRESETS
+from msf.pipeline.reader.protocol import FrameRange
 from msf.pipeline.recipes import Camera, Encoding, Recipe
 from msf.pipeline.sequences.cached import CachedSequence
 from msf.pipeline.sequences.opening import find_sequences, open_sequence
-from msf.pipeline.sequences.sequence import Sequence, Stretch
+from msf.pipeline.sequences.sequence import MotSequence
 from msf.pipeline.store.fingerprints import fingerprint_all, stamp_of
+from msf.pipeline.store.status import Fault
 from msf.pipeline.store.writer import StoreWriter, check_destination
 from msf.pipeline.system.arguments import as_paths, command
 from msf.pipeline.system.errors import MsfError, UsageError, check_choice
@@ -23,7 +24,7 @@ from msf.pipeline.system.log import log
 
 @command
 def extract_sequences(
-    sequences: PathLike | abc.Sequence[PathLike],
+    sequences: PathLike | Sequence[PathLike],
     output: PathLike,
     *,
     detections: PathLike | None = None,
@@ -62,19 +63,19 @@ def extract_sequences(
 
 
 def cache_sequences(
-    sequences: abc.Sequence[Sequence],
+    sequences: Sequence[MotSequence],
     output: PathLike,
     encoding: Encoding,
-    made_with: abc.Mapping[str, object],
+    made_with: Mapping[str, object],
     compute: Compute,
     *,
     overwrite: bool = False,
 ) -> tuple[list[CachedSequence], Extraction]:
     """Compute what the store lacks of the sequences. Those that could not be read are left out of the list."""
     recipes = [
-        Recipe("detections", encoding=encoding),
-        Recipe("truth", encoding=encoding),
-        Recipe("camera", camera=Camera()),
+        Recipe("detections", "crops", encoding=encoding),
+        Recipe("truth", "crops", encoding=encoding),
+        Recipe("camera", "camera", camera=Camera()),
     ]
     check_destination(output, recipes, overwrite=overwrite)
     if any(sequence.footage for sequence in sequences):
@@ -88,7 +89,7 @@ def cache_sequences(
     return cached, replace(result, clips=len(cached))
 
 
-def _fingerprint(sequence: Sequence, writer: StoreWriter) -> str | None:
+def _fingerprint(sequence: MotSequence, writer: StoreWriter) -> str | None:
     if not sequence.footage:
         return None
     token = stamp_of(sequence.footage.parent, sequence.footage.name).token
@@ -101,13 +102,13 @@ def _fingerprint(sequence: Sequence, writer: StoreWriter) -> str | None:
 
 
 def _compute_missing(
-    sequences: abc.Sequence[CachedSequence],
-    recipes: abc.Sequence[Recipe],
+    sequences: Sequence[CachedSequence],
+    recipes: Sequence[Recipe],
     writer: StoreWriter,
     compute: Compute,
     result: Extraction,
 ) -> None:
-    missing: dict[tuple[Path, Stretch], tuple[CachedSequence, tuple[Recipe, ...]]] = {}
+    missing: dict[tuple[Path, FrameRange], tuple[CachedSequence, tuple[Recipe, ...]]] = {}
     for cached in sequences:
         wanted = [recipe for recipe in recipes if recipe.name != "truth" or cached.sequence.truth is not None]
         for stretch in cached.stretches(*(recipe.name for recipe in wanted)) if cached.sequence.footage else ():
@@ -115,16 +116,19 @@ def _compute_missing(
                 missing[cached.sequence.footage or Path(), stretch] = cached, tuple(lacking)
     if not missing:
         return
-    from msf.pipeline.encoder.schedule import Order, compute_features  # imports torch, which a rerun can do without
+    from msf.pipeline.encoder.schedule import (  # imports torch, which a rerun can do without
+        ClipRequest,
+        compute_features,
+    )
 
     log.info(f"Extracting {sum(len(stretch.frames) for _, stretch in missing):,} frames.")
     failures: dict[str, str] = {}
     damage: dict[str, str] = {}
-    orders = [Order(path, stretch, lacking) for (path, stretch), (_, lacking) in missing.items()]
+    orders = [ClipRequest(path, stretch, lacking) for (path, stretch), (_, lacking) in missing.items()]
     with compute_features(orders, compute, unit="stretches") as results:
         for finished in results:
             for order, outcome in finished:
-                assert isinstance(order.segment, Stretch)
+                assert isinstance(order.segment, FrameRange)
                 if isinstance(outcome, str):
                     failures[str(order.path)] = outcome
                     continue

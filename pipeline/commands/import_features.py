@@ -11,20 +11,21 @@ from zipfile import BadZipFile
 import numpy as np
 from numpy.typing import NDArray
 
-from msf.pipeline.commands.inspect import Fault, Tally
 from msf.pipeline.datasets.clips import Clip, Source
 from msf.pipeline.datasets.folders import MEDIA, walk
-from msf.pipeline.datasets.lists import NameIndex
+from msf.pipeline.datasets.names import NameIndex
 from msf.pipeline.features import Features
 from msf.pipeline.media.kinds import kind_of, without_suffix
 from msf.pipeline.media.sampling import MAX_STEPS
 from msf.pipeline.recipes import Recipe
 from msf.pipeline.store.fingerprints import Stamp
 from msf.pipeline.store.listings import Listing
+from msf.pipeline.store.status import Fault, Tally
 from msf.pipeline.store.store import Store, StoredClip, is_store
 from msf.pipeline.store.writer import StoreWriter
 from msf.pipeline.system.errors import MsfError, UnreadableError, UsageError, first_line, preview
-from msf.pipeline.system.files import PathLike, digest_files
+from msf.pipeline.system.files import PathLike
+from msf.pipeline.system.hashing import digest_files
 from msf.pipeline.system.log import count, log, progress
 
 TIMES, NOT_FEATURES = "timestamps_ms", ("timestamps_ms", "fps")
@@ -60,7 +61,7 @@ def import_features(listed: Source, output: PathLike, *, streams: Sequence[str],
     names = _stream_names(bundles, streams)
     partners = _partners(bundles, Store(output), listed) if is_store(output) else {}
     counts, written, dims = Tally(), 0, dict[str, int]()
-    recipes = [Recipe(name) for name in names.values()]
+    recipes = [Recipe(name, "imported") for name in names.values()]
     with (
         StoreWriter(output, recipes, {}, overwrite=overwrite) as writer,
         progress("Importing", len(bundles), "clips") as advance,

@@ -1,34 +1,18 @@
 """`msf inspect`: what a store holds, with every shard verified."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 from msf.pipeline.datasets.labels import merge_spellings
 from msf.pipeline.sequences.cached import CachedSequence, stored_sequences
 from msf.pipeline.store.shards import FORMAT_VERSION
-from msf.pipeline.store.store import Store, StoredClip
+from msf.pipeline.store.status import Tally, tally
+from msf.pipeline.store.store import Store
 from msf.pipeline.system.arguments import command
 from msf.pipeline.system.errors import preview
 from msf.pipeline.system.files import PathLike
 from msf.pipeline.system.log import count
-
-
-@dataclass(frozen=True)
-class Fault:
-    path: str
-    reason: str
-
-
-@dataclass
-class Tally:
-    """Clips by state. `clips` counts the usable ones, those in `partial` included."""
-
-    clips: int = 0
-    pending: int = 0
-    failed: list[Fault] = field(default_factory=list)
-    partial: list[Fault] = field(default_factory=list)
 
 
 @dataclass(kw_only=True)
@@ -95,17 +79,3 @@ def _facts_of(cached: CachedSequence) -> dict[str, Any]:
     state = "boxes only" if not cached.fingerprint else "extracted" if is_whole else "pending"
     summary = f"{count(frames, 'frame')}, {boxes['detections']:,} detected and {boxes['truth']:,} true boxes; {state}"
     return {"frames": frames, **boxes, "state": state, "summary": summary}
-
-
-def tally(store: Store, clips: Iterable[StoredClip], streams: Collection[str] | None = None) -> Tally:
-    counts = Tally()
-    for clip in clips:
-        if store.is_stored(clip, streams):
-            counts.clips += 1
-            if damage := store.damage(clip, streams):
-                counts.partial.append(Fault(clip.id, damage))
-        elif reason := store.failures.get(clip.attempt):
-            counts.failed.append(Fault(clip.id, reason))
-        else:
-            counts.pending += 1
-    return counts

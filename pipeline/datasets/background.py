@@ -7,7 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from msf.pipeline.datasets.clips import Clip, Segment, Source
+from msf.pipeline.datasets.clips import Clip, Source
+from msf.pipeline.media.segment import Segment
 from msf.pipeline.system.errors import UnreadableError, UsageError
 
 GAPS_A_SEGMENT = 3  # at most, in each file: hours of nothing would drown the other classes

@@ -4,6 +4,8 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
+from msf.pipeline.media.segment import Segment
+
 SPLIT_NAMES = {
     **dict.fromkeys(("train", "training"), "train"),
     **dict.fromkeys(("val", "valid", "validation", "validate", "dev"), "val"),
@@ -16,21 +18,6 @@ RECORDING_NAMES = (
     re.compile(r"(.+)_[fuhl]_[cn]m_np\d+_(?:fr|ba|le|ri)_(?:goo|med|bad)_\d+(\.\w+)?"),  # HMDB51
     re.compile(KINETICS_NAME + r"(\.\w+)?"),
 )
-
-
-@dataclass(frozen=True, slots=True)
-class Segment:
-    """A stretch of a file; None is the file's own start or end."""
-
-    start_s: float | None = None
-    end_s: float | None = None
-
-    @property
-    def suffix(self) -> str:
-        """What follows the file's name in an id: "@1.5-4", or nothing for the whole file."""
-        if self.start_s is None and self.end_s is None:
-            return ""
-        return f"@{_seconds(self.start_s or 0)}-{'' if self.end_s is None else _seconds(self.end_s)}"
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,7 +47,3 @@ class Source:
     location: Path  # what the user named
     root: Path
     clips: list[Clip]
-
-
-def _seconds(value: float) -> str:
-    return f"{value:.6f}".rstrip("0").rstrip(".")

@@ -6,10 +6,11 @@ import unicodedata
 from dataclasses import replace
 from pathlib import Path
 
-from msf.pipeline.datasets.clips import SPLIT_NAMES, Clip, Segment, Source
+from msf.pipeline.datasets.clips import SPLIT_NAMES, Clip, Source
 from msf.pipeline.datasets.folders import walk
 from msf.pipeline.datasets.labels import split_label_cells
 from msf.pipeline.media.kinds import kind_of, without_suffix
+from msf.pipeline.media.segment import Segment
 from msf.pipeline.system.errors import MsfError
 from msf.pipeline.system.log import count, log
 from msf.pipeline.system.spreadsheets import Table, read_table

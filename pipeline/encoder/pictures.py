@@ -7,12 +7,12 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from msf.pipeline.datasets.clips import Segment
 from msf.pipeline.encoder.batcher import Batcher
 from msf.pipeline.encoder.task import Batchers, JobState
 from msf.pipeline.media.footage import Pixels
+from msf.pipeline.media.segment import Segment
 from msf.pipeline.reader.process import read_safely
-from msf.pipeline.reader.protocol import Job
+from msf.pipeline.reader.protocol import FileJob
 from msf.pipeline.recipes import Recipe
 from msf.pipeline.system.errors import UnreadableError
 
@@ -27,7 +27,7 @@ def pictures_of(
 ) -> dict[str, tuple[NDArray[np.float64], list[Pixels]]]:
     """For each stream, the times of its steps and what the backbone saw at each."""
     batchers = _KeepPictures(torch.device("cpu"))
-    state = JobState(Job(path, (segment,), tuple(recipes)), batchers)
+    state = JobState(FileJob(path, (segment,), tuple(recipes)), batchers)
     for messages in read_safely(state.job):
         for message in messages:
             state.receive(message)

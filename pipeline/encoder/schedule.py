@@ -9,11 +9,11 @@ from pathlib import Path
 from msf.pipeline.backbones.resnet.folding import NotFoldableError, load_folded
 from msf.pipeline.cluster.compute import Compute
 from msf.pipeline.cluster.pool import run_tasks
-from msf.pipeline.datasets.clips import Segment
-from msf.pipeline.encoder.task import Outcome, Task, encode_task
+from msf.pipeline.encoder.task import Outcome, WorkerTask, encode_task
 from msf.pipeline.flow.raft import load_raft
+from msf.pipeline.media.segment import Segment
 from msf.pipeline.reader.process import DECODE_TIMEOUT_S, stop_readers
-from msf.pipeline.reader.protocol import Job
+from msf.pipeline.reader.protocol import FileJob
 from msf.pipeline.recipes import PREPROCESSING_VERSION, Recipe
 from msf.pipeline.system.devices import choose_device
 from msf.pipeline.system.errors import MsfError
@@ -24,7 +24,7 @@ SEGMENTS_A_JOB = 24
 
 
 @dataclass(frozen=True, slots=True)
-class Order:
+class ClipRequest:
     """One clip to compute."""
 
     path: Path
@@ -34,8 +34,8 @@ class Order:
 
 @contextmanager
 def compute_features(
-    orders: Sequence[Order], compute: Compute, *, timeout_s: float = DECODE_TIMEOUT_S, unit: str = "clips"
-) -> Iterator[Iterator[list[tuple[Order, Outcome]]]]:
+    orders: Sequence[ClipRequest], compute: Compute, *, timeout_s: float = DECODE_TIMEOUT_S, unit: str = "clips"
+) -> Iterator[Iterator[list[tuple[ClipRequest, Outcome]]]]:
     """Yields an iterator that gives, about once a second or more often, the orders that have just finished."""
     recipes = list({recipe for recipes in {order.recipes for order in orders} for recipe in recipes})
     if outdated := [recipe.name for recipe in recipes if recipe.version != PREPROCESSING_VERSION]:
@@ -43,12 +43,14 @@ def compute_features(
     device = compute.device_kind()
     if compute.is_embedded:
         fetch_weights_of(recipes)
-    tasks = [Task(jobs, compute.device, timeout_s) for jobs in plan_tasks(orders, CLIPS_A_TASK[device])]
+    tasks = [WorkerTask(jobs, compute.device, timeout_s) for jobs in plan_tasks(orders, CLIPS_A_TASK[device])]
 
-    def finished(results: Iterator[list[tuple[Task, list[list[Outcome]]]]]) -> Iterator[list[tuple[Order, Outcome]]]:
+    def finished(
+        results: Iterator[list[tuple[WorkerTask, list[list[Outcome]]]]],
+    ) -> Iterator[list[tuple[ClipRequest, Outcome]]]:
         for batch in results:
             done = [
-                (Order(job.path, segment, job.recipes), outcome)
+                (ClipRequest(job.path, segment, job.recipes), outcome)
                 for task, jobs in batch
                 for job, outcomes in zip(task.jobs, jobs, strict=True)
                 for segment, outcome in zip(job.segments, outcomes, strict=True)
@@ -76,12 +78,12 @@ def fetch_weights_of(recipes: Sequence[Recipe]) -> None:
         load_raft(choose_device("cpu"))
 
 
-def plan_tasks(orders: Sequence[Order], clips_a_task: int) -> list[tuple[Job, ...]]:
+def plan_tasks(orders: Sequence[ClipRequest], clips_a_task: int) -> list[tuple[FileJob, ...]]:
     """Neighbouring segments of a file share a job. Tasks shrink toward the end, so that all workers finish together."""
     by_file: defaultdict[tuple[Path, tuple[Recipe, ...]], list[Segment]] = defaultdict(list)
     for order in orders:
         by_file[order.path, order.recipes].append(order.segment)
-    tasks: list[list[Job]] = []
+    tasks: list[list[FileJob]] = []
     left, room = len(orders), 0
     for (path, recipes), segments in by_file.items():
         segments.sort(key=lambda segment: segment.start_s or 0)
@@ -89,6 +91,6 @@ def plan_tasks(orders: Sequence[Order], clips_a_task: int) -> list[tuple[Job, ..
             if room <= 0:
                 tasks.append([])
                 room = clips_a_task if len(orders) <= clips_a_task else min(clips_a_task, max(2, left // 6))
-            tasks[-1].append(job := Job(path, tuple(segments[start : start + SEGMENTS_A_JOB]), recipes))
+            tasks[-1].append(job := FileJob(path, tuple(segments[start : start + SEGMENTS_A_JOB]), recipes))
             left, room = left - len(job.segments), room - len(job.segments)
     return [tuple(jobs) for jobs in tasks]

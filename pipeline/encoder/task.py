@@ -15,14 +15,14 @@ import torch
 from numpy.typing import NDArray
 
 from msf.pipeline.backbones.runner import Runner, allows_integers, runner_for
-from msf.pipeline.cluster.resources import current_seat
+from msf.pipeline.cluster.resources import worker_resources
 from msf.pipeline.encoder.batcher import Batcher
 from msf.pipeline.features import Features
 from msf.pipeline.flow.batched import BATCH_PAIRS, torch_flow
 from msf.pipeline.media.footage import Pixels
 from msf.pipeline.reader.assembly import Assembly
 from msf.pipeline.reader.process import read_safely, start_reader
-from msf.pipeline.reader.protocol import ClipPlan, Computed, Ended, Job, Made, Message, Plan
+from msf.pipeline.reader.protocol import ClipPlan, Ended, FeaturesReady, FileJob, Message, PartReady, Plan
 from msf.pipeline.recipes import Recipe
 from msf.pipeline.streams import STREAMS
 from msf.pipeline.streams.base import Maker, Part
@@ -34,17 +34,17 @@ Outcome = dict[str, Features] | str  # a clip's features by stream, or why it ha
 
 
 @dataclass(frozen=True)
-class Task:
-    jobs: tuple[Job, ...]
+class WorkerTask:
+    jobs: tuple[FileJob, ...]
     device: str
     timeout_s: float
 
 
-def encode_task(task: Task) -> list[list[Outcome]]:
+def encode_task(task: WorkerTask) -> list[list[Outcome]]:
     """An outcome for each segment of each job."""
     start_reader()
     keep_freed_memory()
-    seat = current_seat(task.device)
+    seat = worker_resources(task.device)
     readers = max(1, seat.cpus // (CPUS_A_READER if seat.device.type == "cpu" else 2))  # a GPU has two tasks at once
     batchers = Batchers(seat.device)
     states = [JobState(job, batchers) for job in task.jobs]
@@ -81,7 +81,7 @@ class Batchers:
 
 
 class JobState:
-    def __init__(self, job: Job, batchers: Batchers) -> None:
+    def __init__(self, job: FileJob, batchers: Batchers) -> None:
         self.job, self.batchers = job, batchers
         self.clips: list[ClipPlan] = []
         self.ended = Ended()
@@ -98,14 +98,14 @@ class JobState:
                     self.assemblies.setdefault(STREAMS[recipe.stream].maker(recipe), []).append(
                         (recipe, Assembly(steps))
                     )
-            case Made(maker=FieldMaker(is_deferred=True) as maker):
+            case PartReady(maker=FieldMaker(is_deferred=True) as maker):
                 batcher = self.batchers.flow(maker.flow.method, message.pixels.shape)
                 batcher.add(
                     message.pixels, lambda field: self._use(maker, message.part, maker.code(field, message.times_s))
                 )
-            case Made():
+            case PartReady():
                 self._use(message.maker, message.part, message.pixels)
-            case Computed():
+            case FeaturesReady():
                 self.computed[message.clip][message.stream] = message.features
             case Ended():
                 self.ended = message
@@ -135,7 +135,7 @@ class JobState:
         return streams
 
 
-def _read_ahead(task: Task, readers: int) -> Generator[tuple[int, Message], None, None]:
+def _read_ahead(task: WorkerTask, readers: int) -> Generator[tuple[int, Message], None, None]:
     """Messages with their job's position, decoded a bounded way ahead of the caller."""
     inbox: queue.Queue[tuple[int, Sequence[Message] | Exception]] = queue.Queue(maxsize=8 * readers)
     abandoned = threading.Event()

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from msf.pipeline.datasets.clips import Segment
+from msf.pipeline.media.segment import Segment
 from msf.pipeline.system.errors import UnreadableError, check_choice, check_range
 
 MODES = ("spread", "first", "rate")

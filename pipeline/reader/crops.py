@@ -6,16 +6,17 @@ import cv2
 import numpy as np
 
 from msf.pipeline.features import Features
+from msf.pipeline.flow.camera import camera_motion, grey
+from msf.pipeline.media.boxes import Floats
 from msf.pipeline.media.footage import Footage, Pixels
-from msf.pipeline.reader.protocol import ClipPlan, Computed, Ended, Made, Message, Plan
+from msf.pipeline.reader.protocol import ClipPlan, Ended, FeaturesReady, FrameRange, Message, PartReady, Plan
 from msf.pipeline.recipes import Recipe
-from msf.pipeline.sequences.boxes import Floats
-from msf.pipeline.sequences.camera import camera_motion, grey
-from msf.pipeline.sequences.sequence import Stretch
 from msf.pipeline.streams import STREAMS
 
 
-def read_stretches(footage: Footage, stretches: Sequence[Stretch], recipes: Sequence[Recipe]) -> Iterator[Message]:
+def read_frame_ranges(
+    footage: Footage, stretches: Sequence[FrameRange], recipes: Sequence[Recipe]
+) -> Iterator[Message]:
     """A step is a box, or for the camera a frame. A crop's part is its stretch, its stream and its row."""
     cropped = [recipe for recipe in recipes if recipe.encoding]
     filmed = next((recipe for recipe in recipes if recipe.camera), None)
@@ -40,7 +41,7 @@ def read_stretches(footage: Footage, stretches: Sequence[Stretch], recipes: Sequ
                 for row in np.flatnonzero(boxes.frames == frame).tolist():
                     pixels = picture.rgb(*picture.size) if pixels is None else pixels
                     maker, time_s = STREAMS[recipe.stream].maker(recipe), footage.times_s[frame - 1 : frame]
-                    yield Made(maker, (at, stream, row), time_s, crop(pixels, boxes.xywh[row], size))
+                    yield PartReady(maker, (at, stream, row), time_s, crop(pixels, boxes.xywh[row], size))
             if filmed and filmed.camera and now is not None:
                 boxes = stretch.boxes[filmed.name]
                 foreground = boxes.xywh[boxes.frames == frame]
@@ -48,7 +49,7 @@ def read_stretches(footage: Footage, stretches: Sequence[Stretch], recipes: Sequ
                 if frame == stretch.frames[-1]:
                     times_s = footage.times_s[np.array(stretch.frames) - 1]
                     features = Features(np.array(motions, np.float16), times_s, plans[at].duration_s)
-                    yield Computed(at, filmed.name, features)
+                    yield FeaturesReady(at, filmed.name, features)
                     motions = []
         before = now
     yield Ended(damage=footage.damage or "", frames_decoded=footage.frames_decoded)

@@ -8,16 +8,25 @@ from pathlib import Path
 
 import numpy as np
 
-from msf.pipeline.datasets.clips import Segment
 from msf.pipeline.features import Features
 from msf.pipeline.media.footage import Footage, Pixels
 from msf.pipeline.media.kinds import kind_of
 from msf.pipeline.media.sampling import Span
+from msf.pipeline.media.segment import Segment
 from msf.pipeline.reader.assembly import Assembly
-from msf.pipeline.reader.crops import read_stretches
-from msf.pipeline.reader.protocol import ClipPlan, Computed, Ended, Job, Made, Message, Plan, Survey
+from msf.pipeline.reader.crops import read_frame_ranges
+from msf.pipeline.reader.protocol import (
+    ClipPlan,
+    Ended,
+    FeaturesReady,
+    FileJob,
+    FrameRange,
+    Message,
+    PartReady,
+    Plan,
+    Survey,
+)
 from msf.pipeline.recipes import Recipe, Spectrogram
-from msf.pipeline.sequences.sequence import Stretch
 from msf.pipeline.streams import STREAMS
 from msf.pipeline.streams.base import Maker, Part
 from msf.pipeline.system.errors import NoVideoError, UnreadableError
@@ -25,7 +34,7 @@ from msf.pipeline.system.errors import NoVideoError, UnreadableError
 OVERHANG_S = 1.0  # how far a segment may reach past its file's end before that counts as a fault
 
 
-def read_job(job: Job, pulse: Callable[[], None] = lambda: None) -> Iterator[Message]:
+def read_job(job: FileJob, pulse: Callable[[], None] = lambda: None) -> Iterator[Message]:
     """`pulse` is called whenever there is progress, which tells a slow file from a hung one."""
     heard = {recipe.name: _listen(job.path, recipe.sound, pulse) for recipe in job.recipes if recipe.sound}
     seen = tuple(recipe for recipe in job.recipes if not recipe.sound)
@@ -39,13 +48,13 @@ def read_job(job: Job, pulse: Callable[[], None] = lambda: None) -> Iterator[Mes
     if not job.segments:
         size = next(footage.pictures([0])).size if footage else None
         yield from (Survey(footage.end_s, len(footage.times_s), size) if footage and size else Survey(sound_s), Ended())
-    elif footage and (stretches := [segment for segment in job.segments if isinstance(segment, Stretch)]):
-        yield from read_stretches(footage, stretches, seen)
+    elif footage and (stretches := [segment for segment in job.segments if isinstance(segment, FrameRange)]):
+        yield from read_frame_ranges(footage, stretches, seen)
     else:
         plan = Plan([_plan_clip(footage, segment, seen, sound_s) for segment in job.segments])
         yield plan
         for name, sound in heard.items():
-            yield from (Computed(at, name, sound.within(segment)) for at, segment in enumerate(job.segments))
+            yield from (FeaturesReady(at, name, sound.within(segment)) for at, segment in enumerate(job.segments))
         yield from _read_pictures(footage, plan) if footage else [Ended()]
 
 
@@ -61,7 +70,7 @@ def _read_pictures(footage: Footage, plan: Plan) -> Iterator[Message]:
             if frame in assembly:
                 for part, pixels in assembly.add(frame, maker.prepare(picture)):
                     times_s = footage.times_s[list(part)]
-                    yield Made(maker, part, times_s, maker.make(pixels, times_s))
+                    yield PartReady(maker, part, times_s, maker.make(pixels, times_s))
     yield Ended(damage=footage.damage or "", frames_decoded=footage.frames_decoded)
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from msf.pipeline.cluster.children import Child, connect_to_parent
 from msf.pipeline.reader.decode import read_job
-from msf.pipeline.reader.protocol import Ended, Job, Message, Survey
+from msf.pipeline.reader.protocol import Ended, FileJob, Message, Survey
 from msf.pipeline.recipes import Recipe
 from msf.pipeline.system.allocator import keep_freed_memory
 from msf.pipeline.system.errors import UnreadableError, first_line
@@ -20,7 +20,7 @@ SEND_EVERY_S, SEND_EVERY_MESSAGES = 0.2, 16
 _idle: queue.LifoQueue[Child] = queue.LifoQueue()
 
 
-def read_safely(job: Job, *, timeout_s: float = DECODE_TIMEOUT_S) -> Iterator[list[Message]]:
+def read_safely(job: FileJob, *, timeout_s: float = DECODE_TIMEOUT_S) -> Iterator[list[Message]]:
     """`read_job` in a child, a few messages at a time. The last one is always `Ended`."""
     child = _take_child()
     try:
@@ -42,7 +42,7 @@ def read_safely(job: Job, *, timeout_s: float = DECODE_TIMEOUT_S) -> Iterator[li
 
 
 def survey(path: Path, recipes: tuple[Recipe, ...] = ()) -> Survey:
-    first, *_ = (message for messages in read_safely(Job(path, (), recipes)) for message in messages)
+    first, *_ = (message for messages in read_safely(FileJob(path, (), recipes)) for message in messages)
     if isinstance(first, Ended):
         raise UnreadableError(first.failure)
     assert isinstance(first, Survey)

@@ -6,15 +6,16 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from msf.pipeline.datasets.clips import Segment
 from msf.pipeline.features import Features
+from msf.pipeline.media.boxes import Boxes
 from msf.pipeline.media.footage import Pixels
+from msf.pipeline.media.segment import Segment
 from msf.pipeline.recipes import Recipe
 from msf.pipeline.streams.base import Maker, Part
 
 
 @dataclass(frozen=True)
-class Job:
+class FileJob:
     """Some clips of one file, which is decoded once for all of them. With no clips, the answer is a `Survey`."""
 
     path: Path
@@ -48,7 +49,7 @@ class Plan:
 
 
 @dataclass(frozen=True)
-class Made:
+class PartReady:
     maker: Maker
     part: Part
     times_s: NDArray[np.float64]
@@ -56,7 +57,7 @@ class Made:
 
 
 @dataclass(frozen=True)
-class Computed:
+class FeaturesReady:
     """One clip's features in a stream that needs no backbone."""
 
     clip: int
@@ -73,4 +74,12 @@ class Ended:
     frames_decoded: int = 0
 
 
-Message = Survey | Plan | Made | Computed | Ended
+Message = Survey | Plan | PartReady | FeaturesReady | Ended
+
+
+@dataclass(frozen=True)
+class FrameRange(Segment):
+    """Some frames of a sequence, which count from 1, and each stream's boxes in them as shares of the picture."""
+
+    frames: range = range(0)
+    boxes: dict[str, Boxes] = field(default_factory=dict, hash=False)  # equal only if they are the same objects

@@ -7,10 +7,12 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from msf.pipeline.sequences.boxes import Boxes, Floats
-from msf.pipeline.sequences.sequence import Sequence, Stretch
+from msf.pipeline.media.boxes import Boxes, Floats
+from msf.pipeline.reader.protocol import FrameRange
+from msf.pipeline.sequences.sequence import MotSequence
 from msf.pipeline.store.store import Store
-from msf.pipeline.system.files import digest_bytes, digest_json, read_json, write_json
+from msf.pipeline.system.files import read_json, write_json
+from msf.pipeline.system.hashing import digest_bytes, digest_json
 
 STRETCH_FRAMES = 10
 LEAST_VISIBILITY = 0.2  # a crop of ground truth that shows less is of someone else
@@ -18,7 +20,7 @@ LEAST_VISIBILITY = 0.2  # a crop of ground truth that shows less is of someone e
 
 @dataclass(frozen=True)
 class CachedSequence:
-    sequence: Sequence
+    sequence: MotSequence
     store: Store | None = None
     fingerprint: str | None = None  # of the footage; None if the sequence has only boxes
 
@@ -29,7 +31,7 @@ class CachedSequence:
         truth = self.sequence.truth or Boxes.of([])
         return truth[truth.counts & (truth.visibility >= LEAST_VISIBILITY)]
 
-    def stretches(self, *streams: str) -> Iterator[Stretch]:
+    def stretches(self, *streams: str) -> Iterator[FrameRange]:
         sequence = self.sequence
         bounds = [*range(1, sequence.frames + 1, STRETCH_FRAMES), sequence.frames + 1]
         scale = np.ones(9)
@@ -41,9 +43,9 @@ class CachedSequence:
             shares = {
                 stream: Boxes(boxes[stream].rows[span] / scale) for stream, span in zip(streams, spans, strict=True)
             }
-            yield Stretch((first - 1) / sequence.fps, (stop - 1) / sequence.fps, range(first, stop), shares)
+            yield FrameRange((first - 1) / sequence.fps, (stop - 1) / sequence.fps, range(first, stop), shares)
 
-    def key(self, stretch: Stretch, stream: str) -> str:
+    def key(self, stretch: FrameRange, stream: str) -> str:
         places = digest_bytes(stretch.boxes[stream].rows[:, [0, 2, 3, 4, 5]].tobytes())
         return f"{self.fingerprint}#{stretch.frames[0]}-{stretch.frames[-1]}#{places}"
 
@@ -95,7 +97,7 @@ def stored_sequences(store: Store, name: str | None = None) -> dict[str, CachedS
         location, unique = Path(content["location"]), content["name"]
         while unique in found:
             unique = f"{location.parent.name}-{unique}"
-        sequence = Sequence(
+        sequence = MotSequence(
             unique,
             location,
             content["footage"] and Path(content["footage"]),

@@ -7,8 +7,8 @@ import numpy as np
 import torch
 
 from msf.pipeline.backbones.timm_network import normalise
+from msf.pipeline.media.boxes import Boxes
 from msf.pipeline.reader.decode import open_footage
-from msf.pipeline.sequences.boxes import Boxes
 from msf.pipeline.system.devices import choose_device, inference_dtype
 from msf.pipeline.system.errors import MsfError, check_choice, first_line
 from msf.pipeline.system.log import progress

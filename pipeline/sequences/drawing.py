@@ -8,11 +8,11 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from msf.pipeline.media.boxes import Boxes
 from msf.pipeline.media.footage import Pixels
 from msf.pipeline.media.writing import write_video
 from msf.pipeline.reader.decode import open_footage
-from msf.pipeline.sequences.boxes import Boxes
-from msf.pipeline.sequences.sequence import Sequence
+from msf.pipeline.sequences.sequence import MotSequence
 from msf.pipeline.system.log import progress
 
 LONG_SIDE_PX = 1920
@@ -20,11 +20,11 @@ TRAIL_S = 2.0
 GOLDEN_TURN = 0.618034  # keeps the hues of near ids apart
 
 
-def draw_tracks(path: Path, sequence: Sequence, tracks: Boxes) -> None:
+def draw_tracks(path: Path, sequence: MotSequence, tracks: Boxes) -> None:
     write_video(path, _frames(sequence, tracks), fps=sequence.fps, quality=23, threads=0)
 
 
-def _frames(sequence: Sequence, tracks: Boxes) -> Iterator[Pixels]:
+def _frames(sequence: MotSequence, tracks: Boxes) -> Iterator[Pixels]:
     scale = min(1, LONG_SIDE_PX / max(sequence.size))
     width, height = (max(2, round(side * scale)) for side in sequence.size)
     pictures = open_footage(sequence.footage).pictures(range(sequence.frames)) if sequence.footage else None

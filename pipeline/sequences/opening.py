@@ -5,10 +5,10 @@ import os
 from collections.abc import Callable
 from pathlib import Path
 
+from msf.pipeline.media.boxes import Boxes
 from msf.pipeline.media.kinds import is_hidden, kind_of, natural_order, without_suffix
 from msf.pipeline.reader.process import survey
-from msf.pipeline.sequences.boxes import Boxes
-from msf.pipeline.sequences.sequence import Sequence
+from msf.pipeline.sequences.sequence import MotSequence
 from msf.pipeline.sequences.text import MAX_FRAMES, read_boxes
 from msf.pipeline.system.errors import MsfError, UnreadableError, check_range, first_line, preview
 from msf.pipeline.system.files import PathLike
@@ -25,7 +25,7 @@ def open_sequence(
     truth: PathLike | None = None,
     fps: float | None = None,
     detect: Callable[[Path, int, tuple[int, int]], Boxes] | None = None,
-) -> Sequence:
+) -> MotSequence:
     """`detect(footage, frames, size)` is called if there is no file of detections."""
     check_range("--fps", fps, 0.01, 10_000)
     location = Path(os.path.abspath(path))  # noqa: PTH100 (links must keep their names)
@@ -65,7 +65,7 @@ def open_sequence(
         log.info(f"{location.name} does not tell its frame rate; taking {ASSUMED_FPS:g}, which --fps changes.")
     frames = frames or max(int(own.frames.max(initial=1)) for own in (boxes, true_boxes) if own is not None)
     name = without_suffix(location.name)
-    return Sequence(name, location, footage, size, fps or rate or ASSUMED_FPS, frames, boxes, true_boxes)
+    return MotSequence(name, location, footage, size, fps or rate or ASSUMED_FPS, frames, boxes, true_boxes)
 
 
 def find_sequences(path: Path) -> list[Path]:

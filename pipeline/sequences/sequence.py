@@ -1,14 +1,13 @@
 """A sequence to track, and the stretches that it is extracted and stored in."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
-from msf.pipeline.datasets.clips import Segment
-from msf.pipeline.sequences.boxes import Boxes
+from msf.pipeline.media.boxes import Boxes
 
 
 @dataclass(frozen=True)
-class Sequence:
+class MotSequence:
     name: str
     location: Path
     footage: Path | None  # a video, or a folder of frames
@@ -17,11 +16,3 @@ class Sequence:
     frames: int
     detections: Boxes
     truth: Boxes | None = None
-
-
-@dataclass(frozen=True)
-class Stretch(Segment):
-    """Some frames of a sequence, which count from 1, and each stream's boxes in them as shares of the picture."""
-
-    frames: range = range(0)
-    boxes: dict[str, Boxes] = field(default_factory=dict, hash=False)  # equal only if they are the same objects

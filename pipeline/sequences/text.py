@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from msf.pipeline.datasets.manifest import refuse_problems
-from msf.pipeline.sequences.boxes import COLUMNS, Boxes
+from msf.pipeline.media.boxes import COLUMNS, Boxes
 from msf.pipeline.system.errors import MsfError
 from msf.pipeline.system.files import write_text
 from msf.pipeline.system.spreadsheets import HEADER_WITHIN_ROWS, number_in, read_table, read_text

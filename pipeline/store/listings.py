@@ -7,10 +7,12 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from msf.pipeline.datasets.clips import Clip, Segment, Source
+from msf.pipeline.datasets.clips import Clip, Source
 from msf.pipeline.datasets.sources import manifest_in
+from msf.pipeline.media.segment import Segment
 from msf.pipeline.store.fingerprints import Stamp
-from msf.pipeline.system.files import digest_json, read_json, write_json
+from msf.pipeline.system.files import read_json, write_json
+from msf.pipeline.system.hashing import digest_json
 
 COLUMNS = ("file", "start_s", "end_s", "labels", "group", "split", "fold", "stamp", "size", "since")
 

@@ -15,7 +15,8 @@ from numpy.typing import NDArray
 from msf.pipeline.features import Features
 from msf.pipeline.recipes import Recipe
 from msf.pipeline.system.errors import MsfError
-from msf.pipeline.system.files import check_format_version, digest_bytes, digest_files, digest_json, write_bytes
+from msf.pipeline.system.files import check_format_version, write_bytes
+from msf.pipeline.system.hashing import digest_bytes, digest_files, digest_json
 
 FORMAT_VERSION = 1
 
@@ -41,7 +42,7 @@ class StreamIndex:
         self.recipe = recipe
         paths = sorted(folder.glob("[!.]*.h5"))
         with ThreadPoolExecutor(4) as threads:
-            sound = list(threads.map(_is_sound, paths))
+            sound = list(threads.map(_checksum_matches, paths))
         self.damaged = [path for path, verdict in zip(paths, sound, strict=True) if verdict is False]
         self.shards: list[Shard] = []
         self.places: dict[str, tuple[Shard, int]] = {}
@@ -106,7 +107,7 @@ def write_shard(folder: Path, recipe: Recipe, clips: Mapping[str, Features]) -> 
     return path
 
 
-def _is_sound(path: Path) -> bool | None:
+def _checksum_matches(path: Path) -> bool | None:
     try:
         return digest_files(path) == path.stem
     except FileNotFoundError:  # another job has just set it aside

@@ -9,8 +9,6 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import xxhash
-
 from msf.pipeline.system.errors import MsfError, first_line
 
 PathLike = str | os.PathLike[str]
@@ -68,39 +66,6 @@ def read_toml(path: Path) -> dict[str, Any]:
         return tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except (OSError, ValueError) as error:
         raise MsfError(f"cannot read {path}: {first_line(error)}.") from error
-
-
-def refuse_to_replace(path: Path, *, overwrite: bool) -> None:
-    """Stop before any work if `path` holds something."""
-    taken = any(not entry.name.startswith(".") for entry in path.iterdir()) if path.is_dir() else path.is_file()
-    if taken and not overwrite:
-        raise MsfError(f"{path} exists; choose another name, or pass --overwrite.")
-
-
-def claim_folder(folder: Path, own: str, *, overwrite: bool) -> None:
-    """For a command that resumes: a folder is its own if it has the subfolder `own`, which is made."""
-    is_taken = folder.is_file() or any(folder.glob("[!.]*"))  # first, since another job may be making `own` right now
-    if is_taken and not (folder / own).is_dir():
-        refuse_to_replace(folder, overwrite=overwrite)
-    (folder / own).mkdir(parents=True, exist_ok=True)
-
-
-def digest_bytes(content: bytes) -> str:
-    return xxhash.xxh3_128_hexdigest(content)
-
-
-def digest_json(content: Any) -> str:
-    return digest_bytes(json.dumps(content, sort_keys=True).encode())
-
-
-def digest_files(*paths: Path) -> str:
-    """A 128-bit hash of every byte of the files, in order."""
-    digest = xxhash.xxh3_128()
-    for path in paths:
-        with path.open("rb", buffering=0) as file:
-            while block := file.read(1 << 20):
-                digest.update(block)
-    return digest.hexdigest()
 
 
 def check_format_version(path: Path, found: int, supported: int) -> None:

@@ -7,8 +7,9 @@ from helpers import msf, read_csv, toy_clips, write_store
 from msf.decoders import ablate, predict, train_decoder
 from msf.decoders.catalogue import DECODERS
 from msf.decoders.data.examples import Labels
-from msf.decoders.learning.fold_result import Scored
-from msf.decoders.scores.intervals import Interval, resample_scores
+from msf.decoders.learning.fold_result import FoldResult, resample_scores
+from msf.decoders.scores.intervals import Interval
+from msf.decoders.task import SingleLabel
 from msf.pipeline import MsfError
 
 pytestmark = pytest.mark.usefixtures("no_reports", "in_process")
@@ -33,10 +34,10 @@ def test_a_widened_grid_goes_on_and_changed_labels_train_again(toy_store, tmp_pa
         "path,label\n" + "\n".join(f"{c.file},{c.labels == ('a',)}" for c, _ in toy_clips())
     )
     assert ablate(toy_store, tmp_path / "out", manifest=tmp_path / "new.csv", **wider).trained == 12
-    assert "of 12 finished cells have changed" in capsys.readouterr().err
+    assert "of 12 finished trials have changed" in capsys.readouterr().err
 
 
-def test_a_packed_cell_equals_training_it_alone(tmp_path):
+def test_a_packed_trial_equals_training_it_alone(tmp_path):
     store = write_store(tmp_path / "store", toy_clips(signal=0.15, groups=20))
     result = ablate(store, tmp_path / "out", decoder="anchored", epochs=4, seed=[3, 4])
     alone = read_csv(train_decoder(store, tmp_path / "run", epochs=4, seed=4).path / "predictions.csv")
@@ -64,10 +65,10 @@ def test_shuffled_labels_are_at_chance_and_true_ones_are_not(tmp_path):
 def test_the_winner_is_chosen_and_scored_on_different_clips(tmp_path):
     store = write_store(tmp_path / "store", toy_clips(signal=0.1, groups=14))
     result = ablate(store, tmp_path / "out", decoder="single,linear", streams=["rgb", "motion"], epochs=2)
-    cells = result.comparison.results.items()
+    trials = result.comparison.results.items()
     picked = [
         max(
-            (s for c, s in cells if c.split.name == fold),
+            (s for c, s in trials if c.split.name == fold),
             key=lambda s: (s.training["val_score"], -s.training["val_loss"]),
         )
         for fold in "12345"
@@ -91,7 +92,7 @@ def test_stores_side_by_side(toy_store, tmp_path):
     assert comparison.rows[0].verdict == "worse"
 
 
-def test_a_nan_fails_its_cells_only(toy_store, tmp_path):
+def test_a_nan_fails_its_trials_only(toy_store, tmp_path):
     ablate(toy_store, tmp_path, decoder="separate", epochs=3, folds=2, settings={"learning_rate": [0.01, 1e38]})
     assert [row["status"] for row in read_csv(tmp_path / "results.csv")] == ["ok"] * 2 + [
         "failed: the loss turned NaN"
@@ -128,9 +129,9 @@ def test_shards_merge_into_the_same_results(toy_store, tmp_path):
 def test_intervals_resample_groups_and_pair_differences():
     labels, right = Labels([], ["a", "b"], [(0,)] * 400), np.repeat(np.arange(20) % 2, 20)
     better = right | (np.arange(400) % 10 == 0)
-    cells = [[Scored(np.arange(400), np.eye(2)[1 - flags], [], 0, [])] for flags in (right, better)]
+    trials = [[FoldResult(np.arange(400), np.eye(2)[1 - flags], [], 0, [])] for flags in (right, better)]
     by_clip, by_group = (
-        resample_scores(cells, labels, groups, multi_label=False) for groups in (np.arange(400), np.arange(400) // 20)
+        resample_scores(trials, labels, groups, SingleLabel()) for groups in (np.arange(400), np.arange(400) // 20)
     )
     assert by_clip[0].std() == pytest.approx(0.5 / 400**0.5, rel=0.1)
     assert by_group[0].std() == pytest.approx(0.5 / 20**0.5, rel=0.1)
@@ -139,8 +140,8 @@ def test_intervals_resample_groups_and_pair_differences():
 
 def test_one_clip_is_within_noise_and_a_flawless_score_has_an_interval():
     labels = Labels([], ["a", "b"], [(0,)] * 100)
-    cells = [[Scored(np.arange(100), np.eye(2)[(np.arange(100) < wrong) * 1], [], 0, [])] for wrong in (0, 1, 10)]
-    flawless, one_wrong, ten_wrong = resample_scores(cells, labels, np.arange(100), multi_label=False)
+    trials = [[FoldResult(np.arange(100), np.eye(2)[(np.arange(100) < wrong) * 1], [], 0, [])] for wrong in (0, 1, 10)]
+    flawless, one_wrong, ten_wrong = resample_scores(trials, labels, np.arange(100), SingleLabel())
     assert Interval.of(1, flawless).low == pytest.approx(0.975, abs=0.005)
     assert Interval.of(0.01, flawless - one_wrong).spans_zero
     assert not Interval.of(0.1, flawless - ten_wrong).spans_zero

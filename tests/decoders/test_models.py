@@ -8,7 +8,7 @@ from plain_decoders import plain_forward
 from msf.decoders.catalogue import DECODERS, build
 from msf.decoders.config import Config
 from msf.decoders.data.alignment import align
-from msf.decoders.data.cache import Batch
+from msf.decoders.data.batch import Batch
 from msf.decoders.members import Members
 from msf.decoders.models.lstm import PACK_FROM_STEPS, Cells
 from msf.decoders.models.probe import RIDGE, ridge

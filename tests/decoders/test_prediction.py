@@ -9,7 +9,8 @@ from msf.decoders import evaluate, predict, train_decoder
 from msf.decoders.data.alignment import Aligned
 from msf.decoders.runs.shots import split_at_cuts
 from msf.decoders.timeline.scores import score_timelines
-from msf.decoders.timeline.windows import Stretch, Timeline, subtitles
+from msf.decoders.timeline.subtitles import subtitles
+from msf.decoders.timeline.windows import Stretch, Timeline
 from msf.pipeline import extract
 from msf.pipeline.datasets.synthetic import CLASSES, draw_clip
 from msf.pipeline.media.writing import write_video

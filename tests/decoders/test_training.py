@@ -13,7 +13,7 @@ from msf.decoders import evaluate, load_run, predict, train_decoder
 from msf.decoders.catalogue import DECODERS
 from msf.decoders.data.examples import labelled_clips
 from msf.decoders.learning.calibration import calibrate
-from msf.decoders.scores.metrics import summarise
+from msf.decoders.task import MultiLabel, SingleLabel
 from msf.pipeline import MsfError, Store, extract
 
 pytestmark = pytest.mark.usefixtures("no_reports")
@@ -116,20 +116,18 @@ def test_several_labels_train_with_a_sigmoid(tmp_path):
 def test_metrics_equal_scikit_learns():
     random = np.random.default_rng(0)
     probabilities, truth = random.dirichlet(np.ones(4), 200), random.choice(4, 200, p=[0.6, 0.2, 0.15, 0.05])
-    ours = summarise(probabilities, np.eye(4, dtype=bool)[truth], multi_label=False)
+    ours = SingleLabel().metrics(probabilities, np.eye(4, dtype=bool)[truth])
     assert ours["balanced_accuracy"] == pytest.approx(reference.balanced_accuracy_score(truth, probabilities.argmax(1)))
     assert ours["macro_f1"] == pytest.approx(reference.f1_score(truth, probabilities.argmax(1), average="macro"))
     tied, targets = probabilities.round(1), random.random((200, 4)) < 0.3
-    assert summarise(tied, targets, multi_label=True)["map"] == pytest.approx(
-        reference.average_precision_score(targets, tied)
-    )
+    assert MultiLabel().metrics(tied, targets)["map"] == pytest.approx(reference.average_precision_score(targets, tied))
 
 
 def test_calibration_undoes_overconfidence():
     torch.manual_seed(0)
     logits = 2 * torch.randn(4000, 5)
     targets = torch.eye(5)[torch.distributions.Categorical(logits=logits).sample()]
-    assert calibrate(3 * logits, targets, multi_label=False)[0] == pytest.approx(3, rel=0.1)
+    assert calibrate(3 * logits, targets, SingleLabel())[0] == pytest.approx(3, rel=0.1)
 
 
 def test_evaluate_leaves_out_what_was_trained_on(toy_store, tmp_path):

@@ -15,13 +15,13 @@ from msf.pipeline.backbones.resnet.folding import NotFoldableError, fold, load_f
 from msf.pipeline.backbones.resnet.network import FastBackbone
 from msf.pipeline.backbones.runner import allows_integers, resize, runner_for
 from msf.pipeline.backbones.timm_network import PlainBackbone, normalise
-from msf.pipeline.backbones.weights import Backbone
-from msf.pipeline.datasets.clips import Segment
 from msf.pipeline.encoder.batcher import Batcher
 from msf.pipeline.encoder.pictures import pictures_of
+from msf.pipeline.media.segment import Segment
 from msf.pipeline.presets import CLIP_RESNET50, RESNET50, RecipeOptions
 from msf.pipeline.recipes import Encoding
 from msf.pipeline.system.devices import has_onednn
+from msf.pipeline.weights import Backbone
 
 CPU = torch.device("cpu")
 

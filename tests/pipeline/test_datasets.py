@@ -5,10 +5,11 @@ from hypothesis import strategies as st
 
 from msf.pipeline import MsfError
 from msf.pipeline.datasets.background import with_background
-from msf.pipeline.datasets.clips import Clip, Segment
+from msf.pipeline.datasets.clips import Clip
 from msf.pipeline.datasets.labels import merge_spellings, split_label_cells
 from msf.pipeline.datasets.lists import read_test_lists
 from msf.pipeline.datasets.sources import list_source
+from msf.pipeline.media.segment import Segment
 from msf.pipeline.system.spreadsheets import read_table, write_table
 
 CLEAN = [

@@ -4,12 +4,12 @@ import pytest
 import torch
 from helpers import cosine, features_of, ffmpeg, make_clip
 
-from msf.pipeline.datasets.clips import Segment
 from msf.pipeline.datasets.synthetic import CLASSES, draw_clip
 from msf.pipeline.encoder.pictures import pictures_of
 from msf.pipeline.flow import OPENCV_METHODS
 from msf.pipeline.flow.batched import torch_flow
 from msf.pipeline.flow.opencv import opencv_flow
+from msf.pipeline.media.segment import Segment
 from msf.pipeline.presets import RecipeOptions
 
 CPU = torch.device("cpu")

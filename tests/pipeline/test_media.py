@@ -8,12 +8,12 @@ import pytest
 from helpers import cosine, features_of, ffmpeg, make_clip, real_data
 from PIL import Image
 
-from msf.pipeline.datasets.clips import Segment
 from msf.pipeline.media.sampling import Sampling, Span
+from msf.pipeline.media.segment import Segment
 from msf.pipeline.media.video import Video
 from msf.pipeline.presets import PRESETS
 from msf.pipeline.reader.decode import read_job
-from msf.pipeline.reader.protocol import Job
+from msf.pipeline.reader.protocol import FileJob
 
 TO_SDR = (
     "zscale=t=linear:npl=100,format=gbrpf32le,zscale=p=bt709,tonemap=hable:desat=0,"
@@ -137,7 +137,7 @@ def test_seeking_and_skipping_give_the_frames_of_a_full_decode(tmp_path, name, o
 
 def test_a_long_video_is_mostly_skipped():
     path = real_data("odd-videos") / "long_1080p_videoonly_lowbitrate.mp4"
-    *_, ended = read_job(Job(path, (Segment(),), tuple(PRESETS["default"].values())))
+    *_, ended = read_job(FileJob(path, (Segment(),), tuple(PRESETS["default"].values())))
     assert 0 < ended.frames_decoded < len(open_video(path).times_s) / 5
 
 

@@ -12,13 +12,14 @@ import numpy as np
 import pytest
 
 from msf.pipeline import Store
-from msf.pipeline.datasets.clips import Clip, Segment, Source
+from msf.pipeline.datasets.clips import Clip, Source
 from msf.pipeline.datasets.synthetic import CLASSES, draw_clip
-from msf.pipeline.encoder.task import Task, encode_task
+from msf.pipeline.encoder.task import WorkerTask, encode_task
 from msf.pipeline.features import Features
+from msf.pipeline.media.segment import Segment
 from msf.pipeline.media.writing import write_video
 from msf.pipeline.presets import RecipeOptions
-from msf.pipeline.reader.protocol import Job
+from msf.pipeline.reader.protocol import FileJob
 from msf.pipeline.recipes import Recipe
 from msf.pipeline.store.fingerprints import Stamp
 from msf.pipeline.store.listings import Listing
@@ -83,7 +84,7 @@ def make_clip(path, label="disc_right", seed=0):
 def features_of(path, streams=STREAMS, *, device="cpu", timeout_s=60, **options):
     """One file through stage one: its features by stream, or why it has none."""
     recipes = tuple(RecipeOptions(**SMALL | options).recipes(streams))
-    return encode_task(Task((Job(Path(path), (Segment(),), recipes),), device, timeout_s))[0][0]
+    return encode_task(WorkerTask((FileJob(Path(path), (Segment(),), recipes),), device, timeout_s))[0][0]
 
 
 def stored_features(path):
@@ -102,7 +103,7 @@ def write_store(path, clips, *, source="generated"):
     clips = list(clips)
     streams = list(dict.fromkeys(name for _, arrays in clips for name in arrays))
     stamps = {clip.file: Stamp(f"{source}{number:024x}", 0) for number, (clip, _) in enumerate(clips)}
-    with StoreWriter(path, [Recipe(name) for name in streams], {}, overwrite=False) as writer:
+    with StoreWriter(path, [Recipe(name, "imported") for name in streams], {}, overwrite=False) as writer:
         writer.add_fingerprints({stamp.token: stamp.token for stamp in stamps.values()})
         writer.add_listing(Listing(Source(path / source, path, [clip for clip, _ in clips]), stamps, streams))
         for clip, arrays in clips:

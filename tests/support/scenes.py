@@ -3,10 +3,10 @@
 import cv2
 import numpy as np
 
+from msf.pipeline.media.boxes import Boxes
 from msf.pipeline.media.writing import write_video
-from msf.pipeline.sequences.boxes import Boxes
 from msf.pipeline.sequences.cached import CachedSequence
-from msf.pipeline.sequences.sequence import Sequence
+from msf.pipeline.sequences.sequence import MotSequence
 from msf.pipeline.sequences.text import write_boxes
 
 SIZE, FPS = (320, 200), 10
@@ -40,7 +40,7 @@ def detected(truth, *, missed=0.1, seed=0):
 
 
 def boxes_only(detections, frames):
-    return CachedSequence(Sequence("generated", None, None, SIZE, FPS, frames, detections))
+    return CachedSequence(MotSequence("generated", None, None, SIZE, FPS, frames, detections))
 
 
 def write_sequence(folder, truth, detections, *, shifts=None, seed=0):

@@ -54,7 +54,3 @@ def percent(share: float | None) -> str:
 
 def millions(parameters: int) -> str:
     return f"{parameters / 1e6:.2f}M" if parameters >= 10_000 else f"{parameters / 1e3:.1f}k"
-
-
-def score_name(*, multi_label: bool) -> str:
-    return "mAP" if multi_label else "accuracy"

@@ -11,7 +11,7 @@ from msf.decoders.scores.intervals import Interval, group_weights
 from msf.decoders.tracking.gates.model import GateConfig
 from msf.decoders.tracking.metrics import TrackScores
 from msf.decoders.tracking.settings import TrackerSettings
-from msf.pipeline.sequences.boxes import Floats
+from msf.pipeline.media.boxes import Floats
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from torch import Tensor
 from msf.decoders.tracking.frames import Frame, States, appearance_score
 from msf.decoders.tracking.gates.model import Gate
 from msf.decoders.tracking.settings import TrackerSettings
-from msf.pipeline.sequences.boxes import Floats, Integers, centred
+from msf.pipeline.media.boxes import Floats, Integers, centred
 
 LAST_BOX = slice(0, 4)
 

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from msf.decoders.tracking.frames import Scaler
 from msf.decoders.tracking.metrics import identities_of
-from msf.pipeline.sequences.boxes import Integers, centred
+from msf.pipeline.media.boxes import Integers, centred
 from msf.pipeline.sequences.cached import CachedSequence
 
 RIVALS = 4  # wrong boxes for each right one, which therefore weighs four times as much

@@ -11,10 +11,11 @@ from torch import Tensor
 from torch.nn import functional as F
 from torch.nn.utils.rnn import pad_sequence
 
-from msf.decoders.decoder import Moments
+from msf.decoders.data.standardise import Moments
 from msf.decoders.learning.calibration import calibrate
 from msf.decoders.learning.loop import Schedule, train
 from msf.decoders.members import Members, member_state
+from msf.decoders.task import SingleLabel
 from msf.decoders.tracking.gates.episodes import DROP_RATES, RIVALS, Episodes, Material, Side
 from msf.decoders.tracking.gates.model import Gate, GateConfig
 from msf.pipeline.system.devices import training_dtype
@@ -189,7 +190,7 @@ class _Problem:
         rows = []
         for logits in self.held_out([own.val for own in self.sides]):
             targets = F.one_hot(torch.tensor([1, 0])).repeat_interleave(logits.shape[1], 0).float()
-            temperature, loss = calibrate(logits.flatten(0, 1), targets, multi_label=False)
+            temperature, loss = calibrate(logits.flatten(0, 1), targets, SingleLabel())
             rows.append([-loss, _accuracy(logits), temperature])
         return torch.tensor(rows, dtype=torch.float64)
 

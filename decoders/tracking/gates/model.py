@@ -6,7 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from msf.decoders.decoder import Standardise, last_step
+from msf.decoders.data.standardise import Standardise
+from msf.decoders.decoder import last_step
 from msf.decoders.members import Linear, Members
 from msf.decoders.models.lstm import Cells, bilinear
 from msf.decoders.settings import check_settings, setting

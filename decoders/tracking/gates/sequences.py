@@ -6,7 +6,7 @@ from msf.pipeline.sequences.cached import CachedSequence, stored_sequences
 from msf.pipeline.store.store import Store
 from msf.pipeline.system.arguments import split_names
 from msf.pipeline.system.errors import MsfError, check_choice, preview
-from msf.pipeline.system.files import digest_json
+from msf.pipeline.system.hashing import digest_json
 from msf.pipeline.system.log import count, log
 
 

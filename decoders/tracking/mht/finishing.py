@@ -4,7 +4,7 @@ import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
 from msf.decoders.tracking.geometry import boxes_at, coordinates
-from msf.pipeline.sequences.boxes import Boxes, Floats
+from msf.pipeline.media.boxes import Boxes, Floats
 
 FEWEST_DETECTIONS = 2
 

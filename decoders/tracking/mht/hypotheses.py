@@ -15,7 +15,7 @@ from msf.decoders.tracking.frames import Cue, Frame, States
 from msf.decoders.tracking.mht.independent_set import heaviest_set
 from msf.decoders.tracking.motion.kalman import Kalman
 from msf.decoders.tracking.settings import TrackerSettings
-from msf.pipeline.sequences.boxes import Floats, Integers
+from msf.pipeline.media.boxes import Floats, Integers
 
 MISS = -1
 SCAN_FRAMES = (5, 30)  # the least and the most

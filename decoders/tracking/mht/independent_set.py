@@ -4,7 +4,7 @@ import numpy as np
 from scipy.optimize import Bounds, LinearConstraint, milp
 from scipy.sparse import csc_array
 
-from msf.pipeline.sequences.boxes import Floats, Integers
+from msf.pipeline.media.boxes import Floats, Integers
 
 MAX_NODES = 200  # of branch and bound; past them, the best set so far stands
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from msf.decoders.tracking.geometry import boxes_at, coordinates, moved
-from msf.pipeline.sequences.boxes import Boxes, Floats, Integers, overlaps
+from msf.pipeline.media.boxes import Boxes, Floats, Integers, overlaps
 
 LEAST_OVERLAP = 0.2
 SAMPLED_FRAMES, FEWEST_CHAINS = 3000, 20

@@ -8,7 +8,7 @@ import numpy as np
 from msf.decoders.tracking.frames import Frame, States
 from msf.decoders.tracking.geometry import coordinates, moved
 from msf.decoders.tracking.motion.noise import Noise
-from msf.pipeline.sequences.boxes import Floats, Integers
+from msf.pipeline.media.boxes import Floats, Integers
 
 VALUE, VALUE_VARIANCE = 0, 2  # rows of a state
 SPREAD = 10.0  # the volume that an unrelated box may lie in, in square heights times log width times log height

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from msf.decoders.tracking.motion.chains import Chains
-from msf.pipeline.sequences.boxes import Boxes, Floats
+from msf.pipeline.media.boxes import Boxes, Floats
 
 # Standard deviations for (x, y, log w, log h), with the centre in heights of the box and time in seconds.
 MEASUREMENT = np.array([0.012, 0.012, 0.03, 0.024])  # the least that is assumed

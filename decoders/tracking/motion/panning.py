@@ -3,7 +3,7 @@
 import numpy as np
 
 from msf.decoders.tracking.motion.chains import Chains, mutual_best
-from msf.pipeline.sequences.boxes import Boxes, Floats, centred, overlaps
+from msf.pipeline.media.boxes import Boxes, Floats, centred, overlaps
 
 VOTERS = 12  # the most boxes of a frame that are asked
 FEWEST_VOTES = 3

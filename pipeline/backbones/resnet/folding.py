@@ -17,10 +17,10 @@ from torch import Tensor, nn
 from torch.nn.utils.fusion import fuse_conv_bn_weights
 
 from msf.pipeline.backbones.timm_network import PlainBackbone
-from msf.pipeline.backbones.weights import Backbone
 from msf.pipeline.system.errors import MsfError
-from msf.pipeline.system.files import digest_json
+from msf.pipeline.system.hashing import digest_json
 from msf.pipeline.system.tensors import read_tensors, write_tensors
+from msf.pipeline.weights import Backbone
 
 PLAN_VERSION = 5
 SHORTCUTS = ("downsample", "shortcut")

@@ -17,8 +17,8 @@ from torch import Tensor
 
 from msf.pipeline.backbones.resnet.convolutions import OneDnnConvolution, Steps, pooling
 from msf.pipeline.backbones.resnet.folding import Folded, Layer
-from msf.pipeline.backbones.weights import Backbone
 from msf.pipeline.media.footage import Pixels
+from msf.pipeline.weights import Backbone
 
 # Where level 255 lies, in deviations above a channel's mean. Lower saturates, and higher wastes levels.
 CEILING_DEVIATIONS, RESIDUAL_DEVIATIONS = 10, 9

@@ -24,7 +24,7 @@ from msf.decoders.tracking.motion.kalman import Kalman
 from msf.decoders.tracking.motion.noise import Noise
 from msf.decoders.tracking.motion.panning import camera_from_boxes
 from msf.decoders.tracking.settings import TrackerSettings
-from msf.pipeline.sequences.boxes import Boxes, overlaps
+from msf.pipeline.media.boxes import Boxes, overlaps
 from msf.pipeline.sequences.text import read_boxes, write_boxes
 from msf.pipeline.system.errors import MsfError
 

@@ -20,7 +20,7 @@ from msf.decoders.tracking.gates.model import CELLS, Gate, GateConfig
 from msf.decoders.tracking.metrics import score_tracks
 from msf.decoders.tracking.settings import TrackerSettings
 from msf.pipeline import MsfError, Store, export, extract_sequences, inspect
-from msf.pipeline.sequences.boxes import Boxes, centred
+from msf.pipeline.media.boxes import Boxes, centred
 from msf.pipeline.sequences.cached import stored_sequences
 from msf.pipeline.sequences.text import read_boxes, write_boxes
 

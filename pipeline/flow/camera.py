@@ -3,9 +3,9 @@
 import cv2
 import numpy as np
 
+from msf.pipeline.media.boxes import Floats
 from msf.pipeline.media.footage import Picture, Pixels
 from msf.pipeline.recipes import Camera
-from msf.pipeline.sequences.boxes import Floats
 
 FEWEST_CORNERS = 12
 

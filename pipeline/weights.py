@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from msf.pipeline.system.errors import MsfError, UsageError, first_line
-from msf.pipeline.system.files import PathLike, digest_files
+from msf.pipeline.system.files import PathLike
+from msf.pipeline.system.hashing import digest_files
 
 WEIGHTS_FILE = "model.safetensors"
 TORCHVISION_WEIGHTS = re.compile(r"(?P<architecture>\w+)_weights\.imagenet1k_v(?P<version>[12])")

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from msf.pipeline.system.files import digest_bytes
+from msf.pipeline.system.hashing import digest_bytes
 
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]

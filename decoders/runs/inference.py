@@ -1,0 +1,97 @@
+"""Running a trained model on media, through the code and the recipes of `extract`."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from msf.decoders.runs.run import Run
+from msf.decoders.runs.shots import split_at_cuts
+from msf.decoders.scores.metrics import Floats, stream_use
+from msf.pipeline.cluster.compute import Compute
+from msf.pipeline.datasets.sources import list_source
+from msf.pipeline.encoder.schedule import ClipRequest, compute_features
+from msf.pipeline.features import Features, why_empty
+from msf.pipeline.store.status import Tally
+from msf.pipeline.system.errors import MsfError
+from msf.pipeline.system.files import PathLike
+
+
+@dataclass
+class Predictions(Tally):
+    rows: list[dict[str, Any]] = field(default_factory=list)  # those of the CSV
+    files: list[Path] = field(default_factory=list)  # what was written
+
+
+@dataclass(frozen=True)
+class ClipPrediction:
+    """A clip's verdict for each of its shots. It has one, unless it was split at cuts."""
+
+    probabilities: Floats  # (shots, classes)
+    stream_use: Floats  # (shots, streams), with no columns if the decoder has no gate
+    steps: list[int]
+    cuts_s: list[float]
+    damage: str
+
+
+def requests_for(run: Run, source: PathLike) -> list[tuple[str, ClipRequest]]:
+    """Each clip of a source, under the path by which the user would name it."""
+    if imported := [recipe.name for recipe in run.recipes if recipe.is_imported]:
+        raise MsfError(
+            f"msf cannot compute the imported stream {imported[0]}; import it into a store, and predict from that."
+        )
+    listed = list_source(source, frames_anywhere=run.clip_s > 0)
+    base = Path.cwd()
+    paths = [listed.root / clip.file for clip in listed.clips]
+    relative = not Path(source).is_absolute()
+    names = [os.path.relpath(path, base) if relative else str(path) for path in paths]
+    return [
+        (name, ClipRequest(path, clip.segment, tuple(run.recipes)))
+        for name, path, clip in zip(names, paths, listed.clips, strict=True)
+    ]
+
+
+def predict_media(
+    run: Run, orders: Sequence[ClipRequest], compute: Compute, *, by_shot: bool = False
+) -> Iterator[tuple[ClipRequest, ClipPrediction | str]]:
+    """Each order's verdict, or why it has none, as they finish. Features are dropped at once."""
+    with compute_features(orders, compute) as results:
+        for finished in results:
+            with _one_thread():
+                judged = [
+                    (order, own if isinstance(own, str) else _predict_clip(run, own, by_shot=by_shot))
+                    for order, own in finished
+                ]
+            yield from judged
+
+
+@contextmanager
+def _one_thread() -> Iterator[None]:
+    """The workers have the cores, and threads that wait for each other among them take twenty times as long."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
+
+
+def _predict_clip(run: Run, streams: dict[str, Features], *, by_shot: bool) -> ClipPrediction | str:
+    if reason := why_empty(streams):
+        return reason
+    clip = run.align(streams)
+    shots = split_at_cuts(clip, run.classifier.decoder) if by_shot and not run.heard[0] else [clip]
+    verdicts = run.classifier.predict_logits(shots)
+    return ClipPrediction(
+        run.classifier.probabilities(verdicts.logits),
+        stream_use(verdicts.gates) if verdicts.gates else np.empty((len(shots), 0)),
+        [len(shot.times_s) for shot in shots],
+        [float(before.times_s[-1] + after.times_s[0]) / 2 for before, after in pairwise(shots)],
+        next((own.damage for own in streams.values() if own.damage), ""),
+    )

@@ -1,0 +1,17 @@
+"""Scaling features to a deviation of about 1, and rows to a length of 1. It imports no torch."""
+
+import numpy as np
+
+from msf.decoders.scores.metrics import Floats
+
+DEVIATION_FLOOR = 0.1  # as a share of the mean deviation
+
+
+def floored_scale(deviation: Floats) -> Floats:
+    """1 / deviation, with a floor: a feature that hardly varies in a sample must not explode on other data."""
+    floor = DEVIATION_FLOOR * deviation.mean()
+    return np.asarray(1 / (deviation + floor)) if floor > 1e-6 else np.ones_like(deviation)
+
+
+def unit(features: Floats) -> Floats:
+    return np.asarray(features / np.linalg.norm(features, axis=-1, keepdims=True).clip(min=1e-6))

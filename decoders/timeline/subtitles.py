@@ -1,0 +1,21 @@
+"""A timeline as subtitles."""
+
+import re
+from collections.abc import Sequence
+
+from msf.decoders.timeline.windows import Timeline
+
+
+def subtitles(timeline: Timeline, classes: Sequence[str]) -> str:
+    """SubRip. It has no escapes, so a word joiner keeps a label's "<", "{" and "\\" from starting markup."""
+    cues = []
+    for number, stretch in enumerate(timeline.stretches, 1):
+        label = re.sub(r"([<{\\]|--)", "\\1\N{WORD JOINER}", " ".join(classes[stretch.label].split()))
+        times = f"{_clock(stretch.start_s)} --> {_clock(stretch.end_s)}"
+        cues.append(f"{number}\n{times}\n{label} ({stretch.probabilities[stretch.label]:.0%})\n\n")
+    return "".join(cues)
+
+
+def _clock(time_s: float) -> str:
+    seconds, milliseconds = divmod(round(time_s * 1000), 1000)
+    return f"{seconds // 3600:02}:{seconds // 60 % 60:02}:{seconds % 60:02},{milliseconds:03}"
