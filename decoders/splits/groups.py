@@ -18,6 +18,7 @@ class Grouping:
     groups: Positions
     known: Positions  # the groups that follow from names and files alone
     is_inferred: bool
+    no_score_reason: str = ""  # why no held-out score on these groups can be trusted; empty if one can
 
     def describe(self) -> str:
         return count(int(self.groups.max()) + 1, "group") + (" found from the features" if self.is_inferred else "")
