@@ -23,7 +23,9 @@ def export(store: PathLike, output: PathLike, *, overwrite: bool = False) -> lis
     opened.refuse_damaged(opened.recipes)
     folder = Path(output).resolve()
     items: dict[str, StoredClip | CachedSequence] = {clip.id: clip for clip in opened.clips if opened.is_stored(clip)}
-    items |= {f"sequences/{name}": own for name, own in stored_sequences(opened).items() if own.has("detections")}
+    items |= {
+        f"sequences/{name}": cached for name, cached in stored_sequences(opened).items() if cached.has("detections")
+    }
     paths = {name: folder / f"{name}.npz" for name in items}
     for name, path in paths.items():
         if not path.parent.resolve().is_relative_to(folder):

@@ -6,7 +6,6 @@ from typing import Any
 
 from msf.pipeline.datasets.labels import merge_spellings
 from msf.pipeline.sequences.cached import CachedSequence, stored_sequences
-from msf.pipeline.store.shards import FORMAT_VERSION
 from msf.pipeline.store.status import Tally, tally
 from msf.pipeline.store.store import Store
 from msf.pipeline.system.arguments import command
@@ -23,7 +22,7 @@ class StoreSummary(Tally):
     sequences: dict[str, dict[str, Any]]
     damaged_shards: list[str]
     bytes: int
-    format_version: int = FORMAT_VERSION
+    format_version: int
 
     def describe(self) -> str:
         states = f"{len(self.partial):,} partial, {len(self.failed):,} failed, {self.pending:,} pending"
@@ -68,6 +67,7 @@ def inspect(store: PathLike) -> StoreSummary:
         },
         sequences={name: _facts_of(cached) for name, cached in stored_sequences(opened).items()},
         sources=[str(listing.source.location) for listing in opened.listings],
+        format_version=opened.format_version,
         damaged_shards=[str(path) for index in indexes.values() for path in index.damaged],
         bytes=sum(shard.path.stat().st_size for index in indexes.values() for shard in index.shards),
     )

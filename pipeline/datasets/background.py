@@ -11,11 +11,11 @@ from msf.pipeline.datasets.clips import Clip, Source
 from msf.pipeline.media.segment import Segment
 from msf.pipeline.system.errors import UnreadableError, UsageError
 
-GAPS_A_SEGMENT = 3  # at most, in each file: hours of nothing would drown the other classes
+GAPS_PER_SEGMENT = 3  # at most, in each file: hours of nothing would drown the other classes
 
 
 def with_background(source: Source, label: str, duration_of: Callable[[Path], float]) -> Source:
-    """Gaps are cut to the median length of the segments, so that length tells no class."""
+    """Gaps are cut to the median length of the segments, so that a clip's length does not reveal its class."""
     by_file: defaultdict[str, list[Clip]] = defaultdict(list)
     for clip in source.clips:
         by_file[clip.file].append(clip)
@@ -43,6 +43,6 @@ def with_background(source: Source, label: str, duration_of: Callable[[Path], fl
                     replace(clip, segment=Segment(round(start_s, 3), round(start_s + piece_s, 3)), labels=(label,))
                 )
             free_from_s = max(free_from_s, clip.segment.end_s or end_s)
-        kept = np.linspace(0, len(gaps) - 1, min(len(gaps), GAPS_A_SEGMENT * len(clips))).round().astype(int)
+        kept = np.linspace(0, len(gaps) - 1, min(len(gaps), GAPS_PER_SEGMENT * len(clips))).round().astype(int)
         added += [gaps[at] for at in kept]
     return replace(source, clips=source.clips + added)

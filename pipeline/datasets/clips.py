@@ -1,7 +1,7 @@
 """A clip and what is known about it, apart from its features."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from msf.pipeline.media.segment import Segment
@@ -28,6 +28,9 @@ class Clip:
     group: str | None = None
     split: str | None = None
     fold: str | None = None
+    subject: str | None = None  # who does what the labels say, where a file shows several individuals
+    scored_from_s: float | None = None  # the part of the file that somebody annotated; None is the file's start or end
+    scored_to_s: float | None = None
 
     @property
     def id(self) -> str:
@@ -46,4 +49,19 @@ class Clip:
 class Source:
     location: Path  # what the user named
     root: Path
-    clips: list[Clip]
+    clips: list[Clip]  # a row each; rows of one segment may differ in subject or scored time
+
+    def merged(self) -> "Source":
+        """With one clip for each segment, and without the rows that only say which time of a file was scored."""
+        segmented = {clip.file for clip in self.clips if clip.segment != Segment()}
+        clips: dict[str, Clip] = {}
+        for clip in self.clips:
+            has_bounds = clip.scored_from_s is not None or clip.scored_to_s is not None
+            if has_bounds and not clip.labels and clip.segment == Segment() and clip.file in segmented:
+                continue
+            if (first := clips.setdefault(clip.id, clip)) is not clip:
+                subject = first.subject if first.subject == clip.subject else None
+                clips[clip.id] = replace(
+                    first, labels=tuple(dict.fromkeys(first.labels + clip.labels)), subject=subject
+                )
+        return replace(self, clips=list(clips.values()))

@@ -36,7 +36,9 @@ def merge_spellings(labels: Iterable[str]) -> dict[str, str]:
     for label, _ in sorted(Counter(labels).items(), key=lambda item: (-item[1], item[0])):
         spellings[plain_spelling(label)].append(label)
     if merged := [" = ".join(f'"{name}"' for name in names) for names in spellings.values() if len(names) > 1]:
-        log.warning(f"labels that differ only by case count as one class: {preview(merged)} (--keep-case parts them).")
+        log.warning(
+            f"labels that differ only by case count as one class: {preview(merged)} (--keep-case keeps them apart)."
+        )
     return {name: names[0] for names in spellings.values() for name in names}
 
 

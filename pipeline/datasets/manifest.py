@@ -1,4 +1,4 @@
-"""Manifests: a CSV with `path`, and optionally `label`, `group`, `split`, `fold`, `start_s` and `end_s`."""
+"""Manifests: a CSV with a `path` column, and optionally the others of `COLUMNS`."""
 
 import os
 import re
@@ -13,9 +13,10 @@ from msf.pipeline.media.kinds import kind_of, without_suffix
 from msf.pipeline.media.segment import Segment
 from msf.pipeline.system.errors import MsfError
 from msf.pipeline.system.log import count, log
-from msf.pipeline.system.spreadsheets import Table, read_table
+from msf.pipeline.system.spreadsheets import Sheet, read_table
 
-COLUMNS = ("path", "label", "group", "split", "fold", "start_s", "end_s")
+COLUMNS = ("path", "label", "group", "split", "fold", "start_s", "end_s", "subject", "scored_from_s", "scored_to_s")
+TIME_COLUMNS = ("start_s", "end_s", "scored_from_s", "scored_to_s")
 ALIASES = {
     **dict.fromkeys(("file", "filename", "file_name", "filepath", "file_path", "video", "video_path"), "path"),
     **dict.fromkeys(("labels", "class", "category"), "label"),
@@ -36,27 +37,32 @@ def read_manifest(path: Path, *, root: Path | None = None, must_exist: bool = Tr
     problems = table.problems + [f'two columns are named "{name}"' for name in COLUMNS if table.columns.count(name) > 1]
     labels = split_label_cells(row.get("label", "") for _, row in table.rows)
     # A mark that this file does not use for decimals may stand between thousands.
-    times = " ".join(row.get(column, "") for _, row in table.rows for column in ("start_s", "end_s"))
+    times = " ".join(row.get(column, "") for _, row in table.rows for column in TIME_COLUMNS)
     thousands = "," if table.delimiter == "," else "." if "," in times else ""
-    clips: dict[tuple[str, Segment], tuple[int, Clip]] = {}
+    clips: dict[Clip, tuple[int, Clip]] = {}
     for number, row in table.rows:
         faults: list[str] = []
+        scored = _segment(row, ("scored_from_s", "scored_to_s"), thousands, faults)
         clip = Clip(
             _file(row.get("path", ""), base, faults, must_exist=must_exist),
-            _segment(row, thousands, faults),
+            _segment(row, ("start_s", "end_s"), thousands, faults),
             labels[row.get("label", "")],
             row.get("group") or None,
             SPLIT_NAMES.get(row.get("split", "").lower()),
             re.sub(r"^(\d+)[.,]0+$", r"\1", row.get("fold", "")) or None,
+            row.get("subject") or None,
+            scored.start_s,
+            scored.end_s,
         )
+        identity = replace(clip, labels=(), group=None, split=None, fold=None)
         if row.get("split") and clip.split is None:
             faults.append(f'the split is "{row["split"]}", not train, val or test')
-        first_number, first = clips.get((clip.file, clip.segment), (number, clip))
+        first_number, first = clips.get(identity, (number, clip))
         if (first.group, first.split, first.fold) != (clip.group, clip.split, clip.fold):
             faults.append(f"repeats the clip of row {first_number} with another group, split or fold")
         if not faults:
             merged = tuple(dict.fromkeys(first.labels + clip.labels))
-            clips[clip.file, clip.segment] = (first_number, replace(clip, labels=merged))
+            clips[identity] = (first_number, replace(clip, labels=merged))
         problems += [f"row {number}: {fault}" for fault in faults]
     refuse_problems(path, problems)
     return rooted_source(path, [clip for _, clip in clips.values()])
@@ -92,9 +98,9 @@ def _file(cell: str, base: Path, faults: list[str], *, must_exist: bool) -> str:
     return os.path.abspath(base / spellings[1])  # noqa: PTH100
 
 
-def _segment(row: dict[str, str], thousands: str, faults: list[str]) -> Segment:
+def _segment(row: dict[str, str], columns: tuple[str, str], thousands: str, faults: list[str]) -> Segment:
     times: list[float | None] = []
-    for column in ("start_s", "end_s"):
+    for column in columns:
         cell = row.get(column, "")
         match = CLOCK.fullmatch(cell.replace(",", "."))
         if cell and not match:
@@ -107,11 +113,11 @@ def _segment(row: dict[str, str], thousands: str, faults: list[str]) -> Segment:
         times.append(round(parts[0] * 3600 + parts[1] * 60 + parts[2], 6) if parts else None)
     start_s, end_s = times
     if end_s is not None and end_s <= (start_s or 0):
-        faults.append(f"end_s ({end_s:g}) is not after start_s ({start_s or 0:g})")
+        faults.append(f"{columns[1]} ({end_s:g}) is not after {columns[0]} ({start_s or 0:g})")
     return Segment(start_s, end_s)
 
 
-def _with_kinetics_paths(table: Table, base: Path) -> Table:
+def _with_kinetics_paths(table: Sheet, base: Path) -> Sheet:
     """Kinetics lists YouTube ids. Its videos come trimmed, and every copy of it lacks some."""
     files = {
         without_suffix(name): "/".join((*parts, name))

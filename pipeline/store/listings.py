@@ -14,7 +14,21 @@ from msf.pipeline.store.fingerprints import Stamp
 from msf.pipeline.system.files import read_json, write_json
 from msf.pipeline.system.hashing import digest_json
 
-COLUMNS = ("file", "start_s", "end_s", "labels", "group", "split", "fold", "stamp", "size", "since")
+COLUMNS = (
+    "file",
+    "start_s",
+    "end_s",
+    "labels",
+    "group",
+    "split",
+    "fold",
+    "stamp",
+    "size",
+    "since",
+    "subject",
+    "scored_from_s",
+    "scored_to_s",
+)
 
 
 @dataclass(frozen=True)
@@ -24,9 +38,10 @@ class Listing:
     streams: list[str]  # those that every clip is meant to have
     listed_at: float = field(default_factory=time.time)
     kept_since: dict[str, float] = field(default_factory=dict)  # by id, for rows that an earlier table had too
+    recordings: bool = False  # its files are stored whole, and its rows are labels on them instead of clips
 
     def since(self, clip: Clip) -> float:
-        """When the source came to say this of the clip."""
+        """When the clip's row last changed."""
         return self.kept_since.get(clip.id, self.listed_at)
 
     def write(self, store: Path) -> None:
@@ -41,6 +56,9 @@ class Listing:
                 c.fold,
                 *self.stamps[c.file],
                 self.since(c),
+                c.subject,
+                c.scored_from_s,
+                c.scored_to_s,
             )
             for c in self.source.clips
         ]
@@ -50,13 +68,15 @@ class Listing:
             "root_from_store": os.path.relpath(self.source.root, store),
             "listed_at": self.listed_at,
             "streams": self.streams,
+            "recordings": self.recordings,
             "columns": COLUMNS,
             "rows": rows,
         }
         write_json(self.path_in(store), content, indent=None)
 
     def path_in(self, store: Path) -> Path:
-        return store / "sources" / f"{digest_json(str(self.source.location))}.json"
+        """A source may be in one store both as clips and as recordings."""
+        return store / "sources" / f"{digest_json(str(self.source.location))}{'.recordings' * self.recordings}.json"
 
     def is_outdated(self) -> bool:
         """Whether its manifest has been saved since, or a file has come to or gone from one of its folders."""
@@ -91,14 +111,16 @@ def read_listings(store: Path) -> list[Listing]:
         except FileNotFoundError:  # another job has just replaced it
             continue
         clips, stamps, since = [], {}, {}
-        for file, start_s, end_s, labels, group, split, fold, token, size, *changed_at in content["rows"]:
-            clips.append(Clip(file, Segment(start_s, end_s), tuple(labels), group, split, fold))
+        for file, start_s, end_s, labels, group, split, fold, token, size, changed_at, *format_2 in content["rows"]:
+            clips.append(Clip(file, Segment(start_s, end_s), tuple(labels), group, split, fold, *format_2))
             stamps[file] = Stamp(token, size)
-            since[clips[-1].id] = next(iter(changed_at), content["listed_at"])
+            since[clips[-1].id] = changed_at
         root = Path(content["root"])
         with suppress(PermissionError):  # a colleague's media
             if not root.exists() and (beside := store / content["root_from_store"]).exists():  # they moved together
                 root = beside.resolve()
         source = Source(Path(content["location"]), root, clips)
-        listings.append(Listing(source, stamps, content["streams"], content["listed_at"], since))
+        listings.append(
+            Listing(source, stamps, content["streams"], content["listed_at"], since, content.get("recordings", False))
+        )
     return sorted(listings, key=lambda listing: listing.listed_at)

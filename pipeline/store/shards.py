@@ -18,7 +18,7 @@ from msf.pipeline.system.errors import MsfError
 from msf.pipeline.system.files import check_format_version, write_bytes
 from msf.pipeline.system.hashing import digest_bytes, digest_files, digest_json
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 @dataclass(frozen=True)
@@ -42,15 +42,15 @@ class StreamIndex:
         self.recipe = recipe
         paths = sorted(folder.glob("[!.]*.h5"))
         with ThreadPoolExecutor(4) as threads:
-            sound = list(threads.map(_checksum_matches, paths))
-        self.damaged = [path for path, verdict in zip(paths, sound, strict=True) if verdict is False]
+            intact = list(threads.map(_checksum_matches, paths))
+        self.damaged = [path for path, is_intact in zip(paths, intact, strict=True) if is_intact is False]
         self.shards: list[Shard] = []
         self.places: dict[str, tuple[Shard, int]] = {}
         self.dim = 0
-        self.add([path for path, verdict in zip(paths, sound, strict=True) if verdict])
+        self.add([path for path, is_intact in zip(paths, intact, strict=True) if is_intact])
 
     def add(self, paths: Sequence[Path]) -> None:
-        """Sound shards. Of two with one clip, the later speaks for it."""
+        """Index shards whose checksums match. If two hold the same clip, the one written later is used."""
         for shard in sorted(map(_open_shard, paths), key=lambda shard: shard.written_at):
             if shard.recipe == self.recipe:
                 self.shards.append(shard)

@@ -24,20 +24,20 @@ class StoredClip:
 
     @property
     def key(self) -> str | None:
-        """What its features are found by."""
+        """The key of its features in the shards."""
         return self.fingerprint and self.fingerprint + self.clip.segment.suffix
 
     @property
     def attempt(self) -> str:
-        """What its failure is found by."""
+        """The key of its entry in `Store.failures`."""
         return self.listing.stamps[self.clip.file].token + self.clip.segment.suffix
 
     @property
     def path(self) -> Path:
         return self.listing.source.root / self.clip.file
 
-    def asked(self, streams: Collection[str] | None) -> list[str]:
-        """Those of `streams`, or of all, that its source was asked for."""
+    def requested_streams(self, streams: Collection[str] | None) -> list[str]:
+        """The streams that its source was extracted with, limited to `streams` if given."""
         return [name for name in self.listing.streams if streams is None or name in streams]
 
     def path_under(self, root: PathLike | None) -> Path:
@@ -56,7 +56,8 @@ class Store:
         self.path = Path(path).absolute()
         if not is_store(path):
             raise MsfError(f"no store at {path}; `msf extract SOURCE -o STORE` makes one from your media.")
-        check_format_version(self.path, read_json(self.path / MARKER)["format_version"], FORMAT_VERSION)
+        self.format_version: int = read_json(self.path / MARKER)["format_version"]
+        check_format_version(self.path, self.format_version, FORMAT_VERSION)
         self.listings = read_listings(self.path)  # first: all that a listing refers to is written before it
         described = {file.parent.name: read_json(file) for file in self.path.glob("streams/[!.]*/recipe.json")}
         order = sorted(described, key=lambda name: (name.partition(".")[0] != "rgb", name))
@@ -97,16 +98,14 @@ class Store:
 
     @cached_property
     def clips(self) -> list[StoredClip]:
-        """Every listed clip. Of two sources with the same content, the one that labelled it last speaks for it."""
-        listed = [self.clips_of(listing) for listing in self.listings]
-        speakers: dict[str, StoredClip] = {}
-        rivals = [clip for clips in listed for clip in clips if len(listed) > 1]
-        for clip in sorted(rivals, key=lambda clip: clip.listing.since(clip.clip)):
-            if clip.clip.labels or not speakers.get(clip.key or clip.attempt, clip).clip.labels:
-                speakers[clip.key or clip.attempt] = clip
-        kept = [
-            [c for c in clips if not speakers or speakers[c.key or c.attempt].listing is c.listing] for clips in listed
-        ]
+        """Every listed clip. If two sources list the same content, the row whose labels changed last is used."""
+        listed = [self.clips_of(listing) for listing in self.listings if not listing.recordings]
+        newest: dict[str, StoredClip] = {}
+        candidates = [clip for clips in listed for clip in clips if len(listed) > 1]
+        for clip in sorted(candidates, key=lambda clip: clip.listing.since(clip.clip)):
+            if clip.clip.labels or not newest.get(clip.key or clip.attempt, clip).clip.labels:
+                newest[clip.key or clip.attempt] = clip
+        kept = [[c for c in clips if not newest or newest[c.key or c.attempt].listing is c.listing] for clips in listed]
         by_id: dict[str, StoredClip] = {}
         for clips in sorted(filter(None, kept), key=lambda clips: clips[0].listing.source.location):
             for clip in clips:
@@ -123,13 +122,17 @@ class Store:
         ]
 
     def is_stored(self, clip: StoredClip, streams: Collection[str] | None = None) -> bool:
-        """Whether the clip is finished in those of `streams` that its source was asked for."""
+        """Whether the clip is finished in those of `streams` that its source was extracted with."""
         key = clip.key
-        return key is not None and all(name in self.recipes and key in self.index(name) for name in clip.asked(streams))
+        return key is not None and all(
+            name in self.recipes and key in self.index(name) for name in clip.requested_streams(streams)
+        )
 
     def damage(self, clip: StoredClip, streams: Collection[str] | None = None) -> str:
         """Why a stored clip is only partly decoded, if it is."""
-        return next(filter(None, (self.index(name).damage(clip.key or "") for name in clip.asked(streams))), "")
+        return next(
+            filter(None, (self.index(name).damage(clip.key or "") for name in clip.requested_streams(streams))), ""
+        )
 
     def refuse_damaged(self, streams: Collection[str]) -> None:
         if damaged := [str(path) for name in streams for path in self.index(name).damaged]:

@@ -47,7 +47,7 @@ def check_destination(path: PathLike, recipes: Sequence[Recipe], *, overwrite: b
 class StoreWriter:
     """Collects finished clips, and writes them as shards now and then and on the way out, whatever the reason.
 
-    Its `store` learns of what it writes.
+    Its `store` is kept up to date with the shards, fingerprints and failures that it writes.
     """
 
     def __init__(
@@ -63,8 +63,9 @@ class StoreWriter:
         self.failures_written = self.bytes_waiting = 0
         self.flushed_at = time.monotonic()
 
-        if not is_store(self.path):
-            write_json(self.path / MARKER, {"format": "msf store", "format_version": FORMAT_VERSION}, exclusive=True)
+        # Format 2 only adds to format 1, so older files stay as they are. The marker makes an older msf refuse them.
+        if not is_store(self.path) or Store(self.path).format_version < FORMAT_VERSION:
+            write_json(self.path / MARKER, {"format": "msf store", "format_version": FORMAT_VERSION})
         stored = Store(self.path).recipes
         replaced = {recipe.stream for recipe in recipes if overwrite and stored.get(recipe.name, recipe) != recipe}
         for name in (name for name, recipe in stored.items() if recipe.stream in replaced):  # its views too
@@ -83,16 +84,19 @@ class StoreWriter:
             self.store.fingerprints.update(fingerprints)
 
     def add_listing(self, listing: Listing) -> Listing:
-        """Replace the source's table, also if the source has moved. Streams asked of it earlier stay asked for."""
+        """Replace the source's table, also if the source has moved. It keeps the streams that it had."""
         replaced = [
             old
             for old in self.store.listings
-            if old.source.location == listing.source.location or listing.is_moved_copy_of(old, self.store.fingerprints)
+            if old.recordings == listing.recordings
+            and (
+                old.source.location == listing.source.location or listing.is_moved_copy_of(old, self.store.fingerprints)
+            )
         ]
-        asked = [name for old in replaced for name in old.streams if name in self.store.recipes]
-        said = {clip: old.since(clip) for old in replaced for clip in old.source.clips}
-        kept = {clip.id: said[clip] for clip in listing.source.clips if clip in said}
-        listing = replace(listing, streams=list(dict.fromkeys(asked + listing.streams)), kept_since=kept)
+        requested = [name for old in replaced for name in old.streams if name in self.store.recipes]
+        changed_at = {clip: old.since(clip) for old in replaced for clip in old.source.clips}
+        kept = {clip.id: changed_at[clip] for clip in listing.source.clips if clip in changed_at}
+        listing = replace(listing, streams=list(dict.fromkeys(requested + listing.streams)), kept_since=kept)
         listing.write(self.path)
         for old in replaced:
             if old.source.location != listing.source.location:

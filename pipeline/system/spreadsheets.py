@@ -17,7 +17,9 @@ FORMULA = re.compile(r"'*[=+\-@\t\r]")  # what a spreadsheet would evaluate, or 
 
 
 @dataclass(frozen=True)
-class Table:
+class Sheet:
+    """The rows below a header, each as a dict by column name."""
+
     columns: list[str]
     rows: list[tuple[int, dict[str, str]]]  # each with its number, as a spreadsheet shows it
     delimiter: str
@@ -31,7 +33,7 @@ def read_text(path: Path) -> str:
         raise MsfError(f'{path} is not UTF-8 text (byte {error.start}); save it as "CSV UTF-8".') from error
 
 
-def read_table(path: Path, *, key_columns: Collection[str], aliases: Mapping[str, str]) -> Table:
+def read_table(path: Path, *, key_columns: Collection[str], aliases: Mapping[str, str]) -> Sheet:
     """The rows below the first row that names one of `key_columns`, under whichever separator makes that so."""
     text = read_text(path)
     found = []
@@ -47,7 +49,7 @@ def read_table(path: Path, *, key_columns: Collection[str], aliases: Mapping[str
     if not found:
         raise MsfError(f'{path} has no header row with a "{next(iter(key_columns))}" column.')
     _, above, delimiter, columns = max(found, key=lambda header: header[:2])
-    table = Table(columns, [], delimiter, [])
+    sheet = Sheet(columns, [], delimiter, [])
     number = 0
     try:
         for number, cells in enumerate(csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True), 1):
@@ -55,14 +57,14 @@ def read_table(path: Path, *, key_columns: Collection[str], aliases: Mapping[str
             if number <= -above or not any(cells) or _column_names(cells, aliases) == columns:
                 continue
             if any(cells[len(columns) :]):
-                table.problems.append(f'row {number}: more cells than columns; quote any text that holds "{delimiter}"')
+                sheet.problems.append(f'row {number}: more cells than columns; quote any text that holds "{delimiter}"')
             elif any("\n" in cell and delimiter in cell.partition("\n")[2] for cell in cells):
-                table.problems.append(f"row {number}: a quote is opened and never closed")
+                sheet.problems.append(f"row {number}: a quote is opened and never closed")
             else:
-                table.rows.append((number, dict(zip(columns, cells, strict=False))))
+                sheet.rows.append((number, dict(zip(columns, cells, strict=False))))
     except csv.Error as error:
         raise MsfError(f"{path}, row {number + 1}: {first_line(error)}.") from error
-    return table
+    return sheet
 
 
 def number_in(cell: str) -> float:

@@ -158,3 +158,14 @@ def test_background_fills_the_gaps(tmp_path):
     assert [(clip.id, *clip.labels) for clip in added] == [
         (f"1.mp4@{span}", "nothing") for span in ("0-2", "2-4", "8.5-10.5")
     ]
+
+
+@pytest.mark.parametrize(("name", "text"), [("m.csv", "path,label\na/1.mp4,7"), ("m.txt", "a/1.mp4 7")])
+def test_root_names_the_folder_that_paths_start_from(tmp_path, name, text):
+    path = manifest(tmp_path, text, name)
+    (tmp_path / "elsewhere").mkdir()
+    path = path.rename(tmp_path / "elsewhere" / name)
+    with pytest.raises(MsfError, match="--root"):
+        list_source(path)
+    source = list_source(path, root=tmp_path / "clips")
+    assert [source.root / clip.file for clip in source.clips] == [tmp_path / "clips/a/1.mp4"]

@@ -45,7 +45,7 @@ def labels(store):
 def test_shards_are_plain_hdf5(store):
     opened = Store(store)
     with h5py.File(next(store.glob("streams/flow_x/*.h5"))) as file:
-        assert file.attrs["format_version"] == 1
+        assert file.attrs["format_version"] == 2
         assert file["features"].dtype == np.float16
         start, stop = file["offsets"][3:5]
         read = opened.index("flow_x").read(file["keys"][3].decode())
@@ -244,13 +244,3 @@ def test_mistakes_get_one_line(videos, store, tmp_path):
         (line,) = msf(*words, status=status).stderr.splitlines()
         assert cause in line
     assert not (tmp_path / "out").exists()
-
-
-def test_a_source_table_without_the_since_column_opens(store, tmp_path):
-    copy = shutil.copytree(store, tmp_path / "store")
-    (table,) = copy.glob("sources/*.json")
-    content = json.loads(table.read_text())
-    content |= {"columns": content["columns"][:-1], "rows": [row[:-1] for row in content["rows"]]}
-    table.write_text(json.dumps(content))
-    assert labels(copy) == labels(store)
-    assert {clip.listing.since(clip.clip) for clip in Store(copy).clips} == {content["listed_at"]}
