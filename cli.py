@@ -429,7 +429,7 @@ def show_scores(metrics: dict[str, Any]) -> None:
         "segment_f1": "segment F1",
     }
     scores = [f"{name} {100 * metrics[key]:.1f} %" for key, name in names.items() if key in metrics]
-    if "interval" in metrics:
+    if metrics.get("interval"):
         scores[0] += " (95 %: {:.1f} to {:.1f})".format(*(100 * bound for bound in metrics["interval"]))
     say(
         f"Test {', '.join(scores)}"

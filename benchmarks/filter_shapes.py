@@ -4,7 +4,6 @@ from common import arguments, msf, show, store_of
 
 from msf.decoders import ablate
 from msf.decoders.learning.fold_result import resample_scores
-from msf.decoders.scores.intervals import Interval
 from msf.decoders.task import SingleLabel
 
 GRID = {
@@ -16,7 +15,7 @@ GRID = {
 
 
 def percent(interval, sign=""):
-    return f"{100 * interval.value:{sign}.1f} ({100 * interval.low:{sign}.1f} to {100 * interval.high:{sign}.1f})"
+    return f"{100 * interval.value:{sign}.1f} ({interval.span(sign)})"
 
 
 options = arguments(__doc__, workers=2)
@@ -25,9 +24,11 @@ for name in ("esc10", "birdsong"):
     store = store_of(options, name)
     comparison = ablate(store, options.work / f"{name}-shapes", grid=GRID, workers=options.workers).comparison
     rows, study = comparison.rows, comparison.study
-    samples = resample_scores([row.trials for row in rows], study.examples.labels, study.grouping.groups, SingleLabel())
+    bootstrap, samples = resample_scores(
+        [row.trials for row in rows], study.examples.labels, study.grouping.groups, SingleLabel()
+    )
     for row, own in zip(rows, samples, strict=True):
-        lead = Interval.of(rows[0].score.value - row.score.value, samples[0] - own)
+        lead = bootstrap.interval(rows[0].score.value - row.score.value, samples[0] - own, (-1, 1))
         show(name, row.variant.config.shape, percent(row.score), percent(lead, "+") if row is not rows[0] else "")
     timing = msf("shape-filters", store, "-o", options.work / f"{name}-filters", "--overwrite")
     show(name, "`msf shape-filters`", f"{timing.seconds:.1f} s", "")

@@ -56,7 +56,7 @@ class Comparison:
 
         # A configuration with failed trials is listed apart: its mean over the rest would not be comparable.
         own = [trained[variant] for variant in self.whole]
-        resampled = resample_scores(own, labels, study.grouping.groups, labels.task)
+        bootstrap, resampled = resample_scores(own, labels, study.grouping.groups, labels.task)
         means = [float(np.mean([trial.score for trial in trials])) for trials in own]
         best = self.whole.index(self.winner)
         self.rows = []
@@ -67,9 +67,9 @@ class Comparison:
                     variant,
                     self.label(variant),
                     trials,
-                    Interval.of(mean, samples),
+                    bootstrap.interval(mean, samples),
                     float(np.std([trial.score for trial in trials], ddof=min(1, len(trials) - 1))),
-                    Interval.of(mean - means[best], samples - resampled[best]),
+                    bootstrap.interval(mean - means[best], samples - resampled[best], (-1, 1)),
                     {name: float(np.mean([summary[name] for summary in summaries])) for name in summaries[0]},
                 )
             )

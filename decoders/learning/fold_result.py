@@ -12,7 +12,7 @@ from msf.decoders.data.cache import Cache
 from msf.decoders.data.examples import Labels
 from msf.decoders.learning.classification import Fitted
 from msf.decoders.learning.classifier import Classifier
-from msf.decoders.scores.intervals import RESAMPLES, group_weights
+from msf.decoders.scores.intervals import GroupBootstrap
 from msf.decoders.scores.metrics import Floats, Positions, stream_use
 from msf.decoders.splits.folds import Split
 from msf.decoders.task import Task
@@ -81,21 +81,17 @@ def score_fitted(fitted: Fitted, cache: Cache, labels: Labels, split: Split) -> 
     return scored
 
 
-def resample_scores(variants: Sequence[Sequence[FoldResult]], labels: Labels, groups: Positions, task: Task) -> Floats:
+def resample_scores(
+    variants: Sequence[Sequence[FoldResult]], labels: Labels, groups: Positions, task: Task
+) -> tuple[GroupBootstrap, Floats]:
     """(variants, resamples): each variant's mean over its trials. Resamples are shared, so differences are paired."""
-    trials = [[(trial, labels.targets(trial.test)) for trial in variant] for variant in variants]
+    tested = np.unique(np.concatenate([result.test for result in variants[0]]))
+    bootstrap = GroupBootstrap(np.bincount(groups[tested], minlength=groups.max() + 1))
     chunks = [
         [
-            np.mean(
-                [task.weighted_scores(trial.probabilities, targets, weights[:, trial.test]) for trial, targets in own],
-                0,
-            )
-            for own in trials
+            np.mean([task.weighted_scores(r.probabilities, labels.targets(r.test), weights[:, r.test]) for r in rs], 0)
+            for rs in variants
         ]
-        for weights in group_weights(groups)
+        for weights in bootstrap.weights(groups)
     ]
-    # Jeffreys' prior: half a clip right and half a clip wrong. Without it a flawless score would have no interval,
-    # and a difference of one clip could never change its sign.
-    clips = np.array([[len(np.unique(np.concatenate([trial.test for trial in variant])))] for variant in variants])
-    right, wrong = np.random.default_rng(1).standard_gamma(0.5, (2, len(variants), RESAMPLES))
-    return np.asarray((clips * np.concatenate(chunks, axis=1) + right) / (clips + right + wrong))
+    return bootstrap, np.concatenate(chunks, axis=1)

@@ -73,7 +73,7 @@ def _comparison_section(comparison: Comparison) -> Section:
     rows = sorted(comparison.rows, key=lambda row: -row.score.value)[:CHARTED_ROWS]
     name = comparison.study.examples.labels.task.score_name
     figure = Figure("comparison", f"The {name} of each configuration, with its interval")
-    scores = [(100 * row.score.value, 100 * row.score.low, 100 * row.score.high) for row in rows]
+    scores = [row.score for row in rows]
     marked = [row.variant == comparison.winner for row in rows]
     interval_chart(figure, [row.label for row in rows], scores, marked, f"test {name}, %")
     close = [row.label for row in comparison.rows if row.variant != comparison.winner and row.difference.spans_zero]

@@ -18,7 +18,7 @@ def comparison_table(comparison: Comparison, *, brief: bool = False) -> Table:
             **{setting: str(getattr(config, setting)) for setting in comparison.varied},
             "Validation": percent(None if None in validated else sum(validated) / len(validated)),
             f"{name} ± SD": f"{percent(score.value)} ± {percent(row.spread)}",
-            "95 % interval": f"{percent(score.low)} to {percent(score.high)}",
+            "95 % interval": score.span(),
             "Against the winner": "" if is_winner else difference.signed(),
             "Verdict": "winner" if is_winner else row.verdict,
             "Balanced": percent(row.metrics["balanced_accuracy"]),

@@ -49,8 +49,7 @@ def write_gate_ablation_report(folder: Path, comparison: GateComparison) -> None
         variants = cell_variants(comparison, family)
         figure = Figure(f"{family}-idf1", f"IDF1 of the {family} gates and the controls")
         scores = [comparison.interval(variant, "IDF1") for variant in variants]
-        shown = [(100 * own.value, 100 * own.low, 100 * own.high) for own in scores]
-        interval_chart(figure, [v.name for v in variants], shown, [not v.gate for v in variants], "IDF1, %")
+        interval_chart(figure, [v.name for v in variants], scores, [not v.gate for v in variants], "IDF1, %")
         text = f"{TEXTS[family]} {verdict(comparison, family)}"
         blocks = (scores_table(comparison, family), figure, _by_sequence(comparison, variants))
         sections.append(Section(f"{family.capitalize()}: cell type", text, blocks))

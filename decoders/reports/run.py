@@ -45,10 +45,13 @@ def write_run_report(folder: Path, findings: PooledResults, metrics: Mapping[str
 
 
 def score_tiles(metrics: Mapping[str, Any], task: Task) -> list[tuple[str, str]]:
-    low, high = map(percent, metrics["interval"])
+    bounds = metrics["interval"]
     name = task.score_name
     return [
-        (f"{percent(metrics[name.lower()])} %", f"{name} (95 %: {low} to {high})"),
+        (
+            f"{percent(metrics[name.lower()])} %",
+            name + (f" (95 %: {' to '.join(map(percent, bounds))})" if bounds else ""),
+        ),
         (f"{percent(metrics['balanced_accuracy'])} %", "balanced accuracy"),
         (f"{percent(metrics['macro_f1'])} %", "macro-F1"),
     ]

@@ -17,6 +17,7 @@ from msf.decoders.scores.metrics import Floats, Positions, Targets, stream_use
 from msf.decoders.splits.plan import EvaluationPlan
 from msf.decoders.task import Task
 from msf.pipeline.system.files import PathLike, write_json
+from msf.pipeline.system.log import log
 from msf.pipeline.system.spreadsheets import write_table
 
 
@@ -67,8 +68,10 @@ class PooledResults:
     @cached_property
     def interval(self) -> Interval:
         pooled = FoldResult(self.test, self.probabilities, [], self.task.score(self.probabilities, self.targets), [])
-        resampled = resample_scores([[pooled]], self.examples.labels, self.groups, task=self.task)
-        return Interval.of(pooled.score, resampled[0])
+        bootstrap, resampled = resample_scores([[pooled]], self.examples.labels, self.groups, task=self.task)
+        if bootstrap.why_no_interval:
+            log.warning(bootstrap.why_no_interval)
+        return bootstrap.interval(pooled.score, resampled[0])
 
     def write(self, folder: Path, facts: Mapping[str, Any]) -> dict[str, Any]:
         """Write predictions.csv and metrics.json, and return the metrics."""
@@ -80,7 +83,11 @@ class PooledResults:
         )
         write_table(folder / "predictions.csv", prediction_columns(classes, ["true_label"], every_class=True), rows)
         metrics: dict[str, Any] = self.task.metrics(self.probabilities, self.targets)
-        metrics |= {"interval": [self.interval.low, self.interval.high], **facts, "test_clips": len(self.test)}
+        metrics |= {
+            "interval": self.interval.bounds and list(self.interval.bounds),
+            **facts,
+            "test_clips": len(self.test),
+        }
         if self.study:
             metrics |= {"split": self.study.describe(), "test_clips_with_near_duplicates": len(self.study.leaks)}
             metrics["warnings"] = self.study.warnings

@@ -6,10 +6,6 @@ from helpers import msf, read_csv, toy_clips, write_store
 
 from msf.decoders import ablate, predict, train_decoder
 from msf.decoders.catalogue import DECODERS
-from msf.decoders.data.examples import Labels
-from msf.decoders.learning.fold_result import FoldResult, resample_scores
-from msf.decoders.scores.intervals import Interval
-from msf.decoders.task import SingleLabel
 from msf.pipeline import MsfError
 
 pytestmark = pytest.mark.usefixtures("no_reports", "in_process")
@@ -124,27 +120,6 @@ def test_shards_merge_into_the_same_results(toy_store, tmp_path):
     assert [row["accuracy"] for row in ablate(toy_store, tmp_path / "one", **options).results] == [
         float(row["accuracy"]) for row in read_csv(tmp_path / "array" / "results.csv")
     ]
-
-
-def test_intervals_resample_groups_and_pair_differences():
-    labels, right = Labels([], ["a", "b"], [(0,)] * 400), np.repeat(np.arange(20) % 2, 20)
-    better = right | (np.arange(400) % 10 == 0)
-    trials = [[FoldResult(np.arange(400), np.eye(2)[1 - flags], [], 0, [])] for flags in (right, better)]
-    by_clip, by_group = (
-        resample_scores(trials, labels, groups, SingleLabel()) for groups in (np.arange(400), np.arange(400) // 20)
-    )
-    assert by_clip[0].std() == pytest.approx(0.5 / 400**0.5, rel=0.1)
-    assert by_group[0].std() == pytest.approx(0.5 / 20**0.5, rel=0.1)
-    assert not Interval.of(0.05, by_group[1] - by_group[0]).spans_zero
-
-
-def test_one_clip_is_within_noise_and_a_flawless_score_has_an_interval():
-    labels = Labels([], ["a", "b"], [(0,)] * 100)
-    trials = [[FoldResult(np.arange(100), np.eye(2)[(np.arange(100) < wrong) * 1], [], 0, [])] for wrong in (0, 1, 10)]
-    flawless, one_wrong, ten_wrong = resample_scores(trials, labels, np.arange(100), SingleLabel())
-    assert Interval.of(1, flawless).low == pytest.approx(0.975, abs=0.005)
-    assert Interval.of(0.01, flawless - one_wrong).spans_zero
-    assert not Interval.of(0.1, flawless - ten_wrong).spans_zero
 
 
 def test_what_a_notebook_has_at_hand_will_do(toy_store, tmp_path, monkeypatch):

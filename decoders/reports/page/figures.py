@@ -13,6 +13,7 @@ from matplotlib import colors
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure as Canvas
 
+from msf.decoders.scores.intervals import Interval
 from msf.pipeline.system.log import printable
 
 INK = "#1b1b1c"  # the page replaces it by its own text colour
@@ -84,15 +85,17 @@ def legend_below(axes: Axes, handles: Sequence[Any], labels: Sequence[str], *, c
 def interval_chart(
     figure: Figure,
     labels: Sequence[str],
-    scores: Sequence[tuple[float, float, float]],
+    scores: Sequence[Interval],
     marked: Sequence[bool],
     title: str,
 ) -> None:
-    """A row for each (value, low, high)."""
+    """A row for each share, in percent."""
     with figure.axes(0.7 + 0.27 * len(labels)) as (axes,):
-        for row, ((value, low, high), is_marked) in enumerate(zip(scores, marked, strict=True)):
-            axes.plot([low, high], [row, row], color=COLOURS[is_marked], linewidth=2, alpha=0.5)
-            axes.plot([value], [row], "o", color=COLOURS[is_marked])
+        for row, (score, is_marked) in enumerate(zip(scores, marked, strict=True)):
+            if score.bounds:
+                ends = [100 * bound for bound in score.bounds]
+                axes.plot(ends, [row, row], color=COLOURS[is_marked], linewidth=2, alpha=0.5)
+            axes.plot([100 * score.value], [row], "o", color=COLOURS[is_marked])
         axes.set_yticks(range(len(labels)), [short(label, 48) for label in labels], size=9)
         axes.set(xlabel=title, ylim=(len(labels) - 0.5, -0.5))
         axes.grid()

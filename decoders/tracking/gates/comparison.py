@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from msf.decoders.scores.intervals import Interval, group_weights
+from msf.decoders.scores.intervals import GroupBootstrap, Interval
 from msf.decoders.tracking.gates.model import GateConfig
 from msf.decoders.tracking.metrics import TrackScores
 from msf.decoders.tracking.settings import TrackerSettings
@@ -63,11 +63,15 @@ class GateComparison:
     def interval(self, variant: Variant, measure: str, minus: Variant | None = None) -> Interval:
         """The resampled identities are shared, so a difference is paired."""
         value = self.mean(variant, measure) - (self.mean(minus, measure) if minus else 0)
-        return Interval.of(value, self._resampled(variant, measure) - (self._resampled(minus, measure) if minus else 0))
+        resampled = self._resampled(variant, measure) - (self._resampled(minus, measure) if minus else 0)
+        return self._bootstrap(variant).interval(value, resampled, (-1 if minus else 0, 1))
+
+    def _bootstrap(self, variant: Variant) -> GroupBootstrap:
+        return GroupBootstrap(np.ones(len(self.pooled[variant][0].matched)))
 
     def _resampled(self, variant: Variant, measure: str) -> Floats:
         seeds = self.pooled[variant]
-        weights = np.concatenate(list(group_weights(np.arange(len(seeds[0].matched)))))
+        weights = np.concatenate(list(self._bootstrap(variant).weights()))
         shares = np.random.default_rng(list(self.pooled).index(variant)).dirichlet(np.ones(len(seeds)), len(weights))
         return np.asarray((np.column_stack([scores.weighted(weights)[measure] for scores in seeds]) * shares).sum(1))
 
