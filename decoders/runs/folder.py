@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from msf.pipeline.system.errors import MsfError, first_line
 from msf.pipeline.system.files import check_format_version, read_json, write_json
-from msf.pipeline.system.outputs import refuse_to_replace
+from msf.pipeline.system.outputs import Inputs, protect_inputs, refuse_to_replace, sole_writer
 from msf.pipeline.system.tensors import read_tensors, write_tensors
 
 FORMAT_VERSION = 1
@@ -19,24 +19,31 @@ CONFIG_FILE, WEIGHTS_FILE, SEEN_FILE, UNFINISHED = "config.json", "weights.safet
 
 
 def is_finished(folder: Path, key: str) -> bool:
-    return read_description(folder).get("key") == key
+    """Whether the folder holds this run, with its report."""
+    return read_description(folder).get("key") == key and not (folder / UNFINISHED).exists()
 
 
 @contextmanager
-def unfinished(folder: Path, *, overwrite: bool) -> Iterator[Path]:
-    """Claim a folder for a run. Yields where its checkpoints go, which stays behind if the run is interrupted."""
+def unfinished(folder: Path, *, overwrite: bool, key: str = "", inputs: Inputs = ()) -> Iterator[Path]:
+    """Claim a folder for the run with this `key`, and keep other commands out of it.
+
+    Yields where its checkpoints go, which stays behind if the block fails. Save the model before its report: a
+    failure there then loses nothing, and the same command goes on.
+    """
     scratch = folder / UNFINISHED
-    if (folder / "cells").is_dir():
+    protect_inputs(folder, inputs)
+    if (folder / "best" / CONFIG_FILE).exists() or any(folder.glob("cells/*.safetensors")):
         raise MsfError(f"{folder} holds an ablation; choose another name.")
-    if (folder / CONFIG_FILE).exists() and not overwrite:
-        raise MsfError(
-            f"{folder} holds a run with other settings or other clips; choose another name, or pass --overwrite."
-        )
-    if not scratch.is_dir():
+    if not (scratch.is_dir() or (folder / CONFIG_FILE).exists()):
         refuse_to_replace(folder, overwrite=overwrite)
-    scratch.mkdir(parents=True, exist_ok=True)
-    yield scratch
-    shutil.rmtree(scratch)
+    with sole_writer(folder):
+        if (folder / CONFIG_FILE).exists() and read_description(folder).get("key") != key and not overwrite:
+            raise MsfError(
+                f"{folder} holds a run with other settings or other clips; choose another name, or pass --overwrite."
+            )
+        scratch.mkdir(exist_ok=True)
+        yield scratch
+        shutil.rmtree(scratch)
 
 
 def save_model(folder: Path, model: nn.Module, description: Mapping[str, Any]) -> None:

@@ -7,17 +7,22 @@ from pathlib import Path
 from typing import Any, ParamSpec, TypeVar
 
 from msf.pipeline.system.files import PathLike
+from msf.pipeline.system.log import collected_warnings
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
 
 def command(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
-    """Lets a command's function take what a notebook has at hand: NumPy's and pandas' values, ranges, and "~/"."""
+    """Lets a command's function take what a notebook has at hand: NumPy's and pandas' values, ranges, and "~/".
+
+    It also collects the command's warnings, for `warnings_so_far`.
+    """
 
     @wraps(function)
     def call(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
-        return function(*_plain(args), **_plain(kwargs))
+        with collected_warnings():
+            return function(*_plain(args), **_plain(kwargs))
 
     return call
 

@@ -6,7 +6,9 @@ import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from datetime import timedelta
+from typing import Any
 
 LOG_LINE_INTERVAL_S = 10
 
@@ -27,10 +29,41 @@ class _Stderr(logging.Handler):
         print(prefix + printable(record.getMessage()), file=sys.stderr, flush=True)
 
 
-log = logging.getLogger("msf")
-log.addHandler(_Stderr())
-log.setLevel(logging.INFO)
-log.propagate = False
+_logger = logging.getLogger("msf")
+_logger.addHandler(_Stderr())
+_logger.setLevel(logging.INFO)
+_logger.propagate = False
+_collections: ContextVar[tuple[list[str], ...]] = ContextVar("warnings", default=())
+
+
+class _Log(logging.LoggerAdapter[logging.Logger]):
+    def warning(self, msg: object, *args: object, **kwargs: Any) -> None:
+        """Collected also when the logger is silenced, and said only once in a command."""
+        collections, text = _collections.get(), str(msg)
+        if not any(text in warnings for warnings in collections):
+            super().warning(msg, *args, **kwargs)
+        for warnings in collections:
+            if text not in warnings:
+                warnings.append(text)
+
+
+log = _Log(_logger)
+
+
+@contextmanager
+def collected_warnings() -> Iterator[list[str]]:
+    """Yields a list that gets every warning of the block, for metrics.json and the report."""
+    warnings: list[str] = []
+    token = _collections.set((*_collections.get(), warnings))
+    try:
+        yield warnings
+    finally:
+        _collections.reset(token)
+
+
+def warnings_so_far() -> list[str]:
+    """Those of the running command."""
+    return list(next(reversed(_collections.get()), []))
 
 
 def warn_of(sentences: Iterable[str]) -> None:
