@@ -56,7 +56,7 @@ PRESETS = {
     ),
 }
 CROP_PRESETS = {"default": Encoding(CLIP_RESNET50, 128, 64, stage=3), "paper": Encoding(RESNET50, 128, 64)}
-PRESET_ENCODINGS = {r.encoding for own in PRESETS.values() for r in own.values() if r.encoding} | {
+PRESET_ENCODINGS = {r.encoding for preset in PRESETS.values() for r in preset.values() if r.encoding} | {
     *CROP_PRESETS.values()
 }
 

@@ -39,14 +39,14 @@ class Stochastic(Recurrent):
             x if self.gates_streams else side_by_side(x).unsqueeze(1), shared=config.state == "shared"
         )
         gate = self.gate.start(x, batch.present if self.gates_streams and not batch.present.all() else None)
-        fused = own = self.cells.zeros(x)
+        fused = each = self.cells.zeros(x)
         states, all_logits = [], []
         # fmt: off
         for noise in self.noise(*x.shape[2:4]).to(x.device).unbind(1):
-            logits = gate(fused)                                     # (members, clips, states)              Eq 8
-            z = select(logits, noise, mode, temperature)             # (members, clips, states)              Eq 7
-            own = cells(fused if config.state == "shared" else own)  # (members, states, clips, 2 * hidden)  Eq 5
-            fused = fuse(z, own)                                     # (members, 1, clips, 2 * hidden)       Eq 4
+            logits = gate(fused)                                       # (members, clips, states)              Eq 8
+            z = select(logits, noise, mode, temperature)               # (members, clips, states)              Eq 7
+            each = cells(fused if config.state == "shared" else each)  # (members, states, clips, 2 * hidden)  Eq 5
+            fused = fuse(z, each)                                      # (members, 1, clips, 2 * hidden)       Eq 4
             states.append(fused)
             all_logits.append(logits)
         # fmt: on

@@ -9,7 +9,7 @@ from torch.nn import functional as F
 
 from msf.decoders.config import Config
 from msf.decoders.members import Linear, Members
-from msf.decoders.models.lstm import Recurrence
+from msf.decoders.models.lstm_kernels import Recurrence
 
 IMPOSSIBLE = -1e4  # the logit of a stream that the clip lacks; finite, so that the entropy stays finite
 

@@ -15,8 +15,9 @@ from msf.pipeline.backbones.resnet.network import FastBackbone
 from msf.pipeline.backbones.timm_network import PlainBackbone, normalise
 from msf.pipeline.media.footage import Pixels
 from msf.pipeline.recipes import Encoding
-from msf.pipeline.system.devices import has_bfloat16, has_onednn, inference_dtype
+from msf.pipeline.system.devices import has_onednn, inference_dtype
 from msf.pipeline.system.errors import MsfError, UsageError, first_line
+from msf.pipeline.system.kernels import works
 
 # On a CPU, batches pay only while their activations stay in cache.
 BATCH_PIXELS = {"cpu": 4 * 224**2, "mps": 32 * 224**2, "cuda": 256 * 224**2}
@@ -90,14 +91,10 @@ def check_encoding(encoding: Encoding) -> None:
 
 
 def allows_integers(encoding: Encoding, device: torch.device, picture: Pixels) -> bool:
-    """A CPU with bfloat16 has VNNI too."""
+    """The integer network needs VNNI, and bfloat16 for its other layers."""
     suits = encoding.backbone in TOLERANCES and encoding.stage is None and encoding.height_px >= 224
-    return (
-        suits
-        and device.type == "cpu"
-        and has_bfloat16(device)
-        and fits_the_levels(picture, TOLERANCES[encoding.backbone])
-    )
+    is_supported = suits and device.type == "cpu" and works("bfloat16") and works("integers")
+    return is_supported and fits_the_levels(picture, TOLERANCES[encoding.backbone])
 
 
 def resize(pictures: Sequence[Pixels], encoding: Encoding) -> Tensor:

@@ -1,6 +1,6 @@
 """Child processes that cannot outlive their parent.
 
-A child reads its orders from stdin and exits when that closes, which the kernel does however the parent dies. It is
+A child reads its requests from stdin and exits when that closes, which the kernel does however the parent dies. It is
 started as a module of its own, so a user's script needs no `if __name__ == "__main__"` guard.
 """
 
@@ -67,12 +67,12 @@ def connect_to_parent() -> tuple[Callable[[], Any], Callable[[object], None]]:
     """In a child: the functions that receive from and send to the parent."""
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # whatever a library prints must not land among the messages
-    orders: queue.SimpleQueue[Any] = queue.SimpleQueue()
+    requests: queue.SimpleQueue[Any] = queue.SimpleQueue()
 
     def listen() -> None:
         with suppress(EOFError, pickle.UnpicklingError), os.fdopen(os.dup(0), "rb") as pipe:
             while True:
-                orders.put(pickle.load(pipe))
+                requests.put(pickle.load(pipe))
         os._exit(0)
 
     def send(message: object) -> None:
@@ -83,4 +83,4 @@ def connect_to_parent() -> tuple[Callable[[], Any], Callable[[object], None]]:
             os._exit(0)
 
     threading.Thread(target=listen, daemon=True).start()
-    return orders.get, send
+    return requests.get, send

@@ -17,7 +17,7 @@ from msf.pipeline.system.errors import MsfError
 
 LOOPBACK = "127.0.0.1"
 WORKER_BYTES = 1200 << 20
-RESTARTS_A_WORKER = 3
+RESTARTS_PER_WORKER = 3
 # Nobody looks at this cluster's dashboard, and sampling for it costs several percent.
 QUIET: dict[str, Any] = {
     "distributed.worker.profile.enabled": False,
@@ -74,7 +74,7 @@ def embedded_cluster(layout: Layout) -> Iterator[tuple[Client, Callable[[], None
         stack.callback(_stop, workers)  # before the scheduler, which would wait for them
         restarts = 0
 
-        def seat(rank: int) -> None:
+        def connect(rank: int) -> None:
             options = {
                 "name": f"{restarts}-{rank}",
                 "nthreads": 2 if layout.on_gpu else 1,  # one task decodes while the other ends on the GPU
@@ -91,14 +91,14 @@ def embedded_cluster(layout: Layout) -> Iterator[tuple[Client, Callable[[], None
             for rank, worker in enumerate(workers):
                 if not worker.alive:
                     restarts += 1
-                    if restarts > RESTARTS_A_WORKER * len(workers):
+                    if restarts > RESTARTS_PER_WORKER * len(workers):
                         raise MsfError("workers keep dying, most often for lack of memory; try fewer --workers.")
                     worker.stop()
                     workers[rank] = Child("msf.pipeline.cluster.worker", threads=layout.cpus)
-                    seat(rank)
+                    connect(rank)
 
         for rank in range(len(workers)):
-            seat(rank)
+            connect(rank)
         yield client, keep_alive
 
 

@@ -16,7 +16,7 @@ from msf.pipeline.system.errors import MsfError, UsageError, check_choice
 from msf.pipeline.system.files import PathLike, read_toml
 
 SYSTEMS = {"slurm": "SLURMCluster", "pbs": "PBSCluster", "sge": "SGECluster", "lsf": "LSFCluster"}
-OWN_KEYS = ("system", "jobs", "start_timeout_s")
+MSF_KEYS = ("system", "jobs", "start_timeout_s")
 START_TIMEOUT_S = 3600
 
 
@@ -33,7 +33,7 @@ def batch_cluster(file: Path, jobs: int | None) -> Iterator[tuple[Client, Callab
     kind = getattr(dask_jobqueue, SYSTEMS[system])
     accepted = {name for base in (*kind.job_cls.__mro__[:-1], kind) for name in inspect.signature(base).parameters}
     for key in settings:
-        check_choice(f"key in {file}", key, sorted({*accepted, *OWN_KEYS}))
+        check_choice(f"key in {file}", key, sorted({*accepted, *MSF_KEYS}))
     if missing := [key for key in ("cores", "memory", "walltime") if key not in settings]:
         raise UsageError(f"{file} must set {' and '.join(missing)} for each job.")
     listed_jobs, timeout_s = settings.pop("jobs", 1), settings.pop("start_timeout_s", START_TIMEOUT_S)
@@ -84,7 +84,7 @@ class _Fleet(SchedulerPlugin):
         self.cluster, self.jobs, self.timeout_s, self.file = cluster, jobs, timeout_s, file
         self.arrivals: deque[str] = deque()  # from the scheduler's thread: a worker may come and go between two looks
         self.connected: set[str] = set()
-        self.staffed_at = time.monotonic()
+        self.last_running_at = time.monotonic()
         cluster.scheduler.add_plugin(self, name="msf-fleet")
 
     def add_worker(self, scheduler: Scheduler, worker: str) -> None:
@@ -104,8 +104,8 @@ class _Fleet(SchedulerPlugin):
             except (OSError, RuntimeError, ValueError) as error:
                 raise MsfError(f"the batch system did not accept a job of {self.file}: {_complaint(error)}") from error
         if running:
-            self.staffed_at = time.monotonic()
-        elif time.monotonic() - self.staffed_at > self.timeout_s:
+            self.last_running_at = time.monotonic()
+        elif time.monotonic() - self.last_running_at > self.timeout_s:
             raise MsfError(
                 f"no job has connected for {self.timeout_s} s: they are queued, or fail as they start. "
                 f"See the queue and the jobs' logs; start_timeout_s in {self.file} allows a longer wait."

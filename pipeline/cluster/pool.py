@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 DISTRIBUTION = "multistream-fusion"
 CONNECT_TIMEOUT_S = 5
-TASKS_A_THREAD = 2
+TASKS_PER_THREAD = 2
 LOOK_EVERY_S = 0.1  # while workers may still be arriving
 INLINE_TASKS = 1  # so few that a cluster could only add its start-up
 
@@ -112,7 +112,7 @@ def _results(
         if needs is not None:  # the embedded workers share this installation and these files
             _check_workers(client, sorted(threads.keys() - checked), needs)
         checked.update(threads)
-        while waiting and len(running) < TASKS_A_THREAD * sum(threads.values()):
+        while waiting and len(running) < TASKS_PER_THREAD * sum(threads.values()):
             task = waiting.pop()
             running[executor.submit(function, task)] = task
         if not running:

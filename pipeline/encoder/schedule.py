@@ -9,7 +9,7 @@ from pathlib import Path
 from msf.pipeline.backbones.resnet.folding import NotFoldableError, load_folded
 from msf.pipeline.cluster.compute import Compute
 from msf.pipeline.cluster.pool import run_tasks
-from msf.pipeline.encoder.task import Outcome, WorkerTask, encode_task
+from msf.pipeline.encoder.task import ClipResult, WorkerTask, encode_task
 from msf.pipeline.flow.raft import load_raft
 from msf.pipeline.media.segment import Segment
 from msf.pipeline.reader.process import DECODE_TIMEOUT_S, stop_readers
@@ -19,8 +19,8 @@ from msf.pipeline.system.devices import choose_device
 from msf.pipeline.system.errors import MsfError
 from msf.pipeline.system.log import progress
 
-CLIPS_A_TASK = {"cpu": 12, "mps": 32, "cuda": 64}
-SEGMENTS_A_JOB = 24
+CLIPS_PER_TASK = {"cpu": 12, "mps": 32, "cuda": 64}
+SEGMENTS_PER_JOB = 24
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,35 +34,35 @@ class ClipRequest:
 
 @contextmanager
 def compute_features(
-    orders: Sequence[ClipRequest], compute: Compute, *, timeout_s: float = DECODE_TIMEOUT_S, unit: str = "clips"
-) -> Iterator[Iterator[list[tuple[ClipRequest, Outcome]]]]:
-    """Yields an iterator that gives, about once a second or more often, the orders that have just finished."""
-    recipes = list({recipe for recipes in {order.recipes for order in orders} for recipe in recipes})
+    requests: Sequence[ClipRequest], compute: Compute, *, timeout_s: float = DECODE_TIMEOUT_S, unit: str = "clips"
+) -> Iterator[Iterator[list[tuple[ClipRequest, ClipResult]]]]:
+    """Yields an iterator that gives, about once a second or more often, the requests that have just finished."""
+    recipes = list({recipe for recipes in {request.recipes for request in requests} for recipe in recipes})
     if outdated := [recipe.name for recipe in recipes if recipe.version != PREPROCESSING_VERSION]:
         raise MsfError(f"{outdated[0]} was made by another version of msf, whose preprocessing this one cannot repeat.")
     device = compute.device_kind()
     if compute.is_embedded:
         fetch_weights_of(recipes)
-    tasks = [WorkerTask(jobs, compute.device, timeout_s) for jobs in plan_tasks(orders, CLIPS_A_TASK[device])]
+    tasks = [WorkerTask(jobs, compute.device, timeout_s) for jobs in plan_tasks(requests, CLIPS_PER_TASK[device])]
 
     def finished(
-        results: Iterator[list[tuple[WorkerTask, list[list[Outcome]]]]],
-    ) -> Iterator[list[tuple[ClipRequest, Outcome]]]:
+        results: Iterator[list[tuple[WorkerTask, list[list[ClipResult]]]]],
+    ) -> Iterator[list[tuple[ClipRequest, ClipResult]]]:
         for batch in results:
             done = [
-                (ClipRequest(job.path, segment, job.recipes), outcome)
+                (ClipRequest(job.path, segment, job.recipes), result)
                 for task, jobs in batch
-                for job, outcomes in zip(task.jobs, jobs, strict=True)
-                for segment, outcome in zip(job.segments, outcomes, strict=True)
+                for job, job_results in zip(task.jobs, jobs, strict=True)
+                for segment, result in zip(job.segments, job_results, strict=True)
             ]
             advance(len(done))
             yield done
 
-    needs = [order.path for order in (*orders[:1], *orders[-1:])]
+    needs = [request.path for request in (*requests[:1], *requests[-1:])]
     try:
         with (
             run_tasks(encode_task, tasks, compute, needs=needs) as results,
-            progress("Extracting", len(orders), unit) as advance,
+            progress("Extracting", len(requests), unit) as advance,
         ):
             yield finished(results)
     finally:
@@ -70,7 +70,7 @@ def compute_features(
 
 
 def fetch_weights_of(recipes: Sequence[Recipe]) -> None:
-    """Download and fold once, before several workers would each try."""
+    """Download the weights and fold their batch norms once, so that the workers need not each do it."""
     for backbone in {recipe.encoding.backbone for recipe in recipes if recipe.encoding}:
         with suppress(NotFoldableError):
             load_folded(backbone)
@@ -78,19 +78,19 @@ def fetch_weights_of(recipes: Sequence[Recipe]) -> None:
         load_raft(choose_device("cpu"))
 
 
-def plan_tasks(orders: Sequence[ClipRequest], clips_a_task: int) -> list[tuple[FileJob, ...]]:
+def plan_tasks(requests: Sequence[ClipRequest], clips_per_task: int) -> list[tuple[FileJob, ...]]:
     """Neighbouring segments of a file share a job. Tasks shrink toward the end, so that all workers finish together."""
     by_file: defaultdict[tuple[Path, tuple[Recipe, ...]], list[Segment]] = defaultdict(list)
-    for order in orders:
-        by_file[order.path, order.recipes].append(order.segment)
+    for request in requests:
+        by_file[request.path, request.recipes].append(request.segment)
     tasks: list[list[FileJob]] = []
-    left, room = len(orders), 0
+    left, room = len(requests), 0
     for (path, recipes), segments in by_file.items():
         segments.sort(key=lambda segment: segment.start_s or 0)
-        for start in range(0, len(segments), SEGMENTS_A_JOB):
+        for start in range(0, len(segments), SEGMENTS_PER_JOB):
             if room <= 0:
                 tasks.append([])
-                room = clips_a_task if len(orders) <= clips_a_task else min(clips_a_task, max(2, left // 6))
-            tasks[-1].append(job := FileJob(path, tuple(segments[start : start + SEGMENTS_A_JOB]), recipes))
+                room = clips_per_task if len(requests) <= clips_per_task else min(clips_per_task, max(2, left // 6))
+            tasks[-1].append(job := FileJob(path, tuple(segments[start : start + SEGMENTS_PER_JOB]), recipes))
             left, room = left - len(job.segments), room - len(job.segments)
     return [tuple(jobs) for jobs in tasks]

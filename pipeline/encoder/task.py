@@ -29,8 +29,8 @@ from msf.pipeline.streams.base import Maker, Part
 from msf.pipeline.streams.motion import FieldMaker
 from msf.pipeline.system.allocator import keep_freed_memory
 
-CPUS_A_READER = 3  # where the network runs on the same CPUs
-Outcome = dict[str, Features] | str  # a clip's features by stream, or why it has none
+CPUS_PER_READER = 3  # where the network runs on the same CPUs
+ClipResult = dict[str, Features] | str  # a clip's features by stream, or why it has none
 
 
 @dataclass(frozen=True)
@@ -40,19 +40,21 @@ class WorkerTask:
     timeout_s: float
 
 
-def encode_task(task: WorkerTask) -> list[list[Outcome]]:
-    """An outcome for each segment of each job."""
+def encode_task(task: WorkerTask) -> list[list[ClipResult]]:
+    """A result for each segment of each job."""
     start_reader()
     keep_freed_memory()
-    seat = worker_resources(task.device)
-    readers = max(1, seat.cpus // (CPUS_A_READER if seat.device.type == "cpu" else 2))  # a GPU has two tasks at once
-    batchers = Batchers(seat.device)
+    resources = worker_resources(task.device)
+    readers = max(
+        1, resources.cpus // (CPUS_PER_READER if resources.device.type == "cpu" else 2)
+    )  # a GPU has two tasks at once
+    batchers = Batchers(resources.device)
     states = [JobState(job, batchers) for job in task.jobs]
     with closing(_read_ahead(task, readers)) as messages:
         for position, message in messages:
             states[position].receive(message)
     batchers.flush()
-    return [state.outcomes() for state in states]
+    return [state.results() for state in states]
 
 
 class Batchers:
@@ -116,13 +118,15 @@ class JobState:
                 picture = STREAMS[recipe.stream].picture(recipe, parts)
                 self.batchers.backbone(recipe, picture).add(picture, partial(self.rows[recipe.name].__setitem__, step))
 
-    def outcomes(self) -> list[Outcome]:
+    def results(self) -> list[ClipResult]:
         if self.ended.failure:
             return [self.ended.failure] * len(self.job.segments)
         return [clip.failure or self._features(clip, self.computed[at]) for at, clip in enumerate(self.clips)]
 
-    def _features(self, clip: ClipPlan, computed: dict[str, Features]) -> Outcome:
-        streams = {name: replace(own, damage=own.damage or clip.damage) for name, own in computed.items()}
+    def _features(self, clip: ClipPlan, computed: dict[str, Features]) -> ClipResult:
+        streams = {
+            name: replace(features, damage=features.damage or clip.damage) for name, features in computed.items()
+        }
         for recipe, steps in clip.steps.items():
             values = (
                 np.stack([self.rows[recipe.name][step] for step in steps]) if steps else np.empty((0, 0), np.float16)

@@ -39,7 +39,7 @@ class PacketIndex:
 @contextmanager
 def open_container(path: Path) -> Iterator[InputContainer]:
     av.logging.set_level(av.logging.ERROR)
-    av.logging.set_skip_repeated(False)  # or the second file with the same fault would look sound
+    av.logging.set_skip_repeated(False)  # or the second file with the same fault would look undamaged
     # A playlist that poses as a video must not reach the network.
     options = {"protocol_whitelist": "file", "max_pixels": str(2 * MAX_PIXELS)}
     with av.logging.Capture() as complaints:
@@ -79,7 +79,7 @@ def index_packets(path: Path, pulse: Callable[[], None]) -> PacketIndex:
                 damage = damage_of(container, is_corrupt=packet.is_corrupt) or damage
         except av.FFmpegError as error:
             damage = f"reading stopped early: {first_line(error)}"
-        # The parsers' remarks are left out: they also come for sound files, such as streams cut between keyframes.
+        # The parsers' remarks are left out: they also come for undamaged files, such as streams cut between keyframes.
         faults = [text.strip() for _, source, text in complaints if source == container.format.name]
         pts, dts, durations, is_key, is_hidden = np.array(rows, np.int64).reshape(-1, 5).T
         shown = is_hidden == 0  # an edit list hides packets that are still needed as references

@@ -15,7 +15,7 @@ UNTAGGED, UNCONVERTIBLE = 2, {8: "YCgCo", 10: "constant-luminance BT.2020", 14: 
 
 
 class Display:
-    """What a video's first frame settles for all of them."""
+    """The orientation and size of a video, which are read from its first frame."""
 
     def __init__(self, first: VideoFrame, pixel_aspect: float) -> None:
         tag = first.side_data.get("DISPLAYMATRIX")

@@ -15,7 +15,7 @@ ROUNDING_S = 1e-3  # containers round their times, some to whole milliseconds
 
 
 @dataclass(frozen=True)
-class Span:
+class FrameSpan:
     """The frames `first` to `last`, inclusive, that a segment of some footage shows."""
 
     times_s: NDArray[np.float64]  # of all the footage's frames
@@ -25,7 +25,7 @@ class Span:
     last: int
 
     @classmethod
-    def of(cls, segment: Segment, times_s: NDArray[np.float64], end_s: float) -> "Span":
+    def of(cls, segment: Segment, times_s: NDArray[np.float64], end_s: float) -> "FrameSpan":
         start_s = max(segment.start_s or 0, float(times_s[0]))
         if start_s >= end_s:
             raise UnreadableError(f"the segment starts at {start_s:g} s, but the file ends at {end_s:.2f} s")
@@ -53,7 +53,7 @@ class Sampling:
     mode: str
     steps: int | None = None
     rate_hz: float | None = None
-    folder_fps: float = 25.0  # a folder of frames does not tell its own
+    folder_fps: float = 25.0  # a folder of frames records no frame rate
 
     def __post_init__(self) -> None:
         check_choice("sampling", self.mode, MODES)
@@ -61,7 +61,7 @@ class Sampling:
         check_range("--rate", self.rate_hz, 0.001, 1000)
         check_range("--folder-fps", self.folder_fps, 0.001, 10_000)
 
-    def frames(self, span: Span) -> NDArray[np.int64]:
+    def frames(self, span: FrameSpan) -> NDArray[np.int64]:
         """Ascending and distinct, so a short clip has fewer steps."""
         if self.mode == "first":
             return np.arange(span.first, span.last + 1)[: self.steps]

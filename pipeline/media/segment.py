@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True, slots=True)
 class Segment:
-    """A stretch of a file; None is the file's own start or end."""
+    """None stands for the file's start or end."""
 
     start_s: float | None = None
     end_s: float | None = None

@@ -48,7 +48,7 @@ class Sound:
     def _frames(self, container: InputContainer) -> Iterator[AudioFrame]:
         if not (streams := [stream for stream in container.streams.audio if stream.codec_context]):
             return
-        stream = max(streams, key=lambda own: bool(own.disposition & Disposition.default))
+        stream = max(streams, key=lambda stream: bool(stream.disposition & Disposition.default))
         try:
             for packet in container.demux(stream):
                 self.pulse()

@@ -11,7 +11,7 @@ import numpy as np
 from msf.pipeline.features import Features
 from msf.pipeline.media.footage import Footage, Pixels
 from msf.pipeline.media.kinds import kind_of
-from msf.pipeline.media.sampling import Span
+from msf.pipeline.media.sampling import FrameSpan
 from msf.pipeline.media.segment import Segment
 from msf.pipeline.reader.assembly import Assembly
 from msf.pipeline.reader.crops import read_frame_ranges
@@ -36,11 +36,11 @@ OVERHANG_S = 1.0  # how far a segment may reach past its file's end before that 
 
 def read_job(job: FileJob, pulse: Callable[[], None] = lambda: None) -> Iterator[Message]:
     """`pulse` is called whenever there is progress, which tells a slow file from a hung one."""
-    heard = {recipe.name: _listen(job.path, recipe.sound, pulse) for recipe in job.recipes if recipe.sound}
-    seen = tuple(recipe for recipe in job.recipes if not recipe.sound)
-    sound_s = max((sound.duration_s for sound in heard.values()), default=0)
+    audio = {recipe.name: _spectrogram(job.path, recipe.sound, pulse) for recipe in job.recipes if recipe.sound}
+    visual = tuple(recipe for recipe in job.recipes if not recipe.sound)
+    sound_s = max((sound.duration_s for sound in audio.values()), default=0)
     try:
-        footage = open_footage(job.path, seen, pulse) if seen or not heard else None
+        footage = open_footage(job.path, visual, pulse) if visual or not audio else None
     except NoVideoError:
         if not sound_s:
             raise
@@ -48,12 +48,12 @@ def read_job(job: FileJob, pulse: Callable[[], None] = lambda: None) -> Iterator
     if not job.segments:
         size = next(footage.pictures([0])).size if footage else None
         yield from (Survey(footage.end_s, len(footage.times_s), size) if footage and size else Survey(sound_s), Ended())
-    elif footage and (stretches := [segment for segment in job.segments if isinstance(segment, FrameRange)]):
-        yield from read_frame_ranges(footage, stretches, seen)
+    elif footage and (ranges := [segment for segment in job.segments if isinstance(segment, FrameRange)]):
+        yield from read_frame_ranges(footage, ranges, visual)
     else:
-        plan = Plan([_plan_clip(footage, segment, seen, sound_s) for segment in job.segments])
+        plan = Plan([_plan_clip(footage, segment, visual, sound_s) for segment in job.segments])
         yield plan
-        for name, sound in heard.items():
+        for name, sound in audio.items():
             yield from (FeaturesReady(at, name, sound.within(segment)) for at, segment in enumerate(job.segments))
         yield from _read_pictures(footage, plan) if footage else [Ended()]
 
@@ -83,7 +83,7 @@ def open_footage(path: Path, recipes: Sequence[Recipe] = (), pulse: Callable[[],
     return _open_video(path, _changed_at(path), pulse)
 
 
-def _listen(path: Path, recipe: Spectrogram, pulse: Callable[[], None]) -> Features:
+def _spectrogram(path: Path, recipe: Spectrogram, pulse: Callable[[], None]) -> Features:
     from msf.pipeline.streams.spectrogram import whole_spectrogram
 
     if _is_stills(path):
@@ -115,7 +115,7 @@ def _plan_clip(footage: Footage | None, segment: Segment, recipes: tuple[Recipe,
         clip = ClipPlan(0, {recipe: [] for recipe in recipes}, {recipe: np.empty(0) for recipe in recipes})
         return replace(clip, damage=_overhang(segment, sound_s) if sound_s else "")
     try:
-        span = Span.of(segment, footage.times_s, footage.end_s)
+        span = FrameSpan.of(segment, footage.times_s, footage.end_s)
         clip = ClipPlan(span.duration_s)
         for recipe in recipes:
             assert recipe.sampling

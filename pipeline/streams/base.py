@@ -1,4 +1,4 @@
-"""What a stream has to say for itself.
+"""The interface of a stream of pictures.
 
 Frames become parts, and parts become the picture that the backbone sees at a step. A part, such as a flow field, is
 made once, however many streams, views and overlapping clips use it.
@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from msf.pipeline.media.footage import Picture, Pixels
-from msf.pipeline.media.sampling import Span
+from msf.pipeline.media.sampling import FrameSpan
 from msf.pipeline.recipes import Recipe
 
 Part = tuple[int, ...]  # the indices of the frames that it is made from
@@ -31,7 +31,7 @@ class Maker(Protocol):
 class Stream(Protocol):
     def maker(self, recipe: Recipe) -> Maker: ...
 
-    def parts(self, recipe: Recipe, span: Span, frames: NDArray[np.int64]) -> list[tuple[Part, ...]]:
+    def parts(self, recipe: Recipe, span: FrameSpan, frames: NDArray[np.int64]) -> list[tuple[Part, ...]]:
         """The parts of the step at each sampled frame; none if the clip lacks this stream."""
 
     def picture(self, recipe: Recipe, parts: Sequence[Pixels]) -> Pixels:

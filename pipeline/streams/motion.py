@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from msf.pipeline.flow import TORCH_METHODS
 from msf.pipeline.flow.opencv import opencv_flow
 from msf.pipeline.media.footage import Picture, Pixels
-from msf.pipeline.media.sampling import Span
+from msf.pipeline.media.sampling import FrameSpan
 from msf.pipeline.recipes import Flow, Recipe
 from msf.pipeline.streams.base import Part
 
@@ -39,8 +39,8 @@ class FieldMaker:
 
     def code(self, field: NDArray[np.float32], times_s: NDArray[np.float64]) -> Pixels:
         """Scale to the motion over exactly the gap, so the frame rate does not matter, then map ±limit to 0..255."""
-        stretch = self.flow.gap_s / float(times_s[1] - times_s[0]) if self.flow.gap_s else 1
-        return np.asarray((field * (stretch * 127.5 / self.flow.limit_px) + 128).clip(0, 255), np.uint8)
+        gain = self.flow.gap_s / float(times_s[1] - times_s[0]) if self.flow.gap_s else 1
+        return np.asarray((field * (gain * 127.5 / self.flow.limit_px) + 128).clip(0, 255), np.uint8)
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ class FlowAxis:
         assert recipe.flow
         return FieldMaker(recipe.flow)
 
-    def parts(self, recipe: Recipe, span: Span, frames: NDArray[np.int64]) -> list[tuple[Part, ...]]:
+    def parts(self, recipe: Recipe, span: FrameSpan, frames: NDArray[np.int64]) -> list[tuple[Part, ...]]:
         assert recipe.flow
         if span.first == span.last:
             return []

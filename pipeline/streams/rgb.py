@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from msf.pipeline.media.footage import Picture, Pixels
-from msf.pipeline.media.sampling import Span
+from msf.pipeline.media.sampling import FrameSpan
 from msf.pipeline.recipes import Recipe
 from msf.pipeline.streams.base import Part
 
@@ -30,7 +30,7 @@ class Rgb:
         assert recipe.encoding
         return FrameMaker((recipe.encoding.width_px, recipe.encoding.height_px))
 
-    def parts(self, recipe: Recipe, span: Span, frames: NDArray[np.int64]) -> list[tuple[Part, ...]]:
+    def parts(self, recipe: Recipe, span: FrameSpan, frames: NDArray[np.int64]) -> list[tuple[Part, ...]]:
         return [((frame,),) for frame in frames.tolist()]
 
     def picture(self, recipe: Recipe, parts: Sequence[Pixels]) -> Pixels:

@@ -5,6 +5,7 @@ import re
 import torch
 
 from msf.pipeline.system.errors import MsfError, UsageError
+from msf.pipeline.system.kernels import works
 
 
 def choose_device(requested: str = "auto", *, rank: int = 0) -> torch.device:
@@ -30,12 +31,11 @@ def has_bfloat16(device: torch.device) -> bool:
     """Only in hardware: emulated bfloat16 is slower than float32."""
     if device.type == "cuda":
         return torch.cuda.get_device_capability(device) >= (8, 0)
-    return device.type == "cpu" and has_onednn(device) and bool(torch.cpu._is_avx512_bf16_supported())
+    return device.type == "cpu" and works("bfloat16")
 
 
 def has_onednn(device: torch.device) -> bool:
-    is_x86 = torch.backends.cpu.get_cpu_capability().startswith("AVX")
-    return device.type == "cpu" and is_x86 and torch.backends.mkldnn.is_available()
+    return device.type == "cpu" and works("convolution")
 
 
 def inference_dtype(device: torch.device) -> torch.dtype:

@@ -1,8 +1,10 @@
 from dataclasses import replace
+from unittest.mock import create_autospec
 
 import numpy as np
 import pytest
 import torch
+from helpers import require
 from plain_decoders import plain_forward
 
 from msf.decoders.catalogue import DECODERS, build
@@ -10,10 +12,12 @@ from msf.decoders.config import Config
 from msf.decoders.data.alignment import align
 from msf.decoders.data.batch import Batch
 from msf.decoders.members import Members
-from msf.decoders.models.lstm import PACK_FROM_STEPS, Cells
+from msf.decoders.models.lstm import Cells
+from msf.decoders.models.lstm_kernels import PACK_FROM_STEPS, PackedProduct
 from msf.decoders.models.probe import RIDGE, ridge
 from msf.decoders.models.stream_gate import gumbel, select
 from msf.pipeline.features import Features
+from msf.pipeline.system.kernels import works
 
 LENGTHS = torch.tensor([[5, 2, 4], [1, 5, 3]])
 
@@ -56,7 +60,12 @@ def test_tuned_decoders_equal_the_plain_equations(name, settings, training):
     torch.testing.assert_close(torch.autograd.grad(ours, parameters), torch.autograd.grad(theirs, parameters))
 
 
-def test_one_member_on_a_long_clip_takes_the_packed_product_and_agrees():
+def test_one_member_on_a_long_clip_takes_the_packed_product_and_agrees(monkeypatch):
+    require(works("linear"), "torch has no oneDNN product here")
+    for name in ("add_to", "derivative"):
+        monkeypatch.setattr(
+            PackedProduct, name, create_autospec(method := getattr(PackedProduct, name), side_effect=method)
+        )
     model = build(Members([1]), Config(decoder="stochastic", streams=["a", "b"], embed=6, hidden=8), (7, 5), 4).eval()
     streams = [torch.randn(1, PACK_FROM_STEPS, 2, dim) for dim in (7, 5)]
     ours = model(Batch(streams, torch.full((1, 2), PACK_FROM_STEPS), torch.ones(1, 2, 2, dtype=torch.bool))).logits[0]
@@ -66,6 +75,8 @@ def test_one_member_on_a_long_clip_takes_the_packed_product_and_agrees():
     torch.testing.assert_close(ours, theirs)
     weights = [*model.cells.parameters(), *model.project.parameters()]
     torch.testing.assert_close(*(torch.autograd.grad(logits.square().sum(), weights) for logits in (ours, theirs)))
+    assert PackedProduct.add_to.call_count == PACK_FROM_STEPS
+    assert PackedProduct.derivative.call_count == PACK_FROM_STEPS - 1  # the first state is constant
 
 
 def test_the_cell_is_torchs_lstm():

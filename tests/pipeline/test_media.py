@@ -8,7 +8,7 @@ import pytest
 from helpers import cosine, features_of, ffmpeg, make_clip, real_data
 from PIL import Image
 
-from msf.pipeline.media.sampling import Sampling, Span
+from msf.pipeline.media.sampling import FrameSpan, Sampling
 from msf.pipeline.media.segment import Segment
 from msf.pipeline.media.video import Video
 from msf.pipeline.presets import PRESETS
@@ -246,7 +246,7 @@ def test_limits_are_refused(plain, tmp_path):
     ],
 )
 def test_sampling_stays_within_the_segment(sampling, expected):
-    assert sampling.frames(Span.of(Segment(1, 3), np.arange(100) / 25, 4)).tolist() == expected
+    assert sampling.frames(FrameSpan.of(Segment(1, 3), np.arange(100) / 25, 4)).tolist() == expected
 
 
 def test_hevc_pictures_that_only_a_higher_layer_refers_to_are_decoded(plain, tmp_path):

@@ -20,14 +20,14 @@ def plain_forward(model, member, streams, noise):
     """`streams` holds (steps, dim) for each; `noise` is (steps, states). Gives the logits and the summed entropy."""
     config, states = model.config, model.cells.count
     h = torch.zeros(config.hidden, dtype=streams[0].dtype)
-    own = [(h, h)] * states
+    each = [(h, h)] * states
     entropy = 0
     for t in range(len(streams[0])):
         x = [linear(model.project[k], member, stream[t]).relu() for k, stream in enumerate(streams)]  # Eq 1
         inputs = [torch.cat(x)] * states if config.decoder == "combined" else x
-        own = [lstm(inputs[k], *own[k], model.cells, member, k) for k in range(states)]  # Eq 5
+        each = [lstm(inputs[k], *each[k], model.cells, member, k) for k in range(states)]  # Eq 5
         if config.decoder in ("single", "separate"):
-            h = torch.cat([state[0] for state in own])  # Eq 2
+            h = torch.cat([state[0] for state in each])  # Eq 2
             continue
         gate = model.gate
         weight = torch.cat([gate.state_weight[member], *gate.input_weight[member]])
@@ -42,7 +42,7 @@ def plain_forward(model, member, streams, noise):
             "hard": torch.eye(states)[z.argmax()] + z - z.detach(),
             "argmax": torch.eye(states)[pi.argmax()],
         }.get(config.train_gate if model.training else config.test_gate, pi)
-        h, c = (sum(z[k] * own[k][part] for k in range(states)) for part in (0, 1))  # Eq 4
+        h, c = (sum(z[k] * each[k][part] for k in range(states)) for part in (0, 1))  # Eq 4
         if config.state == "shared":
-            own = [(h, c)] * states
+            each = [(h, c)] * states
     return linear(model.classify, member, h), entropy  # Eq 3

@@ -25,7 +25,7 @@ from msf.pipeline.weights import Backbone
 PLAN_VERSION = 5
 SHORTCUTS = ("downsample", "shortcut")
 
-Layer = dict[str, Any]
+LayerSpec = dict[str, Any]  # a layer's kind and settings, as JSON
 
 
 class NotFoldableError(Exception):
@@ -77,9 +77,9 @@ def fold(plain: PlainBackbone) -> Folded:
     )
 
 
-def _fold_path(modules: list[nn.Module], tensors: dict[str, Tensor]) -> list[Layer]:
+def _fold_path(modules: list[nn.Module], tensors: dict[str, Tensor]) -> list[LayerSpec]:
     """Describe a chain of modules as layers, and add their weights to `tensors`."""
-    layers: list[Layer] = []
+    layers: list[LayerSpec] = []
     for module in _leaves(modules):
         if type(module) is nn.Conv2d:
             name = f"conv{len(tensors)}"

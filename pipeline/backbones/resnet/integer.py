@@ -16,8 +16,9 @@ import torch
 from torch import Tensor
 
 from msf.pipeline.backbones.resnet.convolutions import OneDnnConvolution, Steps, pooling
-from msf.pipeline.backbones.resnet.folding import Folded, Layer
+from msf.pipeline.backbones.resnet.folding import Folded, LayerSpec
 from msf.pipeline.media.footage import Pixels
+from msf.pipeline.system.kernels import convolve_integers, pack_integers
 from msf.pipeline.weights import Backbone
 
 # Where level 255 lies, in deviations above a channel's mean. Lower saturates, and higher wastes levels.
@@ -29,7 +30,7 @@ HARD_EDGE, HARD_EDGE_SHARE = 160, 0.02
 
 @dataclass(frozen=True)
 class Tolerance:
-    """What a network bears while it keeps a cosine of 0.995."""
+    """How much of a network can be in bytes, and on which pictures, for a cosine of 0.995 to float32."""
 
     byte_stages: tuple[int, ...]  # those whose residual stream is in bytes
     least_contrast: float
@@ -67,8 +68,9 @@ def integer_blocks(folded: Folded, byte_stages: Collection[int]) -> list[dict[st
     blocks, ends, tensors = folded.plan["blocks"], folded.plan["stage_ends"], folded.tensors
     built, entering = [{"main": _path(blocks[0]["main"], tensors, None, None)}], None
     for stage in range(1, len(ends)):
-        own = blocks[ends[stage - 1] : ends[stage]]
-        for block, leaving in zip(own, _residuals(own, tensors, in_bytes=stage in byte_stages), strict=True):
+        stage_blocks = blocks[ends[stage - 1] : ends[stage]]
+        residuals = _residuals(stage_blocks, tensors, in_bytes=stage in byte_stages)
+        for block, leaving in zip(stage_blocks, residuals, strict=True):
             zero = SHORTCUT_ZERO if block["shortcut"] and leaving.unit is not None else 0
             main = _path(block["main"], tensors, entering, leaving, zero=-zero)
             shortcut = _path(block["shortcut"], tensors, entering, leaving, zero=zero)
@@ -80,7 +82,9 @@ def integer_blocks(folded: Folded, byte_stages: Collection[int]) -> list[dict[st
     return built
 
 
-def _residuals(stage: list[dict[str, list[Layer]]], tensors: Mapping[str, Tensor], *, in_bytes: bool) -> list[Levels]:
+def _residuals(
+    stage: list[dict[str, list[LayerSpec]]], tensors: Mapping[str, Tensor], *, in_bytes: bool
+) -> list[Levels]:
     """After each block. They share the widest unit, since blocks sum into one tensor."""
     mean, deviation = tensors[f"{stage[0]['shortcut'][-1]['name']}.spread"]
     each = []
@@ -94,7 +98,12 @@ def _residuals(stage: list[dict[str, list[Layer]]], tensors: Mapping[str, Tensor
 
 
 def _path(
-    layers: list[Layer], tensors: Mapping[str, Tensor], before: Levels | None, leaving: Levels | None, *, zero: int = 0
+    layers: list[LayerSpec],
+    tensors: Mapping[str, Tensor],
+    before: Levels | None,
+    leaving: Levels | None,
+    *,
+    zero: int = 0,
 ) -> Steps:
     """None stands for float32. `zero` is the level of 0 in the result."""
     steps: Steps = []
@@ -116,7 +125,7 @@ def _path(
     return steps
 
 
-def _convolution(layer: Layer, weight: Tensor, bias: Tensor, before: Levels | None, after: Levels | None) -> Steps:
+def _convolution(layer: LayerSpec, weight: Tensor, bias: Tensor, before: Levels | None, after: Levels | None) -> Steps:
     to_bytes = after is not None and after.unit is not None
     if before is None:
         return [OneDnnConvolution(layer, weight, bias), *([Tensor.bfloat16] if after else [])]
@@ -137,32 +146,22 @@ def _drift(rounded: Tensor, weight: Tensor, mean: Tensor) -> Tensor:
 class IntegerConvolution(OneDnnConvolution):
     """From bytes with the given `mean`, to bytes or to bfloat16."""
 
-    def __init__(self, layer: Layer, weight: Tensor, bias: Tensor, mean: Tensor, *, to_bytes: bool) -> None:
+    def __init__(self, layer: LayerSpec, weight: Tensor, bias: Tensor, mean: Tensor, *, to_bytes: bool) -> None:
         self.scales = (weight.abs().amax((1, 2, 3)) / 126).clamp(min=1e-12)
         exact = weight / self.scales.view(-1, 1, 1, 1)
         # Neighbouring places hold much the same, so each tap makes up for the error of the one before.
         sums = exact.flatten(2).cumsum(2).round_()
         levels = sums.diff(dim=2, prepend=torch.zeros_like(sums[..., :1])).view_as(exact)
         super().__init__(layer, levels.to(torch.int8), bias - self.scales * _drift(levels, exact, mean))
-        self.zeros = torch.zeros(len(weight), dtype=torch.int64)
-        self.output = (1.0, 0, None if to_bytes else torch.bfloat16)
+        self.to_bytes = to_bytes
 
     def __call__(self, x: Tensor, shortcut: Tensor | None = None) -> Tensor:
         if self.packed_for != x.shape:
-            self.packed = torch.ops.onednn.qconv_prepack(
-                self.weight.contiguous(), self.scales, 1.0, 0, *self.shape, x.shape
-            )
-            self.packed_for = x.shape
-        inputs, activation = (x, 1.0, 0, self.packed, self.scales, self.zeros), "relu" if self.layer["relu"] else "none"
-        if shortcut is None:
-            y: Tensor = torch.ops.onednn.qconv_pointwise(
-                *inputs, self.bias, *self.shape, *self.output, activation, [], ""
-            )
-        else:
-            y = torch.ops.onednn.qconv2d_pointwise.binary(
-                *inputs, shortcut, self.bias, *self.shape, *self.output, 1.0, 0, "sum", 1.0, activation, [], ""
-            )
-        return y
+            self.integers, self.packed_for = pack_integers(self.weight, self.scales, self.geometry, x.shape), x.shape
+        relu = self.layer["relu"]
+        return convolve_integers(
+            x, self.integers, self.bias, self.geometry, shortcut=shortcut, relu=relu, to_bytes=self.to_bytes
+        )
 
 
 def _to_bytes(x: Tensor) -> Tensor:

@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from msf.pipeline.backbones.resnet.convolutions import Convolution, OneDnnConvolution, Steps, pooling
-from msf.pipeline.backbones.resnet.folding import Folded, Layer
+from msf.pipeline.backbones.resnet.folding import Folded, LayerSpec
 from msf.pipeline.backbones.resnet.integer import integer_blocks
 from msf.pipeline.backbones.timm_network import moments
 
@@ -83,7 +83,7 @@ class FastBackbone:
 def _float_blocks(
     folded: Folded, stage: int | None, device: torch.device, dtype: torch.dtype, *, onednn: bool
 ) -> list[dict[str, Steps]]:
-    def build(layer: Layer, dtype: torch.dtype) -> Callable[..., Tensor]:
+    def build(layer: LayerSpec, dtype: torch.dtype) -> Callable[..., Tensor]:
         if layer["kind"] != "conv":
             return pooling(layer)
         weight, bias = (folded.tensors[f"{layer['name']}.{part}"].to(device) for part in ("weight", "bias"))
@@ -95,7 +95,10 @@ def _float_blocks(
     is_delicate = dtype == torch.bfloat16 and [layer["kind"] for layer in plan[1]["main"]].count("conv") == 3
     exact = DELICATE_BLOCKS if is_delicate else 0
     blocks = [
-        {path: [build(layer, torch.float32 if at < exact else dtype) for layer in own] for path, own in block.items()}
+        {
+            path: [build(layer, torch.float32 if at < exact else dtype) for layer in layers]
+            for path, layers in block.items()
+        }
         for at, block in enumerate(plan)
     ]
     blocks.insert(exact, {"main": [lambda x: x.to(dtype)]})
