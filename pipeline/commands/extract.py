@@ -19,14 +19,14 @@ from msf.pipeline.media.kinds import kind_of
 from msf.pipeline.presets import PRESET_ENCODINGS, RecipeOptions
 from msf.pipeline.reader.process import DECODE_TIMEOUT_S, survey
 from msf.pipeline.recipes import Recipe
-from msf.pipeline.store.fingerprints import fingerprint_all, stamp_of
-from msf.pipeline.store.listings import Listing
+from msf.pipeline.store.fingerprints import stamp_of
+from msf.pipeline.store.registration import register_source, report_other_sources
 from msf.pipeline.store.status import Tally, tally
 from msf.pipeline.store.store import Store, StoredClip, is_store
 from msf.pipeline.store.writer import StoreWriter, check_destination
 from msf.pipeline.streams import DEFAULT_STREAMS
 from msf.pipeline.system.arguments import command, split_names
-from msf.pipeline.system.errors import UnreadableError, check_range
+from msf.pipeline.system.errors import check_range
 from msf.pipeline.system.files import PathLike
 from msf.pipeline.system.log import count, log
 
@@ -75,11 +75,11 @@ def extract(
         listed = with_background(listed, background.strip(), lambda path: survey(path, tuple(recipes)).end_s)
     check_before_writing(recipes, compute, output)
     with StoreWriter(output, recipes, options.given(), overwrite=overwrite) as writer:
-        listing = _register(listed, recipes, writer, compute)
+        listing = register_source(listed, [recipe.name for recipe in recipes], writer, compute.owns)
         mine = [clip for clip in writer.store.clips_of(listing) if compute.owns(clip.clip.file)]
         computed = _compute_missing(mine, recipes, writer, compute, decode_timeout)
-    if shard is None and any(old.source.location != listed.location for old in writer.store.listings):
-        _tell_of_other_sources(Store(output), listing, mine)
+    if shard is None:
+        report_other_sources(writer, listing)
     counts = tally(writer.store, mine, [recipe.name for recipe in recipes])
     return Extraction(**vars(counts), computed=computed, seconds=time.monotonic() - started)
 
@@ -114,30 +114,6 @@ def check_before_writing(recipes: Sequence[Recipe], compute: Compute, output: Pa
         fetch_weights_of(new)
         for encoding in {recipe.encoding for recipe in new if recipe.encoding} - PRESET_ENCODINGS:
             check_encoding(encoding)
-
-
-def _tell_of_other_sources(store: Store, listing: Listing, mine: Sequence[StoredClip]) -> None:
-    labels = {clip.key: clip.clip.labels for clip in mine}
-    for other in (own for own in store.listings if own.source.location != listing.source.location):
-        theirs = [clip for clip in store.clips if clip.listing is other]
-        if further := sum(clip.key not in labels for clip in theirs):
-            log.info(f"The store also holds {count(further, 'clip')} from {other.source.location}.")
-        if relabelled := sum(labels.get(clip.key, ()) not in ((), clip.clip.labels) for clip in theirs):
-            log.info(f"{other.source.location} has relabelled {count(relabelled, 'clip')} since, and its labels stay.")
-
-
-def _register(source: Source, recipes: Sequence[Recipe], writer: StoreWriter, compute: Compute) -> Listing:
-    """Fingerprint this job's new and changed files, and replace the source's table."""
-    stamps = {file: stamp_of(source.root, file) for file in dict.fromkeys(clip.file for clip in source.clips)}
-    new = [
-        file for file, stamp in stamps.items() if stamp.token not in writer.store.fingerprints and compute.owns(file)
-    ]
-    results = dict(zip(new, fingerprint_all([source.root / file for file in new]), strict=True))
-    writer.add_fingerprints({stamps[file].token: found for file, found in results.items() if isinstance(found, str)})
-    for clip in source.clips:
-        if isinstance(error := results.get(clip.file), UnreadableError):
-            writer.failures[stamps[clip.file].token + clip.segment.suffix] = str(error)
-    return writer.add_listing(Listing(source, stamps, [recipe.name for recipe in recipes]))
 
 
 def _compute_missing(
