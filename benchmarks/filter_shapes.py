@@ -27,8 +27,8 @@ for name in ("esc10", "birdsong"):
     bootstrap, samples = resample_scores(
         [row.trials for row in rows], study.examples.labels, study.grouping.groups, SingleLabel()
     )
-    for row, own in zip(rows, samples, strict=True):
-        lead = bootstrap.interval(rows[0].score.value - row.score.value, samples[0] - own, (-1, 1))
+    for row, resampled in zip(rows, samples, strict=True):
+        lead = bootstrap.interval(rows[0].score.value - row.score.value, samples[0] - resampled, (-1, 1))
         show(name, row.variant.config.shape, percent(row.score), percent(lead, "+") if row is not rows[0] else "")
     timing = msf("shape-filters", store, "-o", options.work / f"{name}-filters", "--overwrite")
     show(name, "`msf shape-filters`", f"{timing.seconds:.1f} s", "")

@@ -23,8 +23,10 @@ def main(sequence: Path, output: Path) -> None:
         )
         tracker, lines, started = kind(frame_rate=info.getfloat("Sequence", "frameRate")), [], time.perf_counter()
         for frame in range(1, (frames := info.getint("Sequence", "seqLength")) + 1):
-            own = rows[rows[:, 0] == frame]
-            found = supervision.Detections(np.hstack([own[:, 2:4], own[:, 2:4] + own[:, 4:6]]), confidence=own[:, 6])
+            boxes = rows[rows[:, 0] == frame]
+            found = supervision.Detections(
+                np.hstack([boxes[:, 2:4], boxes[:, 2:4] + boxes[:, 4:6]]), confidence=boxes[:, 6]
+            )
             found = tracker.update(found, video.read()[1]) if video else tracker.update(found)
             for (left, top, right, bottom), track in zip(found.xyxy, found.tracker_id, strict=True):
                 if track >= 0:

@@ -44,4 +44,4 @@ for inputs, outputs in ((1, 16), (3, 32), (16, 32), (32, 32), (64, 64), (128, 12
             shaped = ShapedConv2d(inputs, outputs, [(0, 0), *half, *((-a, -b) for a, b in half)]).to(dtype)
             ratios = (seconds(shaped, x, backward) / seconds(square, x, backward) for backward in (False, True))
             cells.append(", ".join(f"{ratio:.2f}" for ratio in ratios))
-        show(f"{inputs} to {outputs}", *(str(own).removeprefix("torch.") for own in (layout, dtype)), *cells)
+        show(f"{inputs} to {outputs}", *(str(setting).removeprefix("torch.") for setting in (layout, dtype)), *cells)

@@ -94,13 +94,13 @@ def track(
             log.info(f"{opened.name} has no footage, so only motion is used.")
         # The matrices are small: more threads would only wait for each other.
         with threadpool_limits(1, "blas"), progress("Tracking", opened.frames, "frames") as advance:
-            tracks = track_cached(cached, tuning, run.gate if run else None, run.temperature if run else 1, advance)
+            tracks = track_cached(cached, tuning, run.cue(opened.size, tuning) if run else None, advance)
     if output:
         write_boxes(Path(output), tracks)
     seconds = time.monotonic() - started
     if video:
         draw_tracks(Path(video), opened, tracks)
-    if run and opened.truth and CachedSequence(opened).boxes("truth").digest() in run.seen:
+    if run and opened.truth and CachedSequence(opened).boxes("truth").digest() in run.trained_on:
         log.info(f"No scores: {gate} was trained on this sequence.")
         return Tracking(tracks, opened.frames, seconds, None)
     scores = score_tracks(tracks, opened.truth).summary() if opened.truth and opened.truth.counts.any() else None

@@ -7,8 +7,8 @@ from typing import Any
 
 from msf.decoders.reports.gates import write_gate_report
 from msf.decoders.runs.folder import CONFIG_FILE, is_finished, save_model, unfinished
-from msf.decoders.tracking.gates.episodes import Material
-from msf.decoders.tracking.gates.fit import Sides, fit_gates
+from msf.decoders.tracking.gates.episodes import TruthTable
+from msf.decoders.tracking.gates.fit import GateSplit, fit_gates
 from msf.decoders.tracking.gates.model import GATE_SETTINGS, GateConfig
 from msf.decoders.tracking.gates.run import GateRun, load_gate
 from msf.decoders.tracking.gates.sequences import inputs_digest, labelled_sequences, with_crops_only
@@ -48,17 +48,17 @@ def train_gate(
     if is_finished(folder, key) and not overwrite:
         log.info(f"{folder} already holds this gate.")
         return load_gate(folder)
-    material = Material(chosen, with_crops=with_crops)
-    sides, chosen_device = Sides.of(material), worker_resources(device).device
+    truth_table = TruthTable(chosen, with_crops=with_crops)
+    split, chosen_device = GateSplit.of(truth_table), worker_resources(device).device
     with unfinished(folder, overwrite=overwrite) as scratch:
         names = [cached.sequence.name for cached in chosen]
         log.info(f"Training the {config.cell} {config.cue} gate on {preview(names)}.")
         with progress("Training", config.epochs, "epochs") as advance:
             (fitted,) = fit_gates(
-                material, config, [sides], seed, chosen_device, checkpoint=scratch / key, on_epoch=advance
+                truth_table, config, [split], seed, chosen_device, checkpoint=scratch / key, on_epoch=advance
             )
         (folder / CONFIG_FILE).unlink(missing_ok=True)
-        write_json(folder / "metrics.json", metrics := fitted.facts | {"sequences": names})
+        write_json(folder / "metrics.json", metrics := fitted.metrics | {"sequences": names})
         write_gate_report(folder, config, metrics)
         description = {
             "key": key,

@@ -9,9 +9,8 @@ import torch
 from msf.decoders.reports.heat import clip_card, example_cards
 from msf.decoders.reports.page.document import Gallery, Page, Section
 from msf.decoders.reports.page.tables import Table, percent
-from msf.decoders.xnn.sides import Side
+from msf.decoders.xnn.clips import ExplainedClip, ExplainedSplit
 from msf.decoders.xnn.srae import Explainer
-from msf.decoders.xnn.subjects import Subject
 from msf.pipeline.datasets.labels import plain_spelling
 from msf.pipeline.system.log import count, progress
 
@@ -26,25 +25,25 @@ READING = (
 def write_explanation_report(
     folder: Path,
     explainer: Explainer,
-    sides: Mapping[str, Side],
+    splits: Mapping[str, ExplainedSplit],
     labels: Sequence[int],
-    new: Sequence[Subject],
+    new: Sequence[ExplainedClip],
     metrics: Mapping[str, Any],
 ) -> None:
-    run, settings = sides["train"].run, metrics["settings"]
-    wrong, right = _shown_clips(sides["test"], labels, settings["shown"])
+    run, settings = splits["train"].run, metrics["settings"]
+    wrong, right = _shown_clips(splits["test"], labels, settings["shown"])
     groups = {"New clips": new, "Mistakes": wrong, "Right predictions": right}
     sections = []
     with progress("Drawing", sum(map(len, groups.values())) + len(labels), "items") as advance:
-        for title, subjects in groups.items():
+        for title, clips in groups.items():
             cards = []
-            for subject in subjects:
-                cards.append(clip_card(run, explainer, subject))
+            for clip in clips:
+                cards.append(clip_card(run, explainer, clip))
                 advance(1)
             sections += [Section(title, READING, [Gallery(cards, card_rem=100)])] if cards else []
         sections.append(_measures_section(metrics))
         for label in labels:
-            sections.append(_class_section(sides["train"], explainer, label, settings["examples"]))
+            sections.append(_class_section(splits["train"], explainer, label, settings["examples"]))
             advance(1)
     tiles = [
         (f"{percent(metrics['f_cls'])} %", f"of {count(metrics['test_clips'], 'test clip')} keep their class (F_cls)"),
@@ -67,12 +66,15 @@ def measures_table(table: Mapping[str, Mapping[str, Mapping[str, float]]]) -> Ta
     rows = [
         [
             method,
-            side,
-            *(percent(own.get(key)) if key == "f_cls" or key not in own else f"{own[key]:.3f}" for key in keys),
+            split,
+            *(
+                percent(measures.get(key)) if key == "f_cls" or key not in measures else f"{measures[key]:.3f}"
+                for key in keys
+            ),
         ]
         for method in table["test"]
-        for side, methods in table.items()
-        if (own := methods[method]).keys() & set(keys)
+        for split, methods in table.items()
+        if (measures := methods[method]).keys() & set(keys)
     ]
     return Table("explanation", ["Method", "Clips", *(COLUMNS[key] for key in keys)], rows)
 
@@ -82,13 +84,15 @@ def _measures_section(metrics: Mapping[str, Any]) -> Section:
         "F_reg is the mean error of the logits, and F_cls the agreement with the decoder's class. Lead is the largest "
         "x-feature's share of a prediction. O1 and O2 grow as a "
         "class's heatmaps look alike, and locality as one spreads over many parts; lower is better. These are over "
-        f"{count(metrics['heatmap_clips'], 'test clip')}, and about as many training clips. Z is the decoder's own "
-        "weightiest values."
+        f"{count(metrics['heatmap_clips'], 'test clip')}, and about as many training clips. Z is a baseline: the "
+        "decoder's most influential raw values."
     )
     return Section("How good the explanation is", text, [measures_table(metrics["table"])])
 
 
-def _shown_clips(test: Side, labels: Sequence[int], limit: int) -> tuple[list[Subject], list[Subject]]:
+def _shown_clips(
+    test: ExplainedSplit, labels: Sequence[int], limit: int
+) -> tuple[list[ExplainedClip], list[ExplainedClip]]:
     """Mistakes, the surest first, and then right predictions of the classes in turn."""
     classes, shown = test.run.classes, {plain_spelling(test.run.classes[label]) for label in labels}
     truths = [set(map(plain_spelling, test.truths[clip.id].split(";"))) for clip in test.clips]
@@ -97,15 +101,15 @@ def _shown_clips(test: Side, labels: Sequence[int], limit: int) -> tuple[list[Su
     wrong = [at for at in order if given[at] not in truths[at] and shown & {given[at], *truths[at]}]
     wrong = wrong[: max(limit - FEWEST_RIGHT, min(limit, 1))]
     right = [at for at in test.spread(len(test.clips), labels) if given[at] in truths[at]][: limit - len(wrong)]
-    return list(map(test.subject, wrong)), list(map(test.subject, right))
+    return list(map(test.explained, wrong)), list(map(test.explained, right))
 
 
-def _class_section(train: Side, explainer: Explainer, label: int, examples: int) -> Section:
-    own = train.belongs[label].nonzero()[:, 0]
-    features = explainer.encode(train.hidden.z[own])[label]  # (clips, n)
+def _class_section(train: ExplainedSplit, explainer: Explainer, label: int, examples: int) -> Section:
+    members = train.belongs[label].nonzero()[:, 0]
+    features = explainer.encode(train.hidden.z[members])[label]  # (clips, n)
     adds = features * explainer.v[label]
-    tops = own[features.topk(min(examples, len(own)), dim=0).indices.T].tolist()
+    tops = members[features.topk(min(examples, len(members)), dim=0).indices.T].tolist()
     cards = example_cards(train, explainer, label, tops, adds.mean(0).tolist())
     order = torch.argsort(adds.mean(0), descending=True).tolist()
-    text = f"Of this class's {count(len(own), 'training clip')}, those that excite each x-feature most."
+    text = f"Of this class's {count(len(members), 'training clip')}, those that excite each x-feature most."
     return Section(train.run.classes[label], text, [Gallery([cards[feature] for feature in order], card_rem=20)])

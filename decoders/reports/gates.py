@@ -10,7 +10,7 @@ import numpy as np
 from msf.decoders.reports.page.document import Page, Section
 from msf.decoders.reports.page.figures import Figure, interval_chart
 from msf.decoders.reports.page.tables import Table, millions, percent
-from msf.decoders.tracking.gates.comparison import GateComparison, Variant
+from msf.decoders.tracking.gates.comparison import GateComparison, GateVariant
 from msf.decoders.tracking.gates.model import GateConfig
 from msf.decoders.tracking.metrics import SHARES
 
@@ -69,7 +69,7 @@ def write_gate_ablation_report(folder: Path, comparison: GateComparison) -> None
     Page("Tracking ablation", lead, tiles, sections).write(folder / "report.html")
 
 
-def cell_variants(comparison: GateComparison, family: str) -> list[Variant]:
+def cell_variants(comparison: GateComparison, family: str) -> list[GateVariant]:
     others = [v for v in comparison.family(family) if not v.gate or v.gate.cue == "joint"]
     return list(dict.fromkeys(_varying(comparison, family, "cell") + others))
 
@@ -89,7 +89,7 @@ def verdict(comparison: GateComparison, family: str) -> str:
     return " ".join(sentences)
 
 
-def _varying(comparison: GateComparison, family: str, setting: str) -> list[Variant]:
+def _varying(comparison: GateComparison, family: str, setting: str) -> list[GateVariant]:
     """The family's first gate, and those that differ from it in this setting alone."""
     gated = [(variant, variant.gate) for variant in comparison.family(family) if variant.gate]
     base = gated[0][1]
@@ -97,12 +97,12 @@ def _varying(comparison: GateComparison, family: str, setting: str) -> list[Vari
 
 
 def _table(
-    comparison: GateComparison, name: str, variants: Sequence[Variant], labels: Sequence[str], title: str
+    comparison: GateComparison, name: str, variants: Sequence[GateVariant], labels: Sequence[str], title: str
 ) -> Table:
     base = comparison.family(variants[0].family)[0]
     rows = []
     for variant, label in zip(variants, labels, strict=True):
-        accuracies = [o.accuracy for o in comparison.outcomes[variant] if o.accuracy is not None]
+        accuracies = [result.accuracy for result in comparison.results[variant] if result.accuracy is not None]
         lead = "" if variant == base else comparison.interval(variant, "IDF1", minus=base).signed()
         rows.append(
             [label, *(percent(comparison.mean(variant, measure)) for measure in SHARES), lead]
@@ -113,12 +113,20 @@ def _table(
     return Table(name, columns, rows, variants.index(base))
 
 
-def _by_sequence(comparison: GateComparison, variants: Sequence[Variant]) -> Table:
-    names = list(dict.fromkeys(outcome.sequence for outcome in comparison.outcomes[variants[0]]))
+def _by_sequence(comparison: GateComparison, variants: Sequence[GateVariant]) -> Table:
+    names = list(dict.fromkeys(result.sequence for result in comparison.results[variants[0]]))
 
-    def idf1(variant: Variant, name: str) -> str:
+    def idf1(variant: GateVariant, name: str) -> str:
         return percent(
-            float(np.mean([o.scores.summary()["IDF1"] for o in comparison.outcomes[variant] if o.sequence == name]))
+            float(
+                np.mean(
+                    [
+                        result.scores.summary()["IDF1"]
+                        for result in comparison.results[variant]
+                        if result.sequence == name
+                    ]
+                )
+            )
         )
 
     rows = [[name, *(idf1(variant, name) for variant in variants)] for name in names]

@@ -12,11 +12,10 @@ from torch import Tensor
 
 from msf.decoders.reports.page.document import Card, Strip, image_uri
 from msf.decoders.runs.run import Run
-from msf.decoders.xnn.heatmaps import Trace, heat, trace
+from msf.decoders.xnn.clips import ExplainedClip, ExplainedSplit
+from msf.decoders.xnn.heatmaps import Trace, clip_heatmaps, heat, trace, x_features_of
 from msf.decoders.xnn.hidden import Hidden
-from msf.decoders.xnn.sides import Side
 from msf.decoders.xnn.srae import Explainer
-from msf.decoders.xnn.subjects import Subject, heat_subject, x_features_of
 from msf.pipeline.cluster.compute import granted_cpus
 from msf.pipeline.media.footage import Pixels
 
@@ -24,69 +23,69 @@ SIZE = (176, 132)
 PICTURES_A_STRIP, READERS = 6, 4
 
 
-def clip_card(run: Run, explainer: Explainer, subject: Subject) -> Card:
-    hidden = Hidden.of(run.classifier, [run.align(subject.streams)])
+def clip_card(run: Run, explainer: Explainer, clip: ExplainedClip) -> Card:
+    hidden = Hidden.of(run.classifier, [run.align(clip.streams)])
     label = int(hidden.logits.argmax())
     adds = explainer.additions(hidden.z)[0, label].tolist()
     whole, order = float(hidden.logits[0, label]) - explainer.level, np.argsort(adds)[::-1].tolist()
     caption = (
-        f"{f'Labelled {subject.truth}; predicted' if subject.truth else 'Predicted'} {run.classes[label]} "
+        f"{f'Labelled {clip.truth}; predicted' if clip.truth else 'Predicted'} {run.classes[label]} "
         f"({run.classifier.probabilities(hidden.logits).max():.0%}). Of its logit of {whole:.2f}, "
         f"{', '.join(f'x{at + 1} adds {adds[at]:+.2f}' for at in order)}; {whole - sum(adds):+.2f} stays unexplained."
     )
-    traces, heated = heat_subject(run, subject, [explainer], label)
-    if sum(len(own.steps) for own in heated.values()) == 1:  # a photograph: its x-features stand side by side
-        ((picture,), heats), *_ = ((own.pictures, own.heats[0]) for own in heated.values())
+    traces, heatmaps = clip_heatmaps(run, clip, [explainer], label)
+    if sum(len(stream.steps) for stream in heatmaps.values()) == 1:  # a photograph: its x-features stand side by side
+        ((picture,), heats), *_ = ((stream.pictures, stream.heats[0]) for stream in heatmaps.values())
         images = [image_uri(picture, SIZE), *(overlay(picture, heats[at], heats[at].max()) for at in order)]
         return Card(
-            subject.name, caption, [Strip("", images, notes=["", *(f"x{at + 1}: {adds[at]:+.2f}" for at in order)])]
+            clip.name, caption, [Strip("", images, notes=["", *(f"x{at + 1}: {adds[at]:+.2f}" for at in order)])]
         )
     strips = []
-    for at in order if heated else ():
+    for at in order if heatmaps else ():
         images, notes = [], []
-        for name, own in heated.items():  # each stream's hottest steps, on one scale
-            peak = own.heats[:, at].max()
-            hottest = own.heats[:, at].sum((1, 2)).argsort(descending=True)[: PICTURES_A_STRIP // len(heated)]
+        for name, stream in heatmaps.items():  # each stream's hottest steps, on one scale
+            peak = stream.heats[:, at].max()
+            hottest = stream.heats[:, at].sum((1, 2)).argsort(descending=True)[: PICTURES_A_STRIP // len(heatmaps)]
             for row in sorted(hottest.tolist()):
-                images.append(overlay(_visible(name, own.pictures[own.steps[row]]), own.heats[row, at], peak))
-                notes.append(f"{name}, {subject.streams[name].times_s[own.steps[row]]:.1f} s")
+                images.append(overlay(_visible(name, stream.pictures[stream.steps[row]]), stream.heats[row, at], peak))
+                notes.append(f"{name}, {clip.streams[name].times_s[stream.steps[row]]:.1f} s")
         title = f"x{at + 1}: {adds[at]:+.2f}. {_by_stream([traces], at)}"
         strips.append(Strip(title, images, notes=notes))
-    return Card(subject.name, caption, strips)
+    return Card(clip.name, caption, strips)
 
 
 def example_cards(
-    side: Side, explainer: Explainer, label: int, tops: Sequence[Sequence[int]], adds: Sequence[float]
+    split: ExplainedSplit, explainer: Explainer, label: int, tops: Sequence[Sequence[int]], adds: Sequence[float]
 ) -> list[Card]:
     """A card for each x-feature. Each of its `tops` is shown at the step that raises it most."""
-    run, recipes = side.run, {recipe.name: recipe for recipe in side.run.recipes if recipe.encoding}
-    subjects = {position: side.subject(position) for own in tops for position in own}
+    run, recipes = split.run, {recipe.name: recipe for recipe in split.run.recipes if recipe.encoding}
+    clips = {position: split.explained(position) for positions in tops for position in positions}
     targets = x_features_of([explainer], label)
-    traces = {position: trace(run, own.streams, targets, len(tops)) for position, own in subjects.items()}
+    traces = {position: trace(run, clip.streams, targets, len(tops)) for position, clip in clips.items()}
     picks: defaultdict[str, list[tuple[int, int, int]]] = defaultdict(list)  # (x-feature, clip, step) by stream
-    for at, own in enumerate(tops):
-        for position in own:
+    for at, positions in enumerate(tops):
+        for position in positions:
             effects = {name: found.effects[:, at] for name, found in traces[position].items() if name in recipes}
             if effects:
                 name = max(effects, key=lambda name: float(effects[name].sum()))
                 picks[name].append((at, position, int(effects[name].argmax())))
     shown = {}
     for name, wanted in picks.items():
-        clips = list({position for _, position, _ in wanted})
+        to_read = list({position for _, position, _ in wanted})
         with ThreadPoolExecutor(min(READERS, granted_cpus())) as threads:
-            decoded = threads.map(Subject.pictures, map(subjects.__getitem__, clips), repeat([recipes[name]]))
-            pictures = {position: own.get(name, []) for position, own in zip(clips, decoded, strict=True)}
+            decoded = threads.map(ExplainedClip.pictures, map(clips.__getitem__, to_read), repeat([recipes[name]]))
+            pictures = {position: found.get(name, []) for position, found in zip(to_read, decoded, strict=True)}
         if (found := [pick for pick in wanted if pictures[pick[1]]]) and (encoding := recipes[name].encoding):
             gradients = torch.stack([traces[p][name].gradients[step, [at]] for at, p, step in found])
             heats = heat(encoding, [pictures[p][step] for _, p, step in found], gradients)
-            for (at, p, step), (own_heat,) in zip(found, heats, strict=True):
-                note = f"{name}, {subjects[p].streams[name].times_s[step]:.1f} s" if run.clip_s else ""
-                shown[at, p] = overlay(_visible(name, pictures[p][step]), own_heat, own_heat.max()), note
+            for (at, p, step), (heatmap,) in zip(found, heats, strict=True):
+                note = f"{name}, {clips[p].streams[name].times_s[step]:.1f} s" if run.clip_s else ""
+                shown[at, p] = overlay(_visible(name, pictures[p][step]), heatmap, heatmap.max()), note
     cards = []
-    for at, own in enumerate(tops):
-        images = [shown[at, position] for position in own if (at, position) in shown]
-        caption = f"Weight {explainer.v[label, at]:.2f}. {_by_stream([traces[position] for position in own], at)}"
-        names = [subjects[position].name for position in own]
+    for at, positions in enumerate(tops):
+        images = [shown[at, position] for position in positions if (at, position) in shown]
+        caption = f"Weight {explainer.v[label, at]:.2f}. {_by_stream([traces[position] for position in positions], at)}"
+        names = [clips[position].name for position in positions]
         strips = [Strip("", [image for image, _ in images], notes=[note for _, note in images], titles=names)]
         caption += "" if images else f" Clips: {', '.join(names)}."
         cards.append(Card(f"x{at + 1} adds {adds[at]:+.2f} on average", caption, strips if images else ()))

@@ -24,7 +24,7 @@ def write_shapes_report(shapes: Shapes) -> None:
             axes.figure.colorbar(drawn, ax=axes, shrink=0.7)
 
     columns = min(4, len(shapes.layers))
-    rows, reach = -(-len(shapes.layers) // columns), max(int(np.abs(own.taps).max()) for own in shapes.layers) + 1
+    rows, reach = -(-len(shapes.layers) // columns), max(int(np.abs(layer.taps).max()) for layer in shapes.layers) + 1
     taps, fields = Figure("shapes", "Each layer's taps"), Figure("fields", "The receptive field after each layer")
     for figure in (taps, fields):
         with figure.axes(1.9 * rows, rows=rows, columns=columns) as panels:

@@ -61,7 +61,7 @@ def shaped_conv2d(x: Tensor, weight: Tensor, taps: Sequence[Sequence[int]], bias
     if x.shape[1] < GATHERED_FROM:
         return _on_planes(x, weight, bias, offsets)
     if torch.is_autocast_enabled(x.device.type):
-        x, weight = (own.to(torch.get_autocast_dtype(x.device.type)) for own in (x, weight))
+        x, weight = (tensor.to(torch.get_autocast_dtype(x.device.type)) for tensor in (x, weight))
     y: Tensor = _Gathered.apply(x, weight, bias if bias is None else bias.to(x.dtype), offsets)
     return y
 

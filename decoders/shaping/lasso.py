@@ -19,16 +19,16 @@ NEARER_WINS = 1e-6  # a tie, which the LASSO's path cannot order
 
 
 @dataclass(frozen=True)
-class Layer:
+class ShapedLayer:
     taps: Taps
     stride: int  # pixels of the input to one step of this layer, after the poolings before it
     field: Image  # the receptive field up to here, as weights over the correlation image's offsets
 
     def bound(self, correlation: Correlation, taps: Taps | None = None) -> float:
         """The data's factor in the Gaussian-complexity bound: the RMS difference, in deviations, of the two taps
-        that differ most. With `taps`, for those in place of the layer's own."""
-        own = self.taps if taps is None else taps
-        return float(np.sqrt(2 * (1 - correlation.at(self.stride * (own[:, None] - own)).min())))
+        that differ most. With `taps`, for those in place of the layer's."""
+        offsets = self.taps if taps is None else taps
+        return float(np.sqrt(2 * (1 - correlation.at(self.stride * (offsets[:, None] - offsets)).min())))
 
 
 def learn_shapes(images: Iterable[ArrayLike], *, layers: int = 4, taps: int = 9, pool: int = 2) -> list[Taps]:
@@ -43,7 +43,7 @@ def check_sizes(layers: int, taps: int, pool: int) -> None:
         raise UsageError(f"--taps is {taps}, but must be odd: the centre, and pairs of opposite offsets.")
 
 
-def shape_layers(correlation: Correlation, *, layers: int, taps: int, pool: int) -> list[Layer]:
+def shape_layers(correlation: Correlation, *, layers: int, taps: int, pool: int) -> list[ShapedLayer]:
     check_sizes(layers, taps, pool)
     field = np.zeros_like(correlation.image)
     field[RADIUS, RADIUS] = 1
@@ -57,7 +57,7 @@ def shape_layers(correlation: Correlation, *, layers: int, taps: int, pool: int)
         pairs = offsets[_first_on_path(atoms, correlation.image.ravel(), taps // 2)]
         chosen = np.unique(np.vstack([offsets[:1], pairs, -pairs]), axis=0)
         field = np.mean([_shifted(field, stride * tap) for tap in chosen], axis=0)
-        shaped.append(Layer(chosen, stride, field))
+        shaped.append(ShapedLayer(chosen, stride, field))
         for axis in (0, 1):  # pooling, kept symmetric about the centre
             steps = np.arange(pool) - (pool - 1) / 2
             shifts = np.eye(2, dtype=int)[axis] * np.append(np.floor(stride * steps), np.ceil(stride * steps))[:, None]

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from msf.decoders.shaping.correlation import Correlation
-from msf.decoders.shaping.lasso import SQUARE, Layer
+from msf.decoders.shaping.lasso import SQUARE, ShapedLayer
 
 
 @dataclass(frozen=True)
@@ -14,7 +14,7 @@ class Shapes:
     stream: str
     axes: tuple[str, str]  # what the first and the second offset of a tap run along
     correlation: Correlation
-    layers: list[Layer]
+    layers: list[ShapedLayer]
 
     def to_dict(self) -> dict[str, Any]:
         layers = [

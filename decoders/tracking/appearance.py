@@ -1,4 +1,4 @@
-"""The appearance model of MHT-DAM: each leaf is a ridge regressor, w = (H + lambda I)^-1 c, of its own detections.
+"""The appearance model of MHT-DAM: each leaf is a ridge regressor, w = (H + lambda I)^-1 c, of its track's detections.
 
 H sums x x^T over all detections so far, so all leaves share it and its factorisation. A leaf's state is its c.
 """
@@ -9,7 +9,7 @@ import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 
 from msf.decoders.scaling import unit
-from msf.decoders.tracking.frames import Frame, Singles, States, appearance_score
+from msf.decoders.tracking.frames import FrameDetections, Singles, States, appearance_score
 from msf.decoders.tracking.settings import TrackerSettings
 from msf.pipeline.media.boxes import Floats, Integers, overlaps
 
@@ -22,19 +22,19 @@ class LeastSquares:
         self.basis = principal_axes(sample, COMPONENTS)
         self.keep = math.exp(-1 / (fps * settings.forgetting_s))  # of a label, with each later detection of the track
         self.gram = np.zeros((self.basis.shape[1],) * 2)  # H
-        self.seen = 0
+        self.detections_so_far = 0
         self.inverse = self.gram
         self.x = self.labelled = np.empty((0, len(self.gram)))
 
-    def advance(self, states: States, frame: Frame) -> States:
+    def advance(self, states: States, frame: FrameDetections) -> States:
         self.x = unit(frame.features @ self.basis).astype(np.float64)
         self.labelled = overlaps(frame.xywh, frame.xywh) @ self.x if self.settings.soft_labels else self.x  # X^T y
         if len(self.x):
             self.gram += self.x.T @ self.x
-            self.seen += len(self.x)
-            # Lambda grows with the data. A fixed one would in time give noise the weight of clothes.
+            self.detections_so_far += len(self.x)
+            # Lambda grows with the data. A fixed one would in time weigh noise as much as real differences.
             identity = np.eye(len(self.gram))
-            factor = cho_factor(self.gram + self.settings.ridge * self.seen * identity, check_finite=False)
+            factor = cho_factor(self.gram + self.settings.ridge * self.detections_so_far * identity, check_finite=False)
             self.inverse = cho_solve(factor, identity, check_finite=False)
         return states
 
@@ -42,7 +42,7 @@ class LeastSquares:
         return np.asarray(states @ self.inverse)
 
     def scores(self, states: States, leaves: Integers, detections: Integers) -> Floats:
-        """w.x is scaled to a cosine, so that a young track and an old one are judged alike."""
+        """w.x is scaled to a cosine, so that short and long tracks score alike."""
         distinct, which = np.unique(leaves, return_inverse=True)
         w = self.weights(c := states[distinct])
         lengths = (w * c).sum(1)[which] * (self.weights(self.x) * self.x).sum(1)[detections]
@@ -52,13 +52,12 @@ class LeastSquares:
     def extend(self, states: States, leaves: Integers, detections: Integers) -> States:
         return np.asarray(self.keep * states[leaves] + self.labelled[detections])
 
-    def start(self, frame: Frame, detections: Integers) -> States:
+    def start(self, frame: FrameDetections, detections: Integers) -> States:
         return self.labelled[detections]
 
 
 def principal_axes(sample: Singles, count: int) -> Singles:
-    """(dim, count), by a few steps of subspace iteration. Only the space matters, since H whitens within it."""
-    axes = np.random.default_rng(0).standard_normal((sample.shape[1], count), np.float32)
-    for _ in range(3):
-        axes = np.linalg.qr(sample.T @ (sample @ axes))[0]
-    return axes
+    """(dim, count), or fewer for a small sample. Only their span matters, since H whitens within it."""
+    from sklearn.utils.extmath import randomized_svd  # slow to import, and boxes alone do not need it
+
+    return np.asarray(randomized_svd(sample, count, n_iter=3, random_state=0)[2].T)

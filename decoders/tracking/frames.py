@@ -1,4 +1,4 @@
-"""A sequence as the tracker meets it, one frame at a time, and what a model of tracks has to offer."""
+"""The tracker's input, one frame at a time, and the interface of the cues that score a link."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from msf.decoders.scaling import floored_scale
 from msf.decoders.tracking.settings import TrackerSettings
 from msf.pipeline.media.boxes import Boxes, Floats, Integers
-from msf.pipeline.sequences.cached import STRETCH_FRAMES, CachedSequence
+from msf.pipeline.sequences.cached import RANGE_FRAMES, CachedSequence
 
 SAMPLED_CROPS = 3000
 PRIOR = 0.3  # the probability of a match, before looking
@@ -20,7 +20,7 @@ States = NDArray[Any]  # a row for each leaf of the track trees
 
 
 @dataclass(frozen=True)
-class Frame:
+class FrameDetections:
     number: int
     first: int  # the row of its first detection, among all the sequence's
     xywh: Floats
@@ -32,7 +32,7 @@ class Frame:
 class Cue(Protocol):
     """Evidence that a detection continues a track. `leaves` and `detections` list the pairs in question."""
 
-    def advance(self, states: States, frame: Frame) -> States:
+    def advance(self, states: States, frame: FrameDetections) -> States:
         """Called first in each frame. The result is also the state of a leaf that misses the frame."""
 
     def scores(self, states: States, leaves: Integers, detections: Integers) -> Floats:
@@ -40,7 +40,11 @@ class Cue(Protocol):
 
     def extend(self, states: States, leaves: Integers, detections: Integers) -> States: ...
 
-    def start(self, frame: Frame, detections: Integers) -> States: ...
+    def start(self, frame: FrameDetections, detections: Integers) -> States: ...
+
+
+class ReplacingCue(Cue, Protocol):
+    replaces: tuple[str, ...]  # of the built-in cues, "appearance" and "motion"
 
 
 def appearance_score(log_odds: Floats, settings: TrackerSettings) -> Floats:
@@ -51,7 +55,7 @@ def appearance_score(log_odds: Floats, settings: TrackerSettings) -> Floats:
 
 @dataclass(frozen=True)
 class Scaler:
-    """Standardises features by a sample of the sequence's own detections, which takes out its light and its ground."""
+    """Standardises features by a sample of the sequence's detections, which removes its lighting and background."""
 
     mean: Singles
     scale: Singles
@@ -60,10 +64,10 @@ class Scaler:
     @classmethod
     def of(cls, cached: CachedSequence) -> "Scaler":
         every = -(-len(cached.sequence.detections) // SAMPLED_CROPS) or 1
-        rows, seen = [], 0
+        rows, rows_so_far = [], 0
         for values in filter(len, cached.features("detections")):
-            rows.append(values[-seen % every :: every].astype(np.float32))
-            seen += len(values)
+            rows.append(values[-rows_so_far % every :: every].astype(np.float32))
+            rows_so_far += len(values)
         sample = np.concatenate(rows) if rows else np.zeros((1, 1), np.float32)
         mean, scale = sample.mean(0), floored_scale(sample.std(0)).astype(np.float32)
         return cls(mean, scale, (sample - mean) * scale)
@@ -76,21 +80,21 @@ class Scaler:
 
 def frames_of(
     cached: CachedSequence, scaler: Scaler | None, camera: Floats, on_frame: Callable[[int], None]
-) -> Iterator[Frame]:
+) -> Iterator[FrameDetections]:
     detections, numbers = cached.sequence.detections, np.arange(1, cached.sequence.frames + 2)
-    stretches = cached.features("detections") if scaler else None
+    ranges = cached.features("detections") if scaler else None
     confidence = confidences(detections)
     features, offset = np.empty((len(detections), 0), np.float32), 0
     for number, rows in enumerate(detections.spans(numbers), 1):
-        if scaler and stretches and (number - 1) % STRETCH_FRAMES == 0:
-            features, offset = scaler(next(stretches)), rows.start
-        own = features[rows.start - offset : rows.stop - offset]
-        yield Frame(number, rows.start, detections.xywh[rows], confidence[rows], own, camera[number - 1])
+        if scaler and ranges and (number - 1) % RANGE_FRAMES == 0:
+            features, offset = scaler(next(ranges)), rows.start
+        in_frame = features[rows.start - offset : rows.stop - offset]
+        yield FrameDetections(number, rows.start, detections.xywh[rows], confidence[rows], in_frame, camera[number - 1])
         on_frame(1)
 
 
 def confidences(detections: Boxes) -> Floats:
-    """Scores against what this detector gives a sure box. Scores that are not probabilities count by their rank."""
+    """Scores relative to their 90th percentile. Scores that are not probabilities count by their rank."""
     scores = detections.scores
     if not len(scores) or scores.min() == scores.max():
         return np.ones(len(scores))

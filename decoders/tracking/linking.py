@@ -1,12 +1,11 @@
 """One cached sequence through the tracker."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from msf.decoders.tracking.appearance import LeastSquares
-from msf.decoders.tracking.frames import Cue, Scaler, frames_of
+from msf.decoders.tracking.frames import Cue, ReplacingCue, Scaler, frames_of
 from msf.decoders.tracking.mht.finishing import finish
 from msf.decoders.tracking.mht.hypotheses import MISS, Tracker
 from msf.decoders.tracking.motion.kalman import Kalman
@@ -16,19 +15,15 @@ from msf.decoders.tracking.settings import TrackerSettings
 from msf.pipeline.media.boxes import Boxes, Floats
 from msf.pipeline.sequences.cached import CachedSequence
 
-if TYPE_CHECKING:
-    from msf.decoders.tracking.gates.model import Gate
-
 
 def track_cached(
     cached: CachedSequence,
     settings: TrackerSettings,
-    gate: "Gate | None" = None,
-    temperature: float = 1,
+    gate: ReplacingCue | None = None,
     on_frame: Callable[[int], None] = lambda frames: None,
 ) -> Boxes:
     """A gate takes the place of least squares, of the Kalman filter's score, or of both."""
-    sequence, learned = cached.sequence, gate.branches if gate else {}
+    sequence, learned = cached.sequence, gate.replaces if gate else ()
     if not len(sequence.detections):
         return sequence.detections
     camera = camera_of(cached) if settings.camera else np.zeros((sequence.frames, 4))
@@ -38,9 +33,7 @@ def track_cached(
     if scaler and "appearance" not in learned:
         cues.append(LeastSquares(scaler.sample, sequence.fps, settings))
     if gate:
-        from msf.decoders.tracking.gates.cue import LearnedCue  # imports torch, which least squares can do without
-
-        cues.append(LearnedCue(gate, temperature, sequence.size, settings))
+        cues.append(gate)
     tracker = Tracker(kalman, cues, sequence.fps, settings)
     tracks = tracker.run(frames_of(cached, scaler, camera, on_frame), len(sequence.detections))
     linked = sequence.detections[tracks != MISS]

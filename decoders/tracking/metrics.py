@@ -14,7 +14,7 @@ ROUNDING = float(np.finfo(float).eps)
 MATCH = 0.5 - ROUNDING
 HOTA_THRESHOLDS = np.arange(0.05, 0.99, 0.05) - ROUNDING
 
-Frame = tuple[Integers, Integers, Floats]  # the true identities, the tracks, and their overlaps
+FrameOverlaps = tuple[Integers, Integers, Floats]  # the true identities, the tracks, and their overlaps
 
 
 @dataclass(frozen=True)
@@ -63,12 +63,12 @@ SHARES = ("HOTA", "MOTA", "IDF1")
 
 def score_tracks(tracks: Boxes, truth: Boxes) -> TrackScores:
     frames = _frames(tracks, truth)
-    true_boxes = np.bincount(_joined(people for people, _, _ in frames))
-    track_boxes = np.bincount(_joined(own for _, own, _ in frames))
+    true_boxes = np.bincount(_joined(true_ids for true_ids, _, _ in frames))
+    track_boxes = np.bincount(_joined(track_ids for _, track_ids, _ in frames))
     frames = [frame for frame in frames if frame[2].size]
     together = np.zeros((len(true_boxes), len(track_boxes)))
-    for people, own, overlap in frames:
-        together[np.ix_(people, own)] += overlap >= MATCH
+    for true_ids, track_ids, overlap in frames:
+        together[np.ix_(true_ids, track_ids)] += overlap >= MATCH
     rows, columns = linear_sum_assignment(together, maximize=True)
     identified = np.bincount(rows, together[rows, columns], len(true_boxes)).astype(float)
     follows = together.any(0)
@@ -87,12 +87,12 @@ def match(overlap: Floats, bonus: Floats | float = 0) -> tuple[Integers, Integer
     return rows[kept], columns[kept]
 
 
-def _frames(tracks: Boxes, truth: Boxes) -> list[Frame]:
+def _frames(tracks: Boxes, truth: Boxes) -> list[FrameOverlaps]:
     """Without the tracks' boxes that lie on distractors, and with both kinds of id counted from 0."""
     numbers = np.union1d(np.union1d(tracks.frames, truth.frames), [np.iinfo(np.int64).max])
     counts = truth.counts
     is_distractor = np.isin(truth.classes, DISTRACTORS) & ~counts
-    people, own = (
+    true_ids, track_ids = (
         np.searchsorted(np.unique(truth.ids[counts]), truth.ids),
         np.unique(tracks.ids, return_inverse=True)[1],
     )
@@ -101,43 +101,44 @@ def _frames(tracks: Boxes, truth: Boxes) -> list[Frame]:
         overlap = overlaps(truth.xywh[true], tracks.xywh[given])
         rows, columns = match(overlap)
         kept = np.delete(np.arange(overlap.shape[1]), columns[is_distractor[true][rows]])
-        frames.append((people[true][counts[true]], own[given][kept], overlap[counts[true]][:, kept]))
+        frames.append((true_ids[true][counts[true]], track_ids[given][kept], overlap[counts[true]][:, kept]))
     return frames
 
 
-def _clear(frames: list[Frame], identities: int) -> tuple[Floats, Floats, Floats]:
+def _clear(frames: list[FrameOverlaps], identities: int) -> tuple[Floats, Floats, Floats]:
     matched, switches, starts = np.zeros((3, identities))
     latest, previous = np.full((2, identities), -1)  # each one's track: when last matched, and in the frame before
-    for people, own, overlap in frames:
-        rows, columns = match(overlap, 1000.0 * (previous[people, None] == own))  # a match that still holds is kept
-        people, own = people[rows], own[columns]
-        matched[people] += 1
-        switches[people] += (latest[people] >= 0) & (latest[people] != own)
-        starts[people] += previous[people] < 0
+    for true_ids, track_ids, overlap in frames:
+        still_holds = previous[true_ids, None] == track_ids  # such a match is kept
+        rows, columns = match(overlap, 1000.0 * still_holds)
+        true_ids, track_ids = true_ids[rows], track_ids[columns]
+        matched[true_ids] += 1
+        switches[true_ids] += (latest[true_ids] >= 0) & (latest[true_ids] != track_ids)
+        starts[true_ids] += previous[true_ids] < 0
         previous[:] = -1
-        latest[people] = previous[people] = own
+        latest[true_ids] = previous[true_ids] = track_ids
     return matched, switches, (starts - 1).clip(min=0)
 
 
-def _hota(frames: list[Frame], lengths: Integers) -> tuple[Floats, Floats]:
+def _hota(frames: list[FrameOverlaps], lengths: Integers) -> tuple[Floats, Floats]:
     """`lengths` (identities, tracks) is the sum of the boxes of both."""
     alignment = np.zeros(lengths.shape)
-    for people, own, overlap in frames:
+    for true_ids, track_ids, overlap in frames:
         union = overlap.sum(0) + overlap.sum(1, keepdims=True) - overlap
-        alignment[np.ix_(people, own)] += overlap / union.clip(min=ROUNDING)
+        alignment[np.ix_(true_ids, track_ids)] += overlap / union.clip(min=ROUNDING)
     alignment /= lengths - alignment
     pairs, closeness = [], [np.empty(0)]
-    for people, own, overlap in frames:
-        rows, columns = linear_sum_assignment(-alignment[np.ix_(people, own)] * overlap)
-        pairs.append(np.ravel_multi_index((people[rows], own[columns]), lengths.shape))
+    for true_ids, track_ids, overlap in frames:
+        rows, columns = linear_sum_assignment(-alignment[np.ix_(true_ids, track_ids)] * overlap)
+        pairs.append(np.ravel_multi_index((true_ids[rows], track_ids[columns]), lengths.shape))
         closeness.append(overlap[rows, columns])
     distinct, which = np.unique(_joined(pairs), return_inverse=True)
     hits = np.zeros((len(distinct), len(HOTA_THRESHOLDS)))
     np.add.at(hits, which, np.concatenate(closeness)[:, None] >= HOTA_THRESHOLDS)
     matched, association = np.zeros((2, len(lengths), len(HOTA_THRESHOLDS)))
-    people = distinct // max(1, lengths.shape[1])
-    np.add.at(matched, people, hits)
-    np.add.at(association, people, hits**2 / (lengths.ravel()[distinct, None] - hits))
+    true_ids = distinct // max(1, lengths.shape[1])
+    np.add.at(matched, true_ids, hits)
+    np.add.at(association, true_ids, hits**2 / (lengths.ravel()[distinct, None] - hits))
     return matched, association
 
 

@@ -11,7 +11,9 @@ from torch import Tensor
 from msf.decoders.data.alignment import resample, steps_for
 from msf.decoders.data.batch import Batch
 from msf.decoders.runs.run import Run
+from msf.decoders.xnn.clips import ExplainedClip
 from msf.decoders.xnn.hidden import Hidden, read_hidden
+from msf.decoders.xnn.srae import Explainer
 from msf.pipeline.backbones.runner import Runner
 from msf.pipeline.features import Features
 from msf.pipeline.media.footage import Pixels
@@ -35,11 +37,11 @@ def trace(run: Run, streams: Mapping[str, Features], targets: Targets, count: in
     decoder, given = run.classifier.decoder, [streams.get(name) for name in run.config.streams]
     times_s, edges_s = steps_for(given, max_steps=run.config.steps, heard=run.heard)
     leaves, features = {}, []
-    for name, own, dim in zip(run.config.streams, given, decoder.dims, strict=True):
+    for name, stream, dim in zip(run.config.streams, given, decoder.dims, strict=True):
         values = torch.zeros(len(times_s), count * dim)
-        if own and len(own.values):
-            leaves[name] = torch.from_numpy(own.values).float().tile(count).requires_grad_()
-            values = resample(leaves[name], own.times_s, times_s, edges_s)
+        if stream and len(stream.values):
+            leaves[name] = torch.from_numpy(stream.values).float().tile(count).requires_grad_()
+            values = resample(leaves[name], stream.times_s, times_s, edges_s)
         features.append(values.view(1, len(times_s), count, dim))
     present = torch.tensor([name in leaves for name in run.config.streams]).expand(1, count, -1)
     hidden = read_hidden(decoder, Batch(features, torch.full((1, count), len(times_s)), present))
@@ -60,9 +62,9 @@ def heat(encoding: Encoding, pictures: Sequence[Pixels], gradients: Tensor, *, g
     The targets in `grad_cam` get that method instead: the gradient's mean over the places, times the maps.
     """
     runner, heats = runner_on_cpu(encoding), []
-    for maps, own in zip(runner.maps(pictures), gradients, strict=True):
-        copies = maps.expand(len(own), -1, -1, -1).requires_grad_()
-        (slopes,) = torch.autograd.grad(pooled := runner.network.pool(copies), copies, own.to(pooled.dtype))
+    for maps, gradient in zip(runner.maps(pictures), gradients, strict=True):
+        copies = maps.expand(len(gradient), -1, -1, -1).requires_grad_()
+        (slopes,) = torch.autograd.grad(pooled := runner.network.pool(copies), copies, gradient.to(pooled.dtype))
         heats.append((slopes.float() * (maps.float() - _grey_maps(runner))).sum(1))
         for target in grad_cam:
             heats[-1][target] = (slopes[target].float().mean((1, 2), keepdim=True) * maps.float()).sum(0)
@@ -80,3 +82,42 @@ def runner_on_cpu(encoding: Encoding) -> Runner:
 @lru_cache(maxsize=4)
 def _grey_maps(runner: Runner) -> Tensor:
     return runner.maps([np.full((2, 2, 3), GREY, np.uint8)])[0].float()
+
+
+MAX_STEPS = 32  # of a stream that get heatmaps: those with the largest effect
+
+
+@dataclass(frozen=True)
+class StreamHeatmaps:
+    """One stream of a clip, with its heatmaps."""
+
+    pictures: list[Pixels]  # of all steps
+    steps: list[int]  # those that have heatmaps
+    heats: Tensor  # (steps, targets, rows, columns)
+
+
+def x_features_of(explainers: Sequence[Explainer], label: int) -> Targets:
+    """Each explainer's x-features of one class in turn and, if there is one copy more, the class's logit."""
+
+    def targets(hidden: Hidden) -> Tensor:
+        copies = hidden.z.split(
+            [*(counts := [explainer.v.shape[1] for explainer in explainers]), len(hidden.z) - sum(counts)]
+        )
+        features = [explainer.encode(z)[label].diagonal() for explainer, z in zip(explainers, copies, strict=False)]
+        return torch.cat([*features, hidden.logits[sum(counts) :, label]])
+
+    return targets
+
+
+def clip_heatmaps(
+    run: Run, clip: ExplainedClip, explainers: Sequence[Explainer], label: int, *, with_grad_cam: bool = False
+) -> tuple[dict[str, Trace], dict[str, StreamHeatmaps]]:
+    count = sum(explainer.v.shape[1] for explainer in explainers)
+    traces = trace(run, clip.streams, x_features_of(explainers, label), count + with_grad_cam)
+    encodings, heatmaps = {recipe.name: recipe.encoding for recipe in run.recipes if recipe.encoding}, {}
+    for name, pictures in clip.pictures(run.recipes).items():
+        steps = sorted(traces[name].effects.abs().sum(1).argsort(descending=True)[:MAX_STEPS].tolist())
+        shown, gradients = [pictures[step] for step in steps], traces[name].gradients[steps]
+        heats = heat(encodings[name], shown, gradients, grad_cam=[count] * with_grad_cam)
+        heatmaps[name] = StreamHeatmaps(pictures, steps, heats)
+    return traces, heatmaps

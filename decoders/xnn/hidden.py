@@ -54,7 +54,7 @@ def read_head(classifier: Classifier, clip: Aligned) -> Tensor:
 def _run(decoder: Decoder, batch: Batch) -> tuple[Tensor, list[list[Tensor]]]:
     inputs: defaultdict[nn.Module, list[Tensor]] = defaultdict(list)
     layers = [layer for name, layer in decoder.named_modules() if name.rpartition(".")[2] == "classify"]
-    hooks = [layer.register_forward_pre_hook(lambda own, given: inputs[own].append(given[0])) for layer in layers]
+    hooks = [layer.register_forward_pre_hook(lambda module, given: inputs[module].append(given[0])) for layer in layers]
     try:
         logits = decoder(batch).logits[0]
     finally:

@@ -1,6 +1,7 @@
 """The talk's measures of an explanation, and a deletion test of its heatmaps."""
 
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import cv2
@@ -11,13 +12,15 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from msf.decoders.runs.run import Run
-from msf.decoders.xnn.heatmaps import GREY, runner_on_cpu
+from msf.decoders.xnn.clips import ExplainedClip, ExplainedSplit
+from msf.decoders.xnn.heatmaps import GREY, StreamHeatmaps, clip_heatmaps, runner_on_cpu
 from msf.decoders.xnn.hidden import Hidden
 from msf.decoders.xnn.srae import Explainer
-from msf.decoders.xnn.subjects import Heated, Subject
 from msf.pipeline.media.footage import Pixels
+from msf.pipeline.reader.process import survey
+from msf.pipeline.system.log import progress
 
-GRID = 56  # the side on which heat is dealt to parts
+GRID = 56  # heatmaps are resized to this many cells a side, to share their heat among the parts
 SINGULAR = 1e-3  # added to C's diagonal, so that equal heatmaps give a large O2 and not an infinite one
 MASKED_SHARE = 0.1
 
@@ -50,45 +53,50 @@ def locality(heats: Tensor, parts: NDArray[np.float64], size: tuple[int, int]) -
     return float(torch.special.entr(mass / mass.sum(1, keepdim=True)).sum(1).mean())
 
 
-def flattened(heated: Mapping[str, Heated]) -> Tensor:
+def flattened(heatmaps: Mapping[str, StreamHeatmaps]) -> Tensor:
     """(targets, places), over all streams and steps."""
-    return torch.cat([own.heats.transpose(0, 1).flatten(1) for own in heated.values()], dim=1)
+    return torch.cat([stream.heats.transpose(0, 1).flatten(1) for stream in heatmaps.values()], dim=1)
 
 
 def deletion_drops(
-    run: Run, subject: Subject, heated: Mapping[str, Heated], explainer: Explainer, label: int, feature: int
+    run: Run,
+    clip: ExplainedClip,
+    heatmaps: Mapping[str, StreamHeatmaps],
+    explainer: Explainer,
+    label: int,
+    feature: int,
 ) -> tuple[float, float]:
     """How far an x-feature falls without each picture's hottest places, and without the same mask shifted at random."""
     hottest = {}
-    for name, own in heated.items():
-        heats = own.heats[:, feature]
+    for name, stream in heatmaps.items():
+        heats = stream.heats[:, feature]
         hottest[name] = (heats > heats.flatten(1).quantile(1 - MASKED_SHARE, dim=1)[:, None, None]).numpy()
-    random = np.random.default_rng(list(subject.name.encode(errors="replace")))
+    random = np.random.default_rng(list(clip.name.encode(errors="replace")))
     shifted = {
         name: np.stack([np.roll(mask, random.integers(mask.shape), (0, 1)) for mask in masks])
         for name, masks in hottest.items()
     }
-    clips = [subject.streams]
+    versions = [clip.streams]
     for masks in (hottest, shifted):
-        streams = dict(subject.streams)
-        for recipe in (recipe for recipe in run.recipes if recipe.name in heated):
+        streams = dict(clip.streams)
+        for recipe in (recipe for recipe in run.recipes if recipe.name in heatmaps):
             assert recipe.encoding
-            own, runner, values = (
-                heated[recipe.name],
+            stream, runner, values = (
+                heatmaps[recipe.name],
                 runner_on_cpu(recipe.encoding),
                 streams[recipe.name].values.copy(),
             )
             changed = {
-                step: _masked(own.pictures[step], m, is_flow=bool(recipe.flow))
-                for step, m in zip(own.steps, masks[recipe.name], strict=True)
+                step: _masked(stream.pictures[step], m, is_flow=bool(recipe.flow))
+                for step, m in zip(stream.steps, masks[recipe.name], strict=True)
                 if m.any()
             }
             for start in range(0, len(steps := list(changed)), runner.batch_size):
                 batch = steps[start : start + runner.batch_size]
                 values[batch] = runner([changed[step] for step in batch])
             streams[recipe.name] = replace(streams[recipe.name], values=values)
-        clips.append(streams)
-    whole, *masked = explainer.encode(Hidden.of(run.classifier, map(run.align, clips)).z)[label, :, feature].tolist()
+        versions.append(streams)
+    whole, *masked = explainer.encode(Hidden.of(run.classifier, map(run.align, versions)).z)[label, :, feature].tolist()
     return whole - masked[0], whole - masked[1]
 
 
@@ -98,3 +106,47 @@ def _masked(picture: Pixels, mask: NDArray[np.bool_], *, is_flow: bool) -> Pixel
     share = cv2.resize(coarse, picture.shape[1::-1])[..., None]
     blank = GREY if is_flow else cv2.blur(picture, (max(picture.shape) // 3,) * 2)
     return np.asarray(picture * (1 - share) + share * blank, np.uint8)
+
+
+GRAD_CAM = "Grad-CAM"
+Measures = dict[str, dict[str, float]]  # by method
+
+
+def measure(
+    split: ExplainedSplit,
+    explainers: Mapping[str, Explainer],
+    positions: Sequence[int],
+    parts: Mapping[str, NDArray[np.float64]],
+    *,
+    with_deletion: bool,
+) -> Measures:
+    """Heatmaps are those of the class that the decoder gives. The first explainer gets the deletion test."""
+    found: dict[str, defaultdict[str, list[float]]] = {name: defaultdict(list) for name in (*explainers, GRAD_CAM)}
+    (first, main), *_ = explainers.items()
+    with progress("Measuring heatmaps", len(positions), "clips") as advance:
+        for position in positions:
+            clip, label, file = split.explained(position), split.labels[position], split.clips[position].clip.file
+            _, heatmaps = clip_heatmaps(split.run, clip, list(explainers.values()), label, with_grad_cam=True)
+            advance(1)
+            if not heatmaps:
+                continue
+            counts = [*(explainer.v.shape[1] for explainer in explainers.values()), 1]
+            for name, heats in zip(explainers, flattened(heatmaps).split(counts), strict=False):
+                for key, value in orthogonality(heats).items():
+                    found[name][key].append(value)
+            if file in parts and "rgb" in heatmaps and len(heatmaps["rgb"].pictures) == 1:
+                size = survey(clip.path).size
+                for name, heats in zip(found, heatmaps["rgb"].heats[0].split(counts), strict=True):
+                    if heats.any():
+                        found[name]["locality"].append(locality(heats, parts[file], size))
+            if with_deletion:  # of the x-feature that adds most
+                feature = int(main.additions(split.hidden.z[[position]])[0, label].argmax())
+                drops = deletion_drops(split.run, clip, heatmaps, main, label, feature)
+                for key, value in zip(("drop_hottest", "drop_random"), drops, strict=True):
+                    found[first][key].append(value)
+    return {
+        name: (faithfulness(explainers[name], split.hidden) if name in explainers else {})
+        | {key: float(np.mean(values)) for key, values in measures.items()}
+        | {"heatmap_clips": len(found[first].get("o1", ()))}
+        for name, measures in found.items()
+    }

@@ -2,15 +2,17 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
+from msf.decoders.xnn.clips import ExplainedSplit
 from msf.pipeline.datasets.manifest import ALIASES, refuse_problems
 from msf.pipeline.datasets.names import NameIndex
 from msf.pipeline.system.errors import MsfError
+from msf.pipeline.system.files import PathLike
 from msf.pipeline.system.spreadsheets import number_in, read_table
 
 PARTS_NAME = "parts.csv"
@@ -36,3 +38,11 @@ def read_parts(path: Path, files: Sequence[str]) -> dict[str, NDArray[np.float64
     if not parts:
         raise MsfError(f"no row of {path} names a clip of the run, whose paths look like {files[0]}.")
     return {file: np.array(points) for file, points in parts.items()}
+
+
+def parts_of(
+    splits: Mapping[str, ExplainedSplit], given: PathLike | None, source: PathLike | None
+) -> dict[str, NDArray[np.float64]]:
+    clips = [clip for split in splits.values() for clip in split.clips]
+    path = Path(given) if given else Path(source or clips[0].listing.source.root, PARTS_NAME)
+    return read_parts(path, list(dict.fromkeys(clip.clip.file for clip in clips))) if given or path.is_file() else {}

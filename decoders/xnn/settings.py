@@ -21,7 +21,7 @@ class ExplainSettings:
 
     examples: int = setting(3, within=(0, 20))  # clips shown for each x-feature
     shown: int = setting(10, within=(0, 200))  # test clips explained in full
-    measured: int = setting(12, within=(0, 100_000))  # videos of each side, or ten times as many photographs
+    measured: int = setting(12, within=(0, 100_000))  # videos of each split, or ten times as many photographs
 
     def __post_init__(self) -> None:
         check_settings(self)

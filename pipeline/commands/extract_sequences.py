@@ -85,7 +85,7 @@ def cache_sequences(
         cached = [CachedSequence(sequence, writer.store, _fingerprint(sequence, writer)) for sequence in sequences]
         _compute_missing(cached, recipes, writer, compute, result)
     failed = {fault.path for fault in result.failed}
-    cached = [own for own in cached if str(own.sequence.footage) not in failed]
+    cached = [entry for entry in cached if str(entry.sequence.footage) not in failed]
     return cached, replace(result, clips=len(cached))
 
 
@@ -111,9 +111,9 @@ def _compute_missing(
     missing: dict[tuple[Path, FrameRange], tuple[CachedSequence, tuple[Recipe, ...]]] = {}
     for cached in sequences:
         wanted = [recipe for recipe in recipes if recipe.name != "truth" or cached.sequence.truth is not None]
-        for stretch in cached.stretches(*(recipe.name for recipe in wanted)) if cached.sequence.footage else ():
-            if lacking := [r for r in wanted if cached.key(stretch, r.name) not in writer.store.index(r.name)]:
-                missing[cached.sequence.footage or Path(), stretch] = cached, tuple(lacking)
+        for frame_range in cached.frame_ranges(*(recipe.name for recipe in wanted)) if cached.sequence.footage else ():
+            if lacking := [r for r in wanted if cached.key(frame_range, r.name) not in writer.store.index(r.name)]:
+                missing[cached.sequence.footage or Path(), frame_range] = cached, tuple(lacking)
     if not missing:
         return
     from msf.pipeline.encoder.schedule import (  # imports torch, which a rerun can do without
@@ -121,20 +121,20 @@ def _compute_missing(
         compute_features,
     )
 
-    log.info(f"Extracting {sum(len(stretch.frames) for _, stretch in missing):,} frames.")
+    log.info(f"Extracting {sum(len(frame_range.frames) for _, frame_range in missing):,} frames.")
     failures: dict[str, str] = {}
     damage: dict[str, str] = {}
-    orders = [ClipRequest(path, stretch, lacking) for (path, stretch), (_, lacking) in missing.items()]
-    with compute_features(orders, compute, unit="stretches") as results:
+    requests = [ClipRequest(path, frame_range, lacking) for (path, frame_range), (_, lacking) in missing.items()]
+    with compute_features(requests, compute, unit="frame ranges") as results:
         for finished in results:
-            for order, outcome in finished:
-                assert isinstance(order.segment, FrameRange)
+            for request, outcome in finished:
+                assert isinstance(request.segment, FrameRange)
                 if isinstance(outcome, str):
-                    failures[str(order.path)] = outcome
+                    failures[str(request.path)] = outcome
                     continue
                 for name, features in outcome.items():
-                    writer.add(missing[order.path, order.segment][0].key(order.segment, name), {name: features})
+                    writer.add(missing[request.path, request.segment][0].key(request.segment, name), {name: features})
                     result.computed += len(features.values) * (name != "camera")
-                    damage |= {str(order.path): features.damage} if features.damage else {}
+                    damage |= {str(request.path): features.damage} if features.damage else {}
             writer.flush_if_due()
     result.failed, result.partial = ([Fault(*fault) for fault in faults.items()] for faults in (failures, damage))

@@ -15,41 +15,43 @@ from msf.pipeline.streams import STREAMS
 
 
 def read_frame_ranges(
-    footage: Footage, stretches: Sequence[FrameRange], recipes: Sequence[Recipe]
+    footage: Footage, frame_ranges: Sequence[FrameRange], recipes: Sequence[Recipe]
 ) -> Iterator[Message]:
-    """A step is a box, or for the camera a frame. A crop's part is its stretch, its stream and its row."""
+    """A step is a box, or for the camera a frame. A crop's part is its frame range, its stream and its row."""
     cropped = [recipe for recipe in recipes if recipe.encoding]
-    filmed = next((recipe for recipe in recipes if recipe.camera), None)
-    plans = [ClipPlan(float(stretch.end_s or 0) - float(stretch.start_s or 0)) for stretch in stretches]
-    for at, (plan, stretch) in enumerate(zip(plans, stretches, strict=True)):
+    camera_recipe = next((recipe for recipe in recipes if recipe.camera), None)
+    plans = [ClipPlan(float(frame_range.end_s or 0) - float(frame_range.start_s or 0)) for frame_range in frame_ranges]
+    for at, (plan, frame_range) in enumerate(zip(plans, frame_ranges, strict=True)):
         for stream, recipe in enumerate(cropped):
-            boxes = stretch.boxes[recipe.name]
+            boxes = frame_range.boxes[recipe.name]
             plan.steps[recipe] = [((at, stream, row),) for row in range(len(boxes))]
             plan.times_s[recipe] = footage.times_s[boxes.frames - 1]
     yield Plan(plans)
 
-    owners = {frame: at for at, stretch in enumerate(stretches) for frame in stretch.frames}
-    frames = sorted({*owners, *(max(1, stretch.frames[0] - 1) for stretch in stretches)})
+    range_of = {frame: at for at, frame_range in enumerate(frame_ranges) for frame in frame_range.frames}
+    frames = sorted({*range_of, *(max(1, frame_range.frames[0] - 1) for frame_range in frame_ranges)})
     before, motions = None, []
     for frame, picture in zip(frames, footage.pictures([frame - 1 for frame in frames]), strict=True):
-        now = grey(picture, filmed.camera) if filmed and filmed.camera else None
-        if frame in owners:
-            stretch, pixels = stretches[at := owners[frame]], None
+        now = grey(picture, camera_recipe.camera) if camera_recipe and camera_recipe.camera else None
+        if frame in range_of:
+            frame_range, pixels = frame_ranges[at := range_of[frame]], None
             for stream, recipe in enumerate(cropped):
                 assert recipe.encoding
-                boxes, size = stretch.boxes[recipe.name], (recipe.encoding.width_px, recipe.encoding.height_px)
+                boxes, size = frame_range.boxes[recipe.name], (recipe.encoding.width_px, recipe.encoding.height_px)
                 for row in np.flatnonzero(boxes.frames == frame).tolist():
                     pixels = picture.rgb(*picture.size) if pixels is None else pixels
                     maker, time_s = STREAMS[recipe.stream].maker(recipe), footage.times_s[frame - 1 : frame]
                     yield PartReady(maker, (at, stream, row), time_s, crop(pixels, boxes.xywh[row], size))
-            if filmed and filmed.camera and now is not None:
-                boxes = stretch.boxes[filmed.name]
+            if camera_recipe and camera_recipe.camera and now is not None:
+                boxes = frame_range.boxes[camera_recipe.name]
                 foreground = boxes.xywh[boxes.frames == frame]
-                motions.append(np.zeros(4) if before is None else camera_motion(before, now, foreground, filmed.camera))
-                if frame == stretch.frames[-1]:
-                    times_s = footage.times_s[np.array(stretch.frames) - 1]
+                motions.append(
+                    np.zeros(4) if before is None else camera_motion(before, now, foreground, camera_recipe.camera)
+                )
+                if frame == frame_range.frames[-1]:
+                    times_s = footage.times_s[np.array(frame_range.frames) - 1]
                     features = Features(np.array(motions, np.float16), times_s, plans[at].duration_s)
-                    yield FeaturesReady(at, filmed.name, features)
+                    yield FeaturesReady(at, camera_recipe.name, features)
                     motions = []
         before = now
     yield Ended(damage=footage.damage or "", frames_decoded=footage.frames_decoded)

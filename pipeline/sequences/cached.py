@@ -14,7 +14,7 @@ from msf.pipeline.store.store import Store
 from msf.pipeline.system.files import read_json, write_json
 from msf.pipeline.system.hashing import digest_bytes, digest_json
 
-STRETCH_FRAMES = 10
+RANGE_FRAMES = 10
 LEAST_VISIBILITY = 0.2  # a crop of ground truth that shows less is of someone else
 
 
@@ -25,32 +25,32 @@ class CachedSequence:
     fingerprint: str | None = None  # of the footage; None if the sequence has only boxes
 
     def boxes(self, stream: str) -> Boxes:
-        """Those that the stream has a step for. The camera's are its foreground."""
+        """The boxes that the stream has a step for. For the camera, the detections, which mask the foreground."""
         if stream != "truth":
             return self.sequence.detections
         truth = self.sequence.truth or Boxes.of([])
         return truth[truth.counts & (truth.visibility >= LEAST_VISIBILITY)]
 
-    def stretches(self, *streams: str) -> Iterator[FrameRange]:
+    def frame_ranges(self, *streams: str) -> Iterator[FrameRange]:
         sequence = self.sequence
-        bounds = [*range(1, sequence.frames + 1, STRETCH_FRAMES), sequence.frames + 1]
+        bounds = [*range(1, sequence.frames + 1, RANGE_FRAMES), sequence.frames + 1]
         scale = np.ones(9)
         scale[2:6] = sequence.size * 2
         boxes = {stream: self.boxes(stream) for stream in streams}
         for first, stop, *spans in zip(
-            bounds, bounds[1:], *(own.spans(bounds) for own in boxes.values()), strict=False
+            bounds, bounds[1:], *(table.spans(bounds) for table in boxes.values()), strict=False
         ):
             shares = {
                 stream: Boxes(boxes[stream].rows[span] / scale) for stream, span in zip(streams, spans, strict=True)
             }
             yield FrameRange((first - 1) / sequence.fps, (stop - 1) / sequence.fps, range(first, stop), shares)
 
-    def key(self, stretch: FrameRange, stream: str) -> str:
-        places = digest_bytes(stretch.boxes[stream].rows[:, [0, 2, 3, 4, 5]].tobytes())
-        return f"{self.fingerprint}#{stretch.frames[0]}-{stretch.frames[-1]}#{places}"
+    def key(self, frame_range: FrameRange, stream: str) -> str:
+        places = digest_bytes(frame_range.boxes[stream].rows[:, [0, 2, 3, 4, 5]].tobytes())
+        return f"{self.fingerprint}#{frame_range.frames[0]}-{frame_range.frames[-1]}#{places}"
 
     def keys(self, stream: str) -> list[str]:
-        return [self.key(stretch, stream) for stretch in self.stretches(stream)]
+        return [self.key(frame_range, stream) for frame_range in self.frame_ranges(stream)]
 
     def has(self, stream: str) -> bool:
         if not (self.store and self.fingerprint and stream in self.store.recipes):
@@ -58,7 +58,7 @@ class CachedSequence:
         return all(map(self.store.index(stream).__contains__, self.keys(stream)))
 
     def features(self, stream: str) -> Iterator[NDArray[np.float16]]:
-        """(steps, dim) for each stretch in turn, so that a long sequence is never in memory."""
+        """(steps, dim) for each frame range in turn, so that a long sequence is never in memory."""
         assert self.store
         index = self.store.index(stream)
         return (index.read(key).values for key in self.keys(stream))
@@ -90,7 +90,7 @@ class CachedSequence:
 
 
 def stored_sequences(store: Store, name: str | None = None) -> dict[str, CachedSequence]:
-    """All, or those of one name. Namesakes are told apart by their parent folders."""
+    """All, or those of one name. Sequences that share a name are told apart by their parent folders."""
     pattern = "[!.]*.json" if name is None else f"{digest_json(name)}-*.json"
     found: dict[str, CachedSequence] = {}
     for content in sorted(map(read_json, (store.path / "sequences").glob(pattern)), key=lambda c: c["location"]):

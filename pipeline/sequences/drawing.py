@@ -35,11 +35,11 @@ def _frames(sequence: MotSequence, tracks: Boxes) -> Iterator[Pixels]:
     with progress("Drawing", sequence.frames, "frames") as advance:
         for rows in tracks.spans(range(1, sequence.frames + 2)):
             pixels = next(pictures).rgb(width, height).copy() if pictures else np.full((height, width, 3), 32, np.uint8)
-            own = tracks[rows]
-            for gone in trails.keys() - set(own.ids.tolist()):
+            in_frame = tracks[rows]
+            for gone in trails.keys() - set(in_frame.ids.tolist()):
                 del trails[gone]
             for track, box, score in zip(
-                own.ids.tolist(), (own.xywh * scale).round().astype(int), own.scores, strict=True
+                in_frame.ids.tolist(), (in_frame.xywh * scale).round().astype(int), in_frame.scores, strict=True
             ):
                 x, y, w, h = box.tolist()
                 colour = [255 * part for part in colorsys.hsv_to_rgb(track * GOLDEN_TURN % 1, 0.75, 1)]

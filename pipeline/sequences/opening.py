@@ -63,7 +63,7 @@ def open_sequence(
         size = round(right), round(bottom)
     if not (fps or rate):
         log.info(f"{location.name} does not tell its frame rate; taking {ASSUMED_FPS:g}, which --fps changes.")
-    frames = frames or max(int(own.frames.max(initial=1)) for own in (boxes, true_boxes) if own is not None)
+    frames = frames or max(int(table.frames.max(initial=1)) for table in (boxes, true_boxes) if table is not None)
     name = without_suffix(location.name)
     return MotSequence(name, location, footage, size, fps or rate or ASSUMED_FPS, frames, boxes, true_boxes)
 

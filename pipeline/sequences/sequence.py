@@ -1,4 +1,4 @@
-"""A sequence to track, and the stretches that it is extracted and stored in."""
+"""A sequence to track: its footage, detections and ground truth."""
 
 from dataclasses import dataclass
 from pathlib import Path

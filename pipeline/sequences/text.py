@@ -26,18 +26,18 @@ HEADER = re.compile(r"^(?=.*[,;\t|])(.*[,;\t|])?[\s\"#]*frame(s|.id|.no|.number)
 
 def read_boxes(path: Path, *, frames: int | None = None, is_truth: bool = False) -> Boxes:
     """Every faulty row is named. `frames` is the length of the sequence, if it is known."""
-    rows, problems, seen = [], [], set()
+    rows, problems, listed = [], [], set()
     for number, cells in _rows(path):
         values = [number_in(cell) for cell in cells]
         if fault := _fault(cells, values, frames):
             problems.append(f"row {number}: {fault}")
-        elif is_truth and (values[0], values[1]) in seen:
+        elif is_truth and (values[0], values[1]) in listed:
             problems.append(f"row {number}: id {values[1]:g} is in frame {values[0]:g} twice")
         else:
             has_class = is_truth and len(values) in (8, 9) and values[7] >= 0  # ten columns end in a 3D place
             kept = values if has_class else values[:7]
             rows.append([kept[0], kept[1] if is_truth else -1, *kept[2:], *[1.0] * (len(COLUMNS) - len(kept))])
-            seen.add((values[0], values[1]))
+            listed.add((values[0], values[1]))
     for frame, boxes in Counter(row[0] for row in rows).most_common(1):
         if boxes > MAX_BOXES_A_FRAME:
             problems.append(f"frame {frame:g}: {boxes:,} boxes are past the limit of {MAX_BOXES_A_FRAME:,} a frame")

@@ -61,8 +61,8 @@ def test_harmonic_stacks_give_taps_at_their_spacing(spacing):
 def test_data_without_structure_gives_nine_taps_and_no_nan(image):
     correlation = correlate([image])
     layers = shape_layers(correlation, layers=5, taps=9, pool=2)
-    assert all(len(as_set(own.taps)) == 9 and np.isfinite(own.bound(correlation)) for own in layers)
-    assert image.std() > 1e-9 or all(as_set(own.taps) == as_set(SQUARE) for own in layers)
+    assert all(len(as_set(layer.taps)) == 9 and np.isfinite(layer.bound(correlation)) for layer in layers)
+    assert image.std() > 1e-9 or all(as_set(layer.taps) == as_set(SQUARE) for layer in layers)
 
 
 def test_photographs_give_the_square(tmp_path):

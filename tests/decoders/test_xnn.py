@@ -8,14 +8,14 @@ from helpers import SMALL, cosine, make_clip, msf, real_data
 from torch.nn import functional as F
 
 from msf.decoders import explain, load_run, train_decoder
-from msf.decoders.xnn.heatmaps import trace
+from msf.decoders.xnn.clips import explained_splits
+from msf.decoders.xnn.heatmaps import clip_heatmaps, trace, x_features_of
 from msf.decoders.xnn.hidden import Hidden, read_head
+from msf.decoders.xnn.inputs import ExplainerInputs
 from msf.decoders.xnn.measures import faithfulness, flattened, locality, orthogonality
 from msf.decoders.xnn.parts import read_parts
 from msf.decoders.xnn.settings import ExplainSettings
-from msf.decoders.xnn.sides import sides_of
-from msf.decoders.xnn.srae import METHODS, Problem, fit_explainer, pull_away
-from msf.decoders.xnn.subjects import heat_subject, x_features_of
+from msf.decoders.xnn.srae import METHODS, fit_explainer, pull_away
 from msf.pipeline import MsfError, extract
 from msf.pipeline.backbones.runner import resize, runner_for
 from msf.pipeline.backbones.timm_network import PlainBackbone, normalise
@@ -30,8 +30,8 @@ def explained(run, tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def sides(run):
-    return sides_of(run, run.open_store(), None)
+def splits(run):
+    return explained_splits(run, run.open_store(), None)
 
 
 def test_the_explanation_is_faithful_and_its_heatmaps_pass_the_deletion_test(explained):
@@ -42,50 +42,50 @@ def test_the_explanation_is_faithful_and_its_heatmaps_pass_the_deletion_test(exp
     assert all(f"<h2>{name}</h2>" in page for name in CLASSES) and "stays unexplained." in page
 
 
-def test_heat_lands_on_the_object_that_decides(run, explained, sides):
-    test, gains = sides["test"], []
+def test_heat_lands_on_the_object_that_decides(run, explained, splits):
+    test, gains = splits["test"], []
     for position, label in enumerate(test.labels):
-        subject, (name, _, number) = (
-            test.subject(position),
+        clip, (name, _, number) = (
+            test.explained(position),
             test.clips[position].id.partition("/")[2][:-4].rpartition("_"),
         )
         masks = draw_clip(CLASSES[name], np.random.default_rng([0, list(CLASSES).index(name), int(number)]))[1]
         adds = explained.explainer.encode(test.hidden.z[[position]])[label, 0] * explained.explainer.v[label]
         on_object = by_chance = 0
-        for stream, own in heat_subject(run, subject, [explained.explainer], label)[1].items():
-            frames = (subject.streams[stream].times_s * 25).round().astype(int)
-            mask = F.adaptive_avg_pool2d(torch.tensor(np.stack(masks)[frames]).float(), own.heats.shape[2:]) > 0.1
-            heats = own.heats[:, adds.argmax()]
+        for stream, heatmaps in clip_heatmaps(run, clip, [explained.explainer], label)[1].items():
+            frames = (clip.streams[stream].times_s * 25).round().astype(int)
+            mask = F.adaptive_avg_pool2d(torch.tensor(np.stack(masks)[frames]).float(), heatmaps.heats.shape[2:]) > 0.1
+            heats = heatmaps.heats[:, adds.argmax()]
             on_object, by_chance = on_object + (heats * mask).sum(), by_chance + heats.sum() * mask.float().mean()
         gains.append(float(on_object / by_chance))
     assert np.median(gains) > 1.5
 
 
-def test_heatmaps_change_when_the_decoders_weights_are_randomised(run, explained, sides):
+def test_heatmaps_change_when_the_decoders_weights_are_randomised(run, explained, splits):
     scrambled = load_run(run.path)
     torch.manual_seed(0)
     for parameter in scrambled.classifier.decoder.parameters():
         parameter.copy_(parameter.flatten()[torch.randperm(parameter.numel())].view_as(parameter))
-    train, settings = sides_of(scrambled, run.open_store(), None)["train"], ExplainSettings(epochs=6)
-    head = read_head(scrambled.classifier, run.align(train.subject(0).streams))
-    refitted = fit_explainer(Problem(train.hidden, head, train.belongs, settings), "SRAE", settings, 0)
-    subject, label = sides["test"].subject(0), sides["test"].labels[0]
+    train, settings = explained_splits(scrambled, run.open_store(), None)["train"], ExplainSettings(epochs=6)
+    head = read_head(scrambled.classifier, run.align(train.explained(0).streams))
+    refitted = fit_explainer(ExplainerInputs(train.hidden, head, train.belongs, settings), "SRAE", settings, 0)
+    clip, label = splits["test"].explained(0), splits["test"].labels[0]
     ours, theirs = (
-        own.v[label] @ flattened(heat_subject(model, subject, [own], label)[1])
-        for model, own in ((run, explained.explainer), (scrambled, refitted))
+        explainer.v[label] @ flattened(clip_heatmaps(model, clip, [explainer], label)[1])
+        for model, explainer in ((run, explained.explainer), (scrambled, refitted))
     )
     assert np.corrcoef(ours, theirs)[0, 1] < 0.7
 
 
-def test_a_trace_is_the_derivative_by_the_stored_features(run, explained, sides):
-    streams, explainer = dict(sides["test"].subject(1).streams), explained.explainer
+def test_a_trace_is_the_derivative_by_the_stored_features(run, explained, splits):
+    streams, explainer = dict(splits["test"].explained(1).streams), explained.explainer
     found = trace(run, streams, x_features_of([explainer], 2), 5)["flow_x"].gradients[1, 3]
     values = []
     for sign in (1, -1):
         moved = streams["flow_x"].values.astype(np.float32)
         moved[1] += sign * 1e-3 * (found / found.norm()).numpy()
-        own = streams | {"flow_x": type(streams["flow_x"])(moved, streams["flow_x"].times_s, 1)}
-        values.append(float(explainer.encode(Hidden.of(run.classifier, [run.align(own)]).z)[2, 0, 3]))
+        nudged = streams | {"flow_x": type(streams["flow_x"])(moved, streams["flow_x"].times_s, 1)}
+        values.append(float(explainer.encode(Hidden.of(run.classifier, [run.align(nudged)]).z)[2, 0, 3]))
     assert (values[0] - values[1]) / 2e-3 == pytest.approx(float(found.norm()), rel=0.1)
 
 
@@ -102,21 +102,21 @@ def test_the_maps_that_carry_heat_are_the_plain_backbones(run):
 )
 def test_the_logits_are_linear_in_the_explained_layer(toy_store, tmp_path, no_reports, options):
     run = train_decoder(toy_store, tmp_path, epochs=2, **options)
-    side = sides_of(run, run.open_store(), None)["train"]
-    offsets = side.hidden.logits - side.hidden.z @ read_head(run.classifier, run.align(side.subject(0).streams))
-    assert offsets.std(0).max() < 1e-4 * side.hidden.logits.std()
+    split = explained_splits(run, run.open_store(), None)["train"]
+    offsets = split.hidden.logits - split.hidden.z @ read_head(run.classifier, run.align(split.explained(0).streams))
+    assert offsets.std(0).max() < 1e-4 * split.hidden.logits.std()
     with pytest.raises(MsfError, match="cannot be explained"):
         explain(run, tmp_path / "out")
 
 
-def test_every_method_learns_and_srae_pulls_its_features_apart(run, sides):
-    train, settings = sides["train"], ExplainSettings(epochs=4)
-    problem = Problem(
-        train.hidden, read_head(run.classifier, run.align(train.subject(0).streams)), train.belongs, settings
+def test_every_method_learns_and_srae_pulls_its_features_apart(run, splits):
+    train, settings = splits["train"], ExplainSettings(epochs=4)
+    prepared = ExplainerInputs(
+        train.hidden, read_head(run.classifier, run.align(train.explained(0).streams)), train.belongs, settings
     )
-    fitted = {method: fit_explainer(problem, method, settings, 0) for method in METHODS}
-    assert all(faithfulness(own, train.hidden)["f_cls"] == 1 for own in fitted.values())
-    alike = {method: float(pull_away(own.encode(train.hidden.z)).mean()) for method, own in fitted.items()}
+    fitted = {method: fit_explainer(prepared, method, settings, 0) for method in METHODS}
+    assert all(faithfulness(explainer, train.hidden)["f_cls"] == 1 for explainer in fitted.values())
+    alike = {method: float(pull_away(explainer.encode(train.hidden.z)).mean()) for method, explainer in fitted.items()}
     assert len(set(alike.values())) == 5 and alike["SRAE"] < alike["NN"] / 2
 
 
@@ -185,11 +185,11 @@ def test_what_cannot_be_explained_gets_a_clear_line(run, tmp_path, options, mess
 
 def test_renamed_clips_are_found_and_a_refit_is_admitted(videos, store, tmp_path):
     source = shutil.copytree(videos, tmp_path / "videos")
-    own = shutil.copytree(store, tmp_path / "store", ignore=shutil.ignore_patterns("sources"))
-    extract(source, own, **SMALL)
-    run = train_decoder(own, tmp_path / "run", decoder="linear", refit=True)
+    copy = shutil.copytree(store, tmp_path / "store", ignore=shutil.ignore_patterns("sources"))
+    extract(source, copy, **SMALL)
+    run = train_decoder(copy, tmp_path / "run", decoder="linear", refit=True)
     (source / "disc_up").rename(source / "rising")
-    extract(source, own, **SMALL)
+    extract(source, copy, **SMALL)
     metrics = explain(run, tmp_path / "why", classes="disc_up", settings=QUICK).metrics
     assert metrics["train_clips"] + metrics["test_clips"] == 48
     assert "refitted on its test clips" in (tmp_path / "why/report.html").read_text()

@@ -10,6 +10,7 @@ from msf.pipeline.sequences.sequence import MotSequence
 from msf.pipeline.sequences.text import write_boxes
 
 SIZE, FPS = (320, 200), 10
+LIGHT = {"backbone": "resnet18.a1_in1k", "device": "cpu"}
 
 
 def walkers(frames, people=4, seed=0):

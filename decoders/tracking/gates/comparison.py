@@ -15,7 +15,7 @@ from msf.pipeline.media.boxes import Floats
 
 
 @dataclass(frozen=True)
-class Variant:
+class GateVariant:
     family: str  # "appearance" is scored on the sequences with footage, and "motion" on all
     gate: GateConfig | None  # a control has none
     tracker: TrackerSettings
@@ -28,8 +28,8 @@ class Variant:
 
 
 @dataclass(frozen=True)
-class Outcome:
-    variant: Variant
+class SequenceResult:
+    variant: GateVariant
     seed: int
     sequence: str
     scores: TrackScores
@@ -41,37 +41,38 @@ class Outcome:
 class GateComparison:
     """The first variant of a family is the one that its tables vary."""
 
-    def __init__(self, outcomes: Sequence[Outcome]) -> None:
-        self.outcomes: defaultdict[Variant, list[Outcome]] = defaultdict(list)
-        for outcome in outcomes:
-            self.outcomes[outcome.variant].append(outcome)
+    def __init__(self, results: Sequence[SequenceResult]) -> None:
+        self.results: defaultdict[GateVariant, list[SequenceResult]] = defaultdict(list)
+        for result in results:
+            self.results[result.variant].append(result)
         self.pooled = {
             variant: [
-                TrackScores.joined(o.scores for o in own if o.seed == seed)
-                for seed in dict.fromkeys(o.seed for o in own)
+                TrackScores.joined(result.scores for result in results if result.seed == seed)
+                for seed in dict.fromkeys(result.seed for result in results)
             ]
-            for variant, own in self.outcomes.items()
+            for variant, results in self.results.items()
         }
 
-    def family(self, name: str) -> list[Variant]:
-        return [variant for variant in self.outcomes if variant.family == name]
+    def family(self, name: str) -> list[GateVariant]:
+        return [variant for variant in self.results if variant.family == name]
 
-    def mean(self, variant: Variant, measure: str) -> float:
+    def mean(self, variant: GateVariant, measure: str) -> float:
         """Over seeds."""
         return float(np.mean([scores.summary()[measure] for scores in self.pooled[variant]]))
 
-    def interval(self, variant: Variant, measure: str, minus: Variant | None = None) -> Interval:
+    def interval(self, variant: GateVariant, measure: str, minus: GateVariant | None = None) -> Interval:
         """The resampled identities are shared, so a difference is paired."""
         value = self.mean(variant, measure) - (self.mean(minus, measure) if minus else 0)
         resampled = self._resampled(variant, measure) - (self._resampled(minus, measure) if minus else 0)
-        return self._bootstrap(variant).interval(value, resampled, (-1 if minus else 0, 1))
+        return self.bootstrap(variant).interval(value, resampled, (-1 if minus else 0, 1))
 
-    def _bootstrap(self, variant: Variant) -> GroupBootstrap:
-        return GroupBootstrap(np.ones(len(self.pooled[variant][0].matched)))
+    def bootstrap(self, variant: GateVariant) -> GroupBootstrap:
+        """A group is a true identity, which weighs as much as it has boxes."""
+        return GroupBootstrap(self.pooled[variant][0].true_boxes)
 
-    def _resampled(self, variant: Variant, measure: str) -> Floats:
+    def _resampled(self, variant: GateVariant, measure: str) -> Floats:
         seeds = self.pooled[variant]
-        weights = np.concatenate(list(self._bootstrap(variant).weights()))
+        weights = np.concatenate(list(self.bootstrap(variant).weights()))
         shares = np.random.default_rng(list(self.pooled).index(variant)).dirichlet(np.ones(len(seeds)), len(weights))
         return np.asarray((np.column_stack([scores.weighted(weights)[measure] for scores in seeds]) * shares).sum(1))
 
@@ -79,8 +80,8 @@ class GateComparison:
         return [
             {"table": variant.family, "model": variant.name}
             | {name: getattr(variant.gate, name, None) for name in ("cue", "cell", "state", "n_max")}
-            | {"seed": o.seed, "fold": o.fold, "sequence": o.sequence, **o.scores.summary()}
-            | {"episode_accuracy": o.accuracy, "parameters": o.parameters}
-            for variant, own in self.outcomes.items()
-            for o in own
+            | {"seed": result.seed, "fold": result.fold, "sequence": result.sequence, **result.scores.summary()}
+            | {"episode_accuracy": result.accuracy, "parameters": result.parameters}
+            for variant, results in self.results.items()
+            for result in results
         ]

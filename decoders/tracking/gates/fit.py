@@ -1,4 +1,4 @@
-"""Training gates of one configuration on the shared trainer, several at once, each on its own identities."""
+"""Training gates of one configuration on the shared trainer, several at once, each on one split of the identities."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -16,8 +16,8 @@ from msf.decoders.learning.calibration import calibrate
 from msf.decoders.learning.loop import Schedule, train
 from msf.decoders.members import Members, member_state
 from msf.decoders.task import SingleLabel
-from msf.decoders.tracking.gates.episodes import DROP_RATES, RIVALS, Episodes, Material, Side
-from msf.decoders.tracking.gates.model import Gate, GateConfig
+from msf.decoders.tracking.gates.episodes import DROP_RATES, RIVALS, EpisodeRows, Episodes, TruthTable
+from msf.decoders.tracking.gates.model import GateConfig, TrackGate
 from msf.pipeline.system.devices import training_dtype
 from msf.pipeline.system.errors import MsfError
 
@@ -27,36 +27,40 @@ HELD_OUT_SHARE = 0.15
 
 
 @dataclass(frozen=True)
-class Sides:
-    """No identity is on two sides. Training meets the others not even as rivals, or it would learn to reject them."""
+class GateSplit:
+    """No identity is in two parts. Held-out ones are not even rivals in training, or it would learn to reject them."""
 
-    train: Side
-    val: Side
-    test: Side
+    train: EpisodeRows
+    val: EpisodeRows
+    test: EpisodeRows
 
     @classmethod
-    def of(cls, material: Material, test_sequences: Sequence[int] = ()) -> "Sides":
+    def of(cls, truth_table: TruthTable, test_sequences: Sequence[int] = ()) -> "GateSplit":
         """Without `test_sequences`, some identities are set aside for the test too."""
-        is_test, everyone = np.isin(material.sequence, test_sequences), np.ones(len(material.sequence), bool)
-        people = np.random.default_rng(0).permutation(material.people(material.side(~is_test, everyone)))
-        share = max(1, round(HELD_OUT_SHARE * len(people)))
-        is_val = np.isin(material.identity, people[:share])
-        is_test = is_test if len(test_sequences) else np.isin(material.identity, people[share : 2 * share])
+        is_test, everyone = np.isin(truth_table.sequence, test_sequences), np.ones(len(truth_table.sequence), bool)
+        identities = np.random.default_rng(0).permutation(
+            truth_table.identities(truth_table.episode_rows(~is_test, everyone))
+        )
+        share = max(1, round(HELD_OUT_SHARE * len(identities)))
+        is_val = np.isin(truth_table.identity, identities[:share])
+        is_test = is_test if len(test_sequences) else np.isin(truth_table.identity, identities[share : 2 * share])
         is_train = ~is_val & ~is_test
-        if not len((train := material.side(is_train, is_train)).ends):
-            raise MsfError(f"too few identities share their frames ({len(people)}) to train a gate and set some aside.")
-        return cls(train, material.side(is_val, everyone), material.side(is_test, everyone))
+        if not len((train := truth_table.episode_rows(is_train, is_train)).ends):
+            raise MsfError(
+                f"too few identities share their frames ({len(identities)}) to train a gate and set some aside."
+            )
+        return cls(train, truth_table.episode_rows(is_val, everyone), truth_table.episode_rows(is_test, everyone))
 
 
 @dataclass(frozen=True)
 class FittedGate:
-    gate: Gate
+    gate: TrackGate
     temperature: float
-    facts: dict[str, Any]
+    metrics: dict[str, Any]
 
 
 @dataclass(frozen=True)
-class Batch:
+class EpisodeBatch:
     """For each cue, with a leading axis of members."""
 
     past: dict[str, Tensor]  # (steps, episodes, inputs)
@@ -66,9 +70,9 @@ class Batch:
 
 
 def fit_gates(
-    material: Material,
+    truth_table: TruthTable,
     config: GateConfig,
-    sides: Sequence[Sides],
+    splits: Sequence[GateSplit],
     seed: int,
     device: torch.device,
     *,
@@ -76,34 +80,34 @@ def fit_gates(
     on_epoch: Callable[[int], None] = lambda epochs: None,
 ) -> list[FittedGate]:
     """Validation identities choose each gate's epoch and temperature."""
-    problem = _Problem(material, config, sides, seed, device)
+    training = _GateTraining(truth_table, config, splits, seed, device)
     schedule = Schedule(epochs=config.epochs, batches=config.batches, learning_rate=config.learning_rate, cosine=True)
-    model = problem.model
+    model = training.model
     history = train(
         model,
         model.members,
-        problem.batches,
-        problem.loss,
-        problem.metric,
+        training.batches,
+        training.loss,
+        training.metric,
         schedule,
         checkpoint=checkpoint,
         on_epoch=on_epoch,
     )
-    if any(map(history.diverged, range(len(sides)))):
+    if any(map(history.diverged, range(len(splits)))):
         raise MsfError(f"the loss of the {config.cell} {config.cue} gate turned NaN; try a lower learning_rate.")
     with torch.no_grad():
-        tested = problem.held_out([own.test if len(own.test.ends) else own.val for own in sides])
+        tested = training.held_out([split.test if len(split.test.ends) else split.val for split in splits])
     fitted = []
     for member, best in enumerate(history.best_epochs):
-        gate = Gate(Members([0]), config, model.dim)
+        gate = TrackGate(Members([0]), config, model.dim)
         gate.load_state_dict(member_state(model, member))
-        facts = {
-            "accuracy": _accuracy(tested[member]) if len(sides[member].test.ends) else None,
+        metrics = {
+            "accuracy": _accuracy(tested[member]) if len(splits[member].test.ends) else None,
             "best_epoch": best,
             "parameters": sum(parameter.numel() for parameter in gate.parameters()),
-            "train_identities": len(material.people(sides[member].train)),
-            "test_identities": len(material.people(sides[member].test)),
-            "train_episodes_per_second": len(sides)
+            "train_identities": len(truth_table.identities(splits[member].train)),
+            "test_identities": len(truth_table.identities(splits[member].test)),
+            "train_episodes_per_second": len(splits)
             * config.epochs
             * config.batches
             * config.batch_size
@@ -111,35 +115,35 @@ def fit_gates(
             "losses": [epoch[member] for epoch in history.losses],
             "val_scores": [epoch[member][1] for epoch in history.scores],
         }
-        fitted.append(FittedGate(gate.eval().requires_grad_(False), history.scores[best - 1][member][2], facts))
+        fitted.append(FittedGate(gate.eval().requires_grad_(False), history.scores[best - 1][member][2], metrics))
     return fitted
 
 
-class _Problem:
+class _GateTraining:
     def __init__(
-        self, material: Material, config: GateConfig, sides: Sequence[Sides], seed: int, device: torch.device
+        self, truth_table: TruthTable, config: GateConfig, splits: Sequence[GateSplit], seed: int, device: torch.device
     ) -> None:
-        self.material, self.config, self.sides, self.device = material, config, sides, device
-        self.model = Gate(Members([seed] * len(sides)), config, material.crops.shape[-1]).to(device)
+        self.truth_table, self.config, self.splits, self.device = truth_table, config, splits, device
+        self.model = TrackGate(Members([seed] * len(splits)), config, truth_table.crops.shape[-1]).to(device)
         # Neighbouring boxes differ in their third digit, which bfloat16 lacks.
         self.dtypes = {"appearance": training_dtype(device), "motion": torch.float32}
-        for member, own in enumerate(sides):
-            (moments := Moments()).add(torch.from_numpy(material.boxes[own.train.ends]))
+        for member, split in enumerate(splits):
+            (moments := Moments()).add(torch.from_numpy(truth_table.boxes[split.train.ends]))
             self.model.standardise.fit(member, moments)
 
-    def batches(self) -> Iterator[Batch]:
+    def batches(self) -> Iterator[EpisodeBatch]:
         seed = self.model.members.generators[0].initial_seed()
-        return self._draw([own.train for own in self.sides], self.config.batches, self.config.n_max, seed)
+        return self._draw([split.train for split in self.splits], self.config.batches, self.config.n_max, seed)
 
-    def _draw(self, sides: Sequence[Side], batches: int, n_max: int, seed: int) -> Iterator[Batch]:
+    def _draw(self, parts: Sequence[EpisodeRows], batches: int, n_max: int, seed: int) -> Iterator[EpisodeBatch]:
         """The episodes of a batch share their length and drop rate, so that little of it is padding."""
-        shared, randoms = np.random.default_rng(seed), [np.random.default_rng([seed, 1]) for _ in sides]
+        shared, randoms = np.random.default_rng(seed), [np.random.default_rng([seed, 1]) for _ in parts]
         for _ in range(batches):
             length, drop_rate = int(shared.integers(2, n_max + 1)), shared.uniform(*DROP_RATES)
-            batch = Batch({}, {}, {}, {})
+            batch = EpisodeBatch({}, {}, {}, {})
             drawn = [
-                (self.material.draw(own, self.config.batch_size, length, drop_rate, random), random)
-                for own, random in zip(sides, randoms, strict=True)
+                (self.truth_table.draw(part, self.config.batch_size, length, drop_rate, random), random)
+                for part, random in zip(parts, randoms, strict=True)
             ]
             for cue in self.model.branches:
                 past, shown, lengths, candidates = zip(*(self._inputs(cue, *pair) for pair in drawn), strict=True)
@@ -154,15 +158,15 @@ class _Problem:
         stepped = episodes.shown if cue == "appearance" else episodes.shown.cumsum(0) > 0
         order = np.argsort(~stepped, axis=0, kind="stable")[: stepped.sum(0).max()]
         past, shown = np.take_along_axis(episodes.past, order, 0), np.take_along_axis(episodes.shown, order, 0)
-        seen, offered = (self.material.values(cue, rows, random) for rows in (past, episodes.candidates))
+        history, offered = (self.truth_table.values(cue, rows, random) for rows in (past, episodes.candidates))
         if cue == "motion":  # each box goes with the last one that was shown before it; the first, with itself
             latest = np.maximum.accumulate(shown * np.arange(len(shown))[:, None])
-            last = seen[torch.from_numpy(latest), torch.arange(seen.shape[1])]
-            seen = torch.cat([seen, torch.cat([seen[:1], last[:-1]])], dim=-1)
+            last = history[torch.from_numpy(latest), torch.arange(history.shape[1])]
+            history = torch.cat([history, torch.cat([history[:1], last[:-1]])], dim=-1)
             offered = torch.cat([offered, last[-1].expand_as(offered)], dim=-1)
-        return seen, torch.from_numpy(shown), torch.from_numpy(stepped.sum(0)), offered
+        return history, torch.from_numpy(shown), torch.from_numpy(stepped.sum(0)), offered
 
-    def logits(self, batch: Batch) -> list[Tensor]:
+    def logits(self, batch: EpisodeBatch) -> list[Tensor]:
         """For each head (members, 1 + RIVALS, episodes, 2)."""
         model, states, candidates = self.model, {}, {}
         for cue, branch in model.branches.items():
@@ -174,21 +178,21 @@ class _Problem:
             states[cue], candidates[cue] = state.repeat(1, 1, 1 + RIVALS, 1), model.embed(cue, offered).flatten(1, 2)
         return [logits.unflatten(1, (1 + RIVALS, -1)) for logits in model.logits(states, candidates)]
 
-    def loss(self, batch: Batch, epoch: int) -> Tensor:
+    def loss(self, batch: EpisodeBatch, epoch: int) -> Tensor:
         logits = torch.stack(self.logits(batch))
         log_right = torch.cat([logits[:, :, :1].log_softmax(-1)[..., 1], logits[:, :, 1:].log_softmax(-1)[..., 0]], 2)
         focal = -((1 - log_right.exp()) ** FOCUS) * log_right
         return (RIVALS * focal[:, :, 0] + focal[:, :, 1:].sum(2)).mean(-1).sum(0) / (2 * RIVALS)
 
-    def held_out(self, sides: Sequence[Side]) -> Tensor:
+    def held_out(self, parts: Sequence[EpisodeRows]) -> Tensor:
         """(members, 2, episodes, 2): the logits for the right box, and for one rival."""
-        batches = self._draw(sides, HELD_OUT_BATCHES, HELD_OUT_N_MAX, seed=0)
+        batches = self._draw(parts, HELD_OUT_BATCHES, HELD_OUT_N_MAX, seed=0)
         return torch.cat([self.logits(batch)[-1][:, :2] for batch in batches], dim=2).cpu()
 
     def metric(self) -> Tensor:
         """For each member: minus the calibrated loss, the accuracy, and the temperature."""
         rows = []
-        for logits in self.held_out([own.val for own in self.sides]):
+        for logits in self.held_out([split.val for split in self.splits]):
             targets = F.one_hot(torch.tensor([1, 0])).repeat_interleave(logits.shape[1], 0).float()
             temperature, loss = calibrate(logits.flatten(0, 1), targets, SingleLabel())
             rows.append([-loss, _accuracy(logits), temperature])

@@ -99,14 +99,14 @@ class Branch(nn.Module):
         return torch.relu(self.head(torch.cat([h, x], dim=-1) if self.cell == "concat" else h))
 
 
-class Gate(nn.Module):
-    """Crops come standardised by their own sequence; boxes, as shares of the picture, are standardised here."""
+class TrackGate(nn.Module):
+    """Crops come standardised by their sequence; boxes, as shares of the picture, are standardised here."""
 
     def __init__(self, members: Members, config: GateConfig, dim: int) -> None:
         super().__init__()
         self.members, self.config, self.dim = members, config, dim
         self.branches = {
-            name: Branch(members, own, dim if name == "appearance" else 8) for name, own in config.branches.items()
+            name: Branch(members, sizes, dim if name == "appearance" else 8) for name, sizes in config.branches.items()
         }
         self.layers = nn.ModuleDict(self.branches)
         self.standardise = Standardise(members, 4)
@@ -126,7 +126,7 @@ class Gate(nn.Module):
         return self.branches[name].embed(x)
 
     def logits(self, states: dict[str, Tensor], candidates: dict[str, Tensor]) -> list[Tensor]:
-        """Each branch's own (members, tracks, 2), and last the whole gate's."""
+        """(members, tracks, 2) from each branch and then, if there are two, from their joint head."""
         hidden = [branch.compare(states[name], candidates[name]).float() for name, branch in self.branches.items()]
-        own = [branch.classify(h) for branch, h in zip(self.branches.values(), hidden, strict=True)]
-        return [*own, self.joint(torch.cat(hidden, dim=-1))] if len(own) > 1 else own
+        logits = [branch.classify(h) for branch, h in zip(self.branches.values(), hidden, strict=True)]
+        return [*logits, self.joint(torch.cat(hidden, dim=-1))] if len(logits) > 1 else logits

@@ -6,7 +6,9 @@ from typing import Any
 
 from msf.decoders.members import Members
 from msf.decoders.runs.folder import loading_model, read_description, read_metrics
-from msf.decoders.tracking.gates.model import Gate, GateConfig
+from msf.decoders.tracking.gates.cue import LearnedCue
+from msf.decoders.tracking.gates.model import GateConfig, TrackGate
+from msf.decoders.tracking.settings import TrackerSettings
 from msf.pipeline.recipes import Recipe
 from msf.pipeline.system.errors import MsfError
 from msf.pipeline.system.files import PathLike
@@ -15,14 +17,17 @@ from msf.pipeline.system.files import PathLike
 @dataclass(frozen=True)
 class GateRun:
     path: Path
-    gate: Gate
+    gate: TrackGate
     temperature: float
     recipe: Recipe | None  # of the crops; a motion gate has none
-    seen: list[str]  # hashes of the ground truth that it learned from
+    trained_on: list[str]  # hashes of the sequences' ground truth
 
     @property
     def metrics(self) -> dict[str, Any]:
         return read_metrics(self.path)
+
+    def cue(self, size: tuple[int, int], settings: TrackerSettings) -> LearnedCue:
+        return LearnedCue(self.gate, self.temperature, size, settings)
 
 
 def load_gate(path: PathLike) -> GateRun:
@@ -31,7 +36,7 @@ def load_gate(path: PathLike) -> GateRun:
     if "gate" not in content:
         raise MsfError(f"no trained gate at {path}; make one with `msf track train STORE -o RUN`.")
     with loading_model(folder, content) as state:
-        gate = Gate(Members([0]), GateConfig(**content["gate"]), content["dim"])
+        gate = TrackGate(Members([0]), GateConfig(**content["gate"]), content["dim"])
         gate.load_state_dict(state)
         recipe = content["recipe"] and Recipe.from_dict(content["recipe"])
         return GateRun(folder, gate.eval().requires_grad_(False), content["temperature"], recipe, content["seen"])

@@ -38,7 +38,7 @@ def inputs_digest(sequences: Sequence[CachedSequence]) -> str:
     facts = []
     for cached in sequences:
         sequence, recipe = cached.sequence, cached.store.recipes["detections"] if cached.store else None
-        boxes = [own.digest() for own in (sequence.detections, sequence.truth) if own]
+        boxes = [table.digest() for table in (sequence.detections, sequence.truth) if table]
         crops = cached.fingerprint and [cached.fingerprint, recipe and recipe.identity()]
         facts.append([sequence.size, sequence.fps, sequence.frames, boxes, crops])
     return digest_json(facts)

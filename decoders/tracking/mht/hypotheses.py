@@ -1,7 +1,14 @@
-"""Multiple hypothesis tracking. Only the leaves of the track trees are kept, as rows of arrays.
+"""Multiple hypothesis tracking (Kim, Li, Ciptadi and Rehg, 2015). A tree holds the possible tracks of one object.
 
-A leaf holds its last N detections and what each added to its score. All that is older is decided, and is common to its
-tree. A miss adds nothing: a gap is paid for when it ends. So a tree that the global hypothesis leaves out just misses.
+A track's score is a log-likelihood ratio: the gain of its first detection, plus that of each later link.
+
+    trust(d)   = detection_gain + confidence_weight * log confidence(d)
+    birth(d)   = trust(d) - birth_cost
+    link(l, d) = trust(d) - gap_cost(l) + sum over cues of score(l, d)
+
+A miss adds nothing, since a gap is paid for when it ends. The global hypothesis is the set of leaves with the greatest
+total score in which no tree and no detection comes twice. N-scan pruning fixes all but its last N frames, so only the
+leaves are kept, as rows of arrays, each with its last N detections and their gains.
 """
 
 from collections.abc import Iterable, Sequence
@@ -11,7 +18,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from msf.decoders.tracking.frames import Cue, Frame, States
+from msf.decoders.tracking.frames import Cue, FrameDetections, States
 from msf.decoders.tracking.mht.independent_set import heaviest_set
 from msf.decoders.tracking.motion.kalman import Kalman
 from msf.decoders.tracking.settings import TrackerSettings
@@ -19,7 +26,7 @@ from msf.pipeline.media.boxes import Floats, Integers
 
 MISS = -1
 SCAN_FRAMES = (5, 30)  # the least and the most
-DECISIONS_A_SCAN = 4  # the frames are decided in groups, since each global hypothesis serves several as well as one
+DECISIONS_A_SCAN = 4  # one global hypothesis decides several frames, which saves time
 MAX_BRANCHES = 4000  # a frame, over all trees
 USUAL_GAP_S = 0.2
 
@@ -27,20 +34,20 @@ USUAL_GAP_S = 0.2
 @dataclass(frozen=True)
 class Leaves:
     tree: Integers  # the row of the detection at its root
-    seen: Integers  # the frame of its last detection
+    last_frame: Integers  # the frame of its last detection
     path: Integers  # (leaves, open frames): rows of detections
     gains: Floats  # (leaves, open frames)
-    regrets: Floats  # by how much each of its detections was worth more to another leaf
+    regrets: Floats  # (leaves, open frames): how much more each of its detections gained elsewhere
     states: list[States]  # for each cue
 
     def __getitem__(self, chosen: Integers) -> "Leaves":
         return Leaves(
             self.tree[chosen],
-            self.seen[chosen],
+            self.last_frame[chosen],
             self.path[chosen],
             self.gains[chosen],
             self.regrets[chosen],
-            [own[chosen] for own in self.states],
+            [state[chosen] for state in self.states],
         )
 
 
@@ -52,7 +59,7 @@ class Tracker:
         self.models: list[Cue] = [kalman, *(cue for cue in cues if cue is not kalman)]
         self.scan = int(np.clip(round(settings.scan_s * fps), *SCAN_FRAMES))
 
-    def run(self, frames: Iterable[Frame], detections: int) -> Integers:
+    def run(self, frames: Iterable[FrameDetections], detections: int) -> Integers:
         """For each detection, its track's first detection, or -1."""
         tracks = np.full(detections, MISS)
         leaves = None
@@ -63,13 +70,13 @@ class Tracker:
             if leaves.path.shape[1] >= self.scan + (group := -(-self.scan // DECISIONS_A_SCAN)):
                 leaves = self._decide(leaves, group, tracks)
                 is_open = (leaves.path != MISS).any(1)
-                is_lost = frame.number - leaves.seen > self.settings.memory_s * self.fps
+                is_lost = frame.number - leaves.last_frame > self.settings.memory_s * self.fps
                 leaves = leaves[np.flatnonzero(is_open | ~is_lost)]
         if leaves:
             self._decide(leaves, leaves.path.shape[1], tracks)
         return tracks
 
-    def _no_leaves(self, frame: Frame) -> Leaves:
+    def _no_leaves(self, frame: FrameDetections) -> Leaves:
         none = np.empty(0, np.int64)
         return Leaves(
             none,
@@ -80,25 +87,27 @@ class Tracker:
             [cue.start(frame, none) for cue in self.models],
         )
 
-    def _grow(self, leaves: Leaves, frame: Frame) -> Leaves:
+    def _grow(self, leaves: Leaves, frame: FrameDetections) -> Leaves:
         """Every leaf gets a child for a miss, the best get children for detections, and detections root new trees."""
         settings = self.settings
-        states = [cue.advance(own, frame) for cue, own in zip(self.models, leaves.states, strict=True)]
-        missed = frame.number - leaves.seen - 1
-        is_near = self.kalman.distances(states[0]) < settings.gate
-        parents, found = np.nonzero(is_near & (missed[:, None] <= settings.memory_s * self.fps))
-        gap_costs = settings.miss_cost * (missed > 0) + settings.gap_cost * np.log1p(missed / self.fps / USUAL_GAP_S)
+        states = [cue.advance(state, frame) for cue, state in zip(self.models, leaves.states, strict=True)]
+        missed = frame.number - leaves.last_frame - 1
+        in_gate = (self.kalman.distances(states[0]) < settings.gate) & (missed <= settings.memory_s * self.fps)[:, None]
+        parents, found = np.nonzero(in_gate)  # the possible links: a leaf, and a detection
+
         trust = settings.detection_gain + settings.confidence_weight * np.log(frame.confidence.clip(1e-3, 1))
-        gains, births = trust[found] - gap_costs[parents], trust - settings.birth_cost
-        for cue, own in zip(self.models, states, strict=True):
+        births = trust - settings.birth_cost  # (detections,)
+        gains = trust[found] - self._gap_costs(missed)[parents]  # (links,)
+        for cue, state in zip(self.models, states, strict=True):
             if cue in self.cues and len(found):
-                gains += cue.scores(own, parents, found)
-        prices = births.copy()  # the most that anyone bids for each detection
-        np.maximum.at(prices, found, gains)
-        kept = np.flatnonzero((gains > births[found]) & (gains > prices[found] - settings.margin))
-        kept = kept[self._best_branches(leaves, parents[kept], found[kept], gains[kept], prices)]
+                gains += cue.scores(state, parents, found)
+
+        best = births.copy()  # each detection's greatest gain, from a birth or a link
+        np.maximum.at(best, found, gains)
+        kept = np.flatnonzero((gains > births[found]) & (gains > best[found] - settings.margin))
+        kept = kept[self._best_branches(leaves, parents[kept], found[kept], gains[kept], best)]
         parents, found, gains = parents[kept], found[kept], gains[kept]
-        roots = np.flatnonzero((frame.confidence >= settings.start_score) & (births > prices - settings.margin))
+        roots = np.flatnonzero((frame.confidence >= settings.start_score) & (births > best - settings.margin))
 
         def grown(old: NDArray[Any], nothing: float, *added: NDArray[Any]) -> NDArray[Any]:
             before = np.concatenate([old, old[parents], np.full((len(roots), old.shape[1]), nothing)])
@@ -106,41 +115,51 @@ class Tracker:
 
         return Leaves(
             np.concatenate([leaves.tree, leaves.tree[parents], frame.first + roots]),
-            np.append(leaves.seen, np.full(len(parents) + len(roots), frame.number)),
+            np.append(leaves.last_frame, np.full(len(parents) + len(roots), frame.number)),
             grown(leaves.path, MISS, frame.first + found, frame.first + roots),
             grown(leaves.gains, 0, gains, births[roots]),
-            grown(leaves.regrets, 0, prices[found] - gains, prices[roots] - births[roots]),
+            grown(leaves.regrets, 0, best[found] - gains, best[roots] - births[roots]),
             [
-                np.concatenate([own, cue.extend(own, parents, found), cue.start(frame, roots)])
-                for cue, own in zip(self.models, states, strict=True)
+                np.concatenate([state, cue.extend(state, parents, found), cue.start(frame, roots)])
+                for cue, state in zip(self.models, states, strict=True)
             ],
         )
 
-    def _best_branches(
-        self, leaves: Leaves, parents: Integers, found: Integers, gains: Floats, prices: Floats
-    ) -> Integers:
-        """What bounds the work. Of a tree's ways to a detection two stay: the richest, and the least outbid.
+    def _gap_costs(self, missed: Integers) -> Floats:
+        """miss_cost + gap_cost * log(1 + gap / 0.2 s), and 0 without a gap."""
+        length = np.log1p(missed / self.fps / USUAL_GAP_S)
+        return np.asarray(self.settings.miss_cost * (missed > 0) + self.settings.gap_cost * length)
 
-        Score alone would not do: a hidden person's tree would fill up with branches that steal a neighbour's boxes.
+    def _best_branches(
+        self, leaves: Leaves, parents: Integers, found: Integers, gains: Floats, best: Floats
+    ) -> Integers:
+        """Bounds the work. Of a tree's leaves that link to one detection, keep the highest score and the least regret.
+
+        By score alone, a hidden person's tree would fill up with branches that take a neighbour's boxes.
         """
         trees = leaves.tree[parents]
-        ways, regrets = trees * len(prices) + found, leaves.regrets.sum(1)[parents] + prices[found] - gains
-        richest = _ranks(ways, -leaves.gains.sum(1)[parents] - gains) == 0
-        kept = np.flatnonzero(richest | (_ranks(ways, regrets) == 0))
+        links, regrets = trees * len(best) + found, leaves.regrets.sum(1)[parents] + best[found] - gains
+        highest = _ranks(links, -leaves.gains.sum(1)[parents] - gains) == 0
+        kept = np.flatnonzero(highest | (_ranks(links, regrets) == 0))
         ranks = _ranks(trees[kept], regrets[kept])
         return kept[np.argsort(ranks, kind="stable")[: min((ranks < self.settings.branches).sum(), MAX_BRANCHES)]]
 
     def _decide(self, leaves: Leaves, frames: int, tracks: Integers) -> Leaves:
         """N-scan pruning: fix the oldest frames as the best global hypothesis has them, and drop what disagrees."""
-        trees, own = np.unique(leaves.tree, return_inverse=True)
-        claims = np.column_stack([len(tracks) + own, leaves.path])
+        trees, tree_of = np.unique(leaves.tree, return_inverse=True)
+        claims = np.column_stack([len(tracks) + tree_of, leaves.path])
         chosen = heaviest_set(leaves.gains.sum(1), claims)
         decided = np.full((len(trees), frames), MISS)
-        decided[own[chosen]] = leaves.path[chosen, :frames]
+        decided[tree_of[chosen]] = leaves.path[chosen, :frames]
         tracks[decided[decided != MISS]] = trees[np.nonzero(decided != MISS)[0]]
-        left = leaves[np.flatnonzero((leaves.path[:, :frames] == decided[own]).all(1))]
+        left = leaves[np.flatnonzero((leaves.path[:, :frames] == decided[tree_of]).all(1))]
         return Leaves(
-            left.tree, left.seen, left.path[:, frames:], left.gains[:, frames:], left.regrets[:, frames:], left.states
+            left.tree,
+            left.last_frame,
+            left.path[:, frames:],
+            left.gains[:, frames:],
+            left.regrets[:, frames:],
+            left.states,
         )
 
 

@@ -13,7 +13,7 @@ def heaviest_set(weights: Floats, claims: Integers) -> Integers:
     """The rows of `claims` with the greatest total weight of which no two hold one number. -1 claims nothing.
 
     All rows that claim one thing exclude each other, and one constraint says so. These cliques make the relaxation
-    tight: it is nearly always whole, and then no branching is needed.
+    tight: its solution is nearly always integral, and then no branching is needed.
     """
     if not len(rows := np.flatnonzero(weights > 0)):
         return rows
@@ -24,6 +24,6 @@ def heaviest_set(weights: Floats, claims: Integers) -> Integers:
     problem = {"c": -weights[rows], "constraints": LinearConstraint(matrix, ub=1), "bounds": Bounds(0, 1)}
     shares = milp(**problem, options={"presolve": False}).x
     if np.abs(shares - shares.round()).max() > 1e-6:
-        whole = milp(**problem, integrality=1, options={"mip_rel_gap": 0, "node_limit": MAX_NODES}).x
-        shares = shares if whole is None else whole
+        integral = milp(**problem, integrality=1, options={"mip_rel_gap": 0, "node_limit": MAX_NODES}).x
+        shares = shares if integral is None else integral
     return np.asarray(rows[shares > 0.5 + 1e-6])  # of two rivals, at most one has more than half

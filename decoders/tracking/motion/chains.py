@@ -13,7 +13,7 @@ SAMPLED_FRAMES, FEWEST_CHAINS = 3000, 20
 
 @dataclass(frozen=True)
 class Chains:
-    """A last row stands for no box."""
+    """The extra last row means "no box"."""
 
     following: Integers  # each box's successor
     steps: Floats  # (boxes, 4): to the successor, less the camera's motion, with the centre in heights of the box
@@ -29,10 +29,10 @@ class Chains:
             before, after = detections.xywh[spans[at]], detections.xywh[spans[at + 1]]
             expected = moved(coordinates(before), camera[numbers[at]])
             rows, successors = mutual_best(overlaps(boxes_at(expected), after))
-            own = spans[at].start + rows
-            following[own] = spans[at + 1].start + successors
-            steps[own] = coordinates(after[successors]) - expected[rows]
-            steps[own, :2] /= before[rows, 3:]
+            starts = spans[at].start + rows
+            following[starts] = spans[at + 1].start + successors
+            steps[starts] = coordinates(after[successors]) - expected[rows]
+            steps[starts, :2] /= before[rows, 3:]
         return cls(following, steps)
 
     def bend(self, lag: int) -> Floats:

@@ -5,7 +5,7 @@ The four coordinates are independent, so a state is (5, 4): value, rate, and the
 
 import numpy as np
 
-from msf.decoders.tracking.frames import Frame, States
+from msf.decoders.tracking.frames import FrameDetections, States
 from msf.decoders.tracking.geometry import coordinates, moved
 from msf.decoders.tracking.motion.noise import Noise
 from msf.pipeline.media.boxes import Floats, Integers
@@ -20,7 +20,7 @@ class Kalman:
         self.step_s, self.noise = 1 / fps, noise
         self.measured = np.empty((0, 4))
 
-    def advance(self, states: States, frame: Frame) -> States:
+    def advance(self, states: States, frame: FrameDetections) -> States:
         self.measured = coordinates(frame.xywh)
         value, rate, value_variance, covariance, rate_variance = (states := states.copy()).swapaxes(0, 1)
         step_s, units = self.step_s, _units(value)
@@ -40,23 +40,23 @@ class Kalman:
 
     def scores(self, states: States, leaves: Integers, detections: Integers) -> Floats:
         """Against an unrelated box. Its spread is in heights of the box, so that the picture's size does not matter."""
-        variance = self._variance(own := states[leaves])
-        squares = (self.measured[detections] - own[:, VALUE]) ** 2 / variance
+        variance = self._variance(predicted := states[leaves])
+        squares = (self.measured[detections] - predicted[:, VALUE]) ** 2 / variance
         surprise = (FREEDOM + 1) * np.log1p(squares / FREEDOM) + np.log(2 * np.pi * variance)
         return np.asarray(2 * self.measured[detections, 3] + np.log(SPREAD) - surprise.sum(-1) / 2)
 
     def extend(self, states: States, leaves: Integers, detections: Integers) -> States:
-        value, rate, value_variance, covariance, rate_variance = (own := states[leaves]).swapaxes(0, 1)
-        error, variance = self.measured[detections] - value, self._variance(own)
+        value, rate, value_variance, covariance, rate_variance = (updated := states[leaves]).swapaxes(0, 1)
+        error, variance = self.measured[detections] - value, self._variance(updated)
         value_gain, rate_gain = value_variance / variance, covariance / variance
         value += value_gain * error
         rate += rate_gain * error
         rate_variance -= rate_gain * covariance
         covariance *= 1 - value_gain
         value_variance *= 1 - value_gain
-        return own
+        return updated
 
-    def start(self, frame: Frame, detections: Integers) -> States:
+    def start(self, frame: FrameDetections, detections: Integers) -> States:
         value = coordinates(frame.xywh[detections])
         units, zero = _units(value), np.zeros_like(value)
         return np.stack([value, zero, self.noise.measurement * units, zero, self.noise.speed * units], axis=1)

@@ -13,14 +13,14 @@ STEADIER = 0.6  # the share of the paths' bends that may remain, for the shifts 
 
 
 def camera_from_boxes(detections: Boxes, frames: int, fps: float) -> Floats:
-    """(frames, 4). All zero unless it makes the paths much straighter, as it does not for a crowd's own drift."""
+    """(frames, 4). All zero unless it makes the paths much straighter, as it does not for the drift of a crowd."""
     camera = np.zeros((frames, 4))
     spans = list(detections.spans(np.arange(1, frames + 2)))
     for at in range(1, frames):
         before, after = detections.xywh[spans[at - 1]], detections.xywh[spans[at]]
         camera[at, 2:] = _shift(before[:: len(before) // VOTERS + 1], after, PERSISTENCE * camera[at - 1, 2:])
     still, lag = np.zeros_like(camera), max(1, round(LAG_S * fps))
-    with_it, without = (Chains.of(detections, own).bend(lag)[:2].sum() for own in (camera, still))
+    with_it, without = (Chains.of(detections, motion).bend(lag)[:2].sum() for motion in (camera, still))
     return camera if with_it < STEADIER * without else still
 
 

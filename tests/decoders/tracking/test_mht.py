@@ -1,20 +1,16 @@
 """The tracker's parts, on boxes alone."""
 
 import itertools
-import json
-import subprocess
 import tracemalloc
 
 import numpy as np
 import pytest
-from helpers import ROOT, real_data, require
 from hypothesis import given
 from hypothesis import strategies as st
 from scenes import FPS, boxes_only, detected, walkers
 
-from msf.decoders import track
 from msf.decoders.tracking.appearance import LeastSquares
-from msf.decoders.tracking.frames import Frame, frames_of
+from msf.decoders.tracking.frames import FrameDetections, frames_of
 from msf.decoders.tracking.linking import track_cached
 from msf.decoders.tracking.metrics import score_tracks
 from msf.decoders.tracking.mht.finishing import finish
@@ -25,8 +21,6 @@ from msf.decoders.tracking.motion.noise import Noise
 from msf.decoders.tracking.motion.panning import camera_from_boxes
 from msf.decoders.tracking.settings import TrackerSettings
 from msf.pipeline.media.boxes import Boxes, overlaps
-from msf.pipeline.sequences.text import read_boxes, write_boxes
-from msf.pipeline.system.errors import MsfError
 
 RAW = TrackerSettings(fill_s=0.0, smoothing=0.0, shortest_s=0.0)
 
@@ -40,16 +34,16 @@ def summary(detections, truth, **settings):
 def test_recursive_least_squares_equals_the_batch_solution(soft_labels):
     random, settings = np.random.default_rng(0), TrackerSettings(soft_labels=soft_labels)
     model = LeastSquares(random.standard_normal((50, 12), np.float32), FPS, settings)
-    state, rows, labels, own = np.empty((0, 12)), [], np.empty(0), np.array([1])
+    state, rows, labels, second = np.empty((0, 12)), [], np.empty(0), np.array([1])
     for number in range(30):
         boxes = random.uniform(10, 30, (3, 4))
-        frame = Frame(number, 0, boxes, np.ones(3), random.standard_normal((3, 12), np.float32), np.zeros(4))
+        frame = FrameDetections(number, 0, boxes, np.ones(3), random.standard_normal((3, 12), np.float32), np.zeros(4))
         model.advance(state, frame)
         rows.append(model.x)
         if number % 4 == 3:  # a miss: the frame has only negatives
             labels = np.append(labels, np.zeros(3))
             continue
-        state = model.extend(state, np.array([0]), own) if number else model.start(frame, own)
+        state = model.extend(state, np.array([0]), second) if number else model.start(frame, second)
         labels = np.append(model.keep * labels, overlaps(boxes, boxes)[1] if soft_labels else [0, 1, 0])
     x = np.concatenate(rows)
     ridge = np.sqrt(settings.ridge * len(x)) * np.eye(12)
@@ -124,11 +118,11 @@ def test_the_work_of_a_frame_is_bounded(monkeypatch):
 
 def test_identities_last_through_a_gap_which_is_filled():
     truth = walkers(80)
-    seen = detected(truth[(truth.ids != 2) | (abs(truth.frames - 40) > 5)])
-    scores = summary(seen, truth)
+    detections = detected(truth[(truth.ids != 2) | (abs(truth.frames - 40) > 5)])
+    scores = summary(detections, truth)
     assert (scores["IDSW"], scores["IDF1"] > 0.97) == (0, True)
-    assert summary(seen, truth, memory_s=0.5)["IDSW"] == 1
-    assert summary(seen, truth, fill_s=0)["FN"] > scores["FN"] + 20
+    assert summary(detections, truth, memory_s=0.5)["IDSW"] == 1
+    assert summary(detections, truth, fill_s=0)["FN"] > scores["FN"] + 20
 
 
 def test_low_scores_continue_a_track_but_start_none():
@@ -152,68 +146,3 @@ def test_a_filled_gap_follows_the_camera():
     filled = finish(Boxes.of([[1, 7, 10, 10, 20, 40], [3, 7, 10, 10, 20, 40]]), camera, fill=1)
     assert filled.xywh[:, 0] == pytest.approx([10, 40, 10])
     assert filled.scores.tolist() == [1, 0, 1]
-
-
-def test_the_scores_equal_trackevals(tmp_path):
-    python = ROOT / "build/peers/bin/python"
-    require(python.exists(), "run `make peers`")
-    words, ours = [], []
-    for name, benchmark in (("MOT17-02", "MOT17"), ("MOT17-05", "MOT17"), ("PETS09-S2L1", "MOT15")):
-        folder = real_data("mot") / name
-        truth = read_boxes(folder / "gt/gt.txt", is_truth=True)
-        good = track(folder, settings={"appearance": False, "camera": False}).tracks
-        holed = good[good.frames % 17 != 0]  # with empty frames, and with many switches
-        holed.rows[:, 1] += 1000 * (holed.frames // 23 % 2)
-        for tracks in (good, holed):
-            write_boxes(path := tmp_path / f"{len(ours)}.txt", tracks)
-            ours.append(score_tracks(read_boxes(path, is_truth=True), truth).summary())
-            words += [benchmark, truth.frames.max(), folder / "gt/gt.txt", path]
-    result = subprocess.run(
-        [python, ROOT / "tests/support/reference_scores.py", *map(str, words)], capture_output=True, check=True
-    )
-    assert ours == [pytest.approx(scores, abs=1e-9) for scores in json.loads(result.stdout)]
-
-
-def test_no_tracks_score_zero():
-    assert score_tracks(Boxes.of([]), walkers(5)).summary() | {"FN": 0, "ML": 0} == dict.fromkeys(
-        ("HOTA", "MOTA", "IDF1", "IDSW", "MT", "ML", "FP", "FN", "Frag"), 0
-    )
-
-
-CLEAN = "1,-1,10.5,20,30,40,0.9\n1,-1,-5,20,30,40,0.8\n3,-1,12,21,30,40,0.7\n"
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        CLEAN.replace("\n", ",-1,-1\n"),
-        CLEAN.replace("\n", ",-1,-1,-1\r\n\r\n"),
-        "".join(reversed(CLEAN.splitlines(keepends=True))),
-        "\ufeffDetections of camera 2\n\n" + CLEAN.replace(",", ", "),
-        CLEAN.replace(",", " "),
-        CLEAN.replace(",", "\t"),
-        CLEAN.replace(",", ";").replace(".", ","),
-        "Frame,ID,bb_left,bb_top,bb_width,bb_height,Conf,x,y,z\n" + CLEAN.replace("\n", ",-1,-1,-1\n"),
-        "conf;w;h;x;y;frame\n0.9;30;40;10.5;20;1\n0.8;30;40;-5;20;1\n0.7;30;40;12;21;3\n",
-    ],
-)
-def test_files_as_people_save_them_give_the_same_boxes(tmp_path, text):
-    (tmp_path / "clean").write_text(CLEAN)
-    (tmp_path / "other").write_text(text)
-    assert read_boxes(tmp_path / "other").rows.tolist() == read_boxes(tmp_path / "clean").rows.tolist()
-
-
-def test_each_bad_row_is_named(tmp_path):
-    (path := tmp_path / "det.txt").write_text(
-        CLEAN + "2,-1,1,1,0,9,1\n\n2,-1,nan,1,9,9,1\n11,-1,1,1,9,9,1\n0,-1,1,1,9,9,1\n2,3\n"
-    )
-    with pytest.raises(
-        MsfError, match=r"(?s)row 4: .*no size.*row 6: x .*row 7: frame 11 is past.*row 8.*row 9: 2 col"
-    ):
-        read_boxes(path, frames=10)
-    path.write_text("1,-1,0.5,0.5,0.1,0.3,0.9\n")
-    with pytest.raises(MsfError, match="Give pixels"):
-        read_boxes(path)
-    path.write_text("frame,id,x1,y1,x2,y2,score\n" + CLEAN)
-    with pytest.raises(MsfError, match="left, top, width and height"):
-        read_boxes(path)
