@@ -1,0 +1,88 @@
+"""A file's signature: how and when it was recorded, and a thumbnail of its background.
+
+Clips of one recording tend to share these. Only keyframes are decoded, so a signature costs a few milliseconds.
+"""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+
+import numpy as np
+
+from msf.pipeline.media.footage import Pixels
+from msf.pipeline.media.kinds import files_of, kind_of
+from msf.pipeline.system.errors import NoVideoError
+
+THUMBNAIL_PX = 16
+FRAMES = 5  # at most; their median leaves out what moves
+SECONDS_A_FRAME = 10  # a shorter file gives fewer frames, since it seldom has more keyframes
+EARLIEST_YEAR = 1995  # cameras without a clock write 1904, 1970 or 1980
+
+
+@dataclass(frozen=True, slots=True)
+class Signature:
+    format: str = ""  # size, rate, codec, encoder and camera, as one text that is only compared
+    created_at: float | None = None  # seconds since 1970, by the file's own tags
+    background: Pixels | None = None  # (THUMBNAIL_PX, THUMBNAIL_PX, 3); sound has none
+
+
+def read_signature(path: Path) -> Signature:
+    """This decodes, so it belongs in a reader process."""
+    if path.is_dir() or kind_of(path.name) == "image":
+        return _of_images(files_of(path))
+    return _of_container(path)
+
+
+def _of_images(files: list[Path]) -> Signature:
+    from PIL import ExifTags, Image
+
+    from msf.pipeline.media.stills import Still
+
+    with Image.open(files[0]) as image:
+        tags = image.getexif()
+        format_ = f"{image.size} {image.format} {tags.get(ExifTags.Base.Model, '')}"
+        taken = str(tags.get_ifd(ExifTags.IFD.Exif).get(ExifTags.Base.DateTimeOriginal, ""))
+    frames = [Still(file, None).rgb(THUMBNAIL_PX, THUMBNAIL_PX) for file in files[:: -(-len(files) // FRAMES)]]
+    return Signature(format_, _timestamp(taken.replace(":", "-", 2)), _median(frames))
+
+
+def _of_container(path: Path) -> Signature:
+    import av
+
+    from msf.pipeline.media.container import main_video_stream, open_container
+    from msf.pipeline.media.display import Display, VideoPicture
+
+    with open_container(path) as container:
+        tags = {name.lower(): value for name, value in container.metadata.items()}
+        maker = f"{tags.get('encoder', '')} {tags.get('com.apple.quicktime.model', '')}"
+        created_at = _timestamp(tags.get("creation_time", ""))
+        try:
+            stream = main_video_stream(container)
+        except NoVideoError:
+            sound = container.streams.audio[0]
+            return Signature(f"{sound.rate} {sound.layout.name} {sound.codec_context.name} {maker}", created_at)
+        format_ = f"{stream.width}x{stream.height} {stream.guessed_rate} {stream.codec_context.name} {maker}"
+        duration = container.duration or 0
+        wanted = min(FRAMES, 1 + duration // (SECONDS_A_FRAME * av.time_base))
+        frames = []
+        with suppress(av.FFmpegError, StopIteration):  # the frames before a fault will do
+            for number in range(wanted):
+                if number:
+                    container.seek((container.start_time or 0) + duration * number // wanted)
+                frame = next(container.decode(stream))
+                display = Display(frame, float(stream.sample_aspect_ratio or 1))
+                frames.append(VideoPicture(frame, display).rgb(THUMBNAIL_PX, THUMBNAIL_PX))
+        return Signature(format_, created_at, _median(frames) if frames else None)
+
+
+def _median(frames: list[Pixels]) -> Pixels:
+    return np.asarray(np.median(frames, axis=0), np.uint8)
+
+
+def _timestamp(text: str) -> float | None:
+    with suppress(ValueError):
+        moment = datetime.fromisoformat(text)
+        if moment.year >= EARLIEST_YEAR:
+            return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+    return None
