@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from msf.pipeline.cluster.compute import Compute
+from msf.pipeline.commands.extract_signatures import extract_signatures
 from msf.pipeline.commands.import_features import holds_features, import_features
 from msf.pipeline.datasets.background import with_background
 from msf.pipeline.datasets.clips import Source
@@ -78,6 +79,7 @@ def extract(
         listing = register_source(listed, [recipe.name for recipe in recipes], writer, compute.owns)
         mine = [clip for clip in writer.store.clips_of(listing) if compute.owns(clip.clip.file)]
         computed = _compute_missing(mine, recipes, writer, compute, decode_timeout)
+    extract_signatures(writer.store, mine, timeout_s=decode_timeout)
     if shard is None:
         report_other_sources(writer, listing)
     counts = tally(writer.store, mine, [recipe.name for recipe in recipes])
