@@ -9,7 +9,7 @@ from common import arguments, show
 from msf.pipeline.cluster.children import THREAD_SETTINGS
 from msf.pipeline.cluster.compute import Compute, granted_cpus
 from msf.pipeline.cluster.pool import run_tasks
-from msf.pipeline.encoder.schedule import CLIPS_A_TASK, ClipRequest, plan_tasks
+from msf.pipeline.encoder.schedule import CLIPS_PER_TASK, ClipRequest, plan_tasks
 from msf.pipeline.encoder.task import WorkerTask, encode_task
 from msf.pipeline.media.segment import Segment
 from msf.pipeline.presets import PRESETS
@@ -19,10 +19,10 @@ from msf.pipeline.streams import DEFAULT_STREAMS
 def main() -> None:
     options, cores = arguments(__doc__, clips=428, preset="default"), granted_cpus()
     recipes = tuple(PRESETS[options.preset][name] for name in DEFAULT_STREAMS["video"])
-    orders = [
+    requests = [
         ClipRequest(path, Segment(), recipes) for path in sorted((options.data / "ucf12").glob("*/*"))[: options.clips]
     ]
-    tasks = [WorkerTask(jobs, "cpu", 60) for jobs in plan_tasks(orders, CLIPS_A_TASK["cpu"])]
+    tasks = [WorkerTask(jobs, "cpu", 60) for jobs in plan_tasks(requests, CLIPS_PER_TASK["cpu"])]
 
     started = time.perf_counter()
     with run_tasks(encode_task, tasks, Compute(device="cpu", workers=cores)) as results:
@@ -33,7 +33,7 @@ def main() -> None:
         list(pool.imap_unordered(encode_task, tasks))
     bare_s = time.perf_counter() - started
     show("clips", "Dask, s", "bare, s", "cost, %")
-    show(len(orders), dask_s, bare_s, 100 * (dask_s / bare_s - 1))
+    show(len(requests), dask_s, bare_s, 100 * (dask_s / bare_s - 1))
 
 
 if __name__ == "__main__":

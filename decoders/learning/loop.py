@@ -15,6 +15,7 @@ from torch.optim.adam import adam
 
 from msf.decoders.members import Members
 from msf.pipeline.system.allocator import keep_freed_memory
+from msf.pipeline.system.kernels import lerp_all
 from msf.pipeline.system.tensors import read_tensors, write_tensors
 
 CHECKPOINT_EVERY_S = 20.0
@@ -130,7 +131,7 @@ class _State:
             lr=schedule.rate_at(step), weight_decay=schedule.weight_decay, decoupled_weight_decay=True,
         )  # fmt: skip
         if self.average:
-            torch._foreach_lerp_(self.average, self.parameters, 1 / (1 + schedule.averaging * step))
+            lerp_all(self.average, self.parameters, 1 / (1 + schedule.averaging * step))
 
     @torch.no_grad()
     def swap_average(self) -> None:
