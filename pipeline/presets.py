@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass, replace
 from typing import TypeVar
 
 from msf.pipeline.flow import METHODS
+from msf.pipeline.media.region import Region
 from msf.pipeline.media.sampling import Sampling
 from msf.pipeline.recipes import Encoding, Flow, Recipe, Spectrogram
 from msf.pipeline.system.errors import UsageError, check_choice
@@ -76,6 +77,7 @@ class RecipeOptions:
     size: int | None = None
     flow_backbone: str | None = None
     flow_weights: PathLike | None = None
+    region: str | Sequence[int] | None = None  # x, y, w, h
 
     def __post_init__(self) -> None:
         check_choice("preset", self.preset, PRESETS)
@@ -85,12 +87,19 @@ class RecipeOptions:
             raise UsageError("--rate fixes the steps a second, so it goes with neither --steps nor another --sampling.")
 
     def given(self) -> dict[str, object]:
-        return {name: str(value) for name, value in asdict(self).items() if value is not None}
+        given = asdict(self) | {"region": self._region}
+        return {name: str(value) for name, value in given.items() if value is not None}
+
+    @property
+    def _region(self) -> Region | None:
+        return None if self.region is None else Region.parse(self.region)
 
     def recipes(self, streams: Sequence[str], views: Sequence[str] = ()) -> list[Recipe]:
         for stream in streams:
             check_choice("stream", stream, PRESETS[self.preset])
         plain = [self._vary(PRESETS[self.preset][stream]) for stream in dict.fromkeys(streams)]
+        if self._region and not any(recipe.region for recipe in plain):
+            raise UsageError("--region is a part of the picture, but none of the streams is made from pictures.")
         return plain + [
             replace(recipe, view=view) for view in dict.fromkeys(views) for recipe in plain if recipe.encoding
         ]
@@ -110,7 +119,7 @@ class RecipeOptions:
         if self.size is not None and not recipe.flow:
             encoding = replace(encoding, height_px=self.size, width_px=self.size)
         flow = recipe.flow and replace(recipe.flow, method=self.flow or recipe.flow.method)
-        return replace(recipe, sampling=sampling, encoding=encoding, flow=flow)
+        return replace(recipe, sampling=sampling, encoding=encoding, flow=flow, region=self._region)
 
 
 def _or(given: Value | None, default: Value) -> Value:

@@ -3,6 +3,7 @@
 from dataclasses import asdict, dataclass, replace
 from typing import Any, Literal
 
+from msf.pipeline.media.region import Region
 from msf.pipeline.media.sampling import Sampling
 from msf.pipeline.system.errors import check_choice, check_range
 from msf.pipeline.system.files import PathLike
@@ -88,6 +89,7 @@ class Recipe:
     version: int = PREPROCESSING_VERSION
     camera: Camera | None = None
     sound: Spectrogram | None = None
+    region: Region | None = None  # of the picture, for frames and flow
 
     def __post_init__(self) -> None:
         if self.view is not None:
@@ -111,11 +113,13 @@ class Recipe:
         return self.kind in ("crops", "camera")
 
     @property
-    def _parts(self) -> list[Flow | Encoding | Sampling | Camera | Spectrogram]:
-        return [part for part in (self.flow, self.encoding, self.sampling, self.camera, self.sound) if part]
+    def _parts(self) -> list[Flow | Encoding | Sampling | Camera | Spectrogram | Region]:
+        parts = (self.flow, self.encoding, self.sampling, self.camera, self.sound, self.region)
+        return [part for part in parts if part]
 
     def to_dict(self) -> dict[str, Any]:
-        return asdict(self)
+        """Without a region there is no such key, as in the first stores, whose recipes so keep their identity."""
+        return {key: value for key, value in asdict(self).items() if key != "region" or value}
 
     def identity(self) -> dict[str, Any]:
         """What equal recipes agree on, as one flat table."""
@@ -127,7 +131,7 @@ class Recipe:
         parts = {"kind": _kind_in_format_1(content), **content}
         if encoding := parts.get("encoding"):
             parts["encoding"] = Encoding(**encoding | {"backbone": Backbone(**encoding["backbone"])})
-        types = {"sampling": Sampling, "flow": Flow, "camera": Camera, "sound": Spectrogram}
+        types = {"sampling": Sampling, "flow": Flow, "camera": Camera, "sound": Spectrogram, "region": Region}
         parts |= {name: part(**parts[name]) for name, part in types.items() if parts.get(name)}
         return cls(**parts)
 
@@ -136,6 +140,8 @@ class Recipe:
 
     def differences(self, other: "Recipe") -> str:
         ours, theirs = self.identity(), other.identity()
+        if self.region != other.region:
+            return f"the region is {self.region or 'the whole picture'}, not {other.region or 'the whole picture'}"
         differing = [key for key in ours if ours[key] != theirs.get(key)]
         return "; ".join(f"{key} is {ours[key]}, not {theirs.get(key)}" for key in differing[:3]) or "it is imported"
 

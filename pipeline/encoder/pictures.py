@@ -26,8 +26,13 @@ def pictures_of(
     path: Path, segment: Segment, recipes: Sequence[Recipe]
 ) -> dict[str, tuple[NDArray[np.float64], list[Pixels]]]:
     """For each stream, the times of its steps and what the backbone saw at each."""
+    jobs = FileJob(path, (segment,), tuple(recipes)).by_decoding()
+    return {name: steps for job in jobs for name, steps in _pictures_of_job(job).items()}
+
+
+def _pictures_of_job(job: FileJob) -> dict[str, tuple[NDArray[np.float64], list[Pixels]]]:
     batchers = _KeepPictures(torch.device("cpu"))
-    state = JobState(FileJob(path, (segment,), tuple(recipes)), batchers)
+    state = JobState(job, batchers)
     for messages in read_safely(state.job):
         for message in messages:
             state.receive(message)
@@ -37,5 +42,5 @@ def pictures_of(
     (clip,) = state.clips
     return {
         recipe.name: (clip.times_s[recipe], [state.rows[recipe.name][step] for step in clip.steps[recipe]])
-        for recipe in recipes
+        for recipe in job.recipes
     }

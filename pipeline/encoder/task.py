@@ -49,12 +49,23 @@ def encode_task(task: WorkerTask) -> list[list[ClipResult]]:
         1, resources.cpus // (CPUS_PER_READER if resources.device.type == "cpu" else 2)
     )  # a GPU has two tasks at once
     batchers = Batchers(resources.device)
-    states = [JobState(job, batchers) for job in task.jobs]
-    with closing(_read_ahead(task, readers)) as messages:
+    states_by_job = [[JobState(part, batchers) for part in job.by_decoding()] for job in task.jobs]
+    states = [state for job_states in states_by_job for state in job_states]
+    with closing(_read_ahead(replace(task, jobs=tuple(state.job for state in states)), readers)) as messages:
         for position, message in messages:
             states[position].receive(message)
     batchers.flush()
-    return [state.results() for state in states]
+    return [list(map(_merge, *(state.results() for state in job_states))) for job_states in states_by_job]
+
+
+def _merge(*results: ClipResult) -> ClipResult:
+    """One clip's streams from several decodings, or the first failure."""
+    streams: dict[str, Features] = {}
+    for result in results:
+        if isinstance(result, str):
+            return result
+        streams |= result
+    return streams
 
 
 class Batchers:

@@ -1,12 +1,13 @@
 """A file's sound, as one channel at one rate, a block at a time."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 import av
 import numpy as np
 from av.audio.frame import AudioFrame
 from av.audio.resampler import AudioResampler
+from av.audio.stream import AudioStream
 from av.container import InputContainer
 from av.stream import Disposition
 from numpy.typing import NDArray
@@ -29,26 +30,28 @@ class Sound:
     def blocks(self) -> Iterator[Samples]:
         """From the file's start, which is also the frames' origin: a late start or a gap is silence. None if mute."""
         with open_container(self.path) as container:
-            longest_s = LONGEST_BROADCAST_GAP_S if container.format.name in ("mpegts", "mpeg") else LONGEST_GAP_S
-            due_s = (container.start_time or 0) / av.time_base
-            form, resampler = None, AudioResampler()
-            for frame in self._frames(container):
-                if frame.time is not None:
-                    if SHORTEST_GAP_S < (gap_s := frame.time - due_s) < longest_s:
-                        yield from np.array_split(np.zeros(round(gap_s * self.rate_hz), np.float32), int(gap_s) + 1)
-                    due_s = frame.time
-                self.has_samples = True
-                due_s += frame.samples / frame.sample_rate
-                if form != (form := (frame.format.name, frame.layout.name, frame.sample_rate)):  # it may change midway
-                    yield from map(_mono, resampler.resample(None))
-                    resampler = AudioResampler("flt", rate=self.rate_hz, frame_size=self.rate_hz)
-                yield from map(_mono, resampler.resample(frame))
-            yield from map(_mono, resampler.resample(None))
+            yield from self.blocks_of(container, self.frames(container), (container.start_time or 0) / av.time_base)
 
-    def _frames(self, container: InputContainer) -> Iterator[AudioFrame]:
-        if not (streams := [stream for stream in container.streams.audio if stream.codec_context]):
+    def blocks_of(self, container: InputContainer, frames: Iterable[AudioFrame], due_s: float) -> Iterator[Samples]:
+        """From the stamp `due_s` on."""
+        longest_s = longest_gap_s(container)
+        form, resampler = None, AudioResampler()
+        for frame in frames:
+            if frame.time is not None:
+                if SHORTEST_GAP_S < (gap_s := frame.time - due_s) < longest_s:
+                    yield from np.array_split(np.zeros(round(gap_s * self.rate_hz), np.float32), int(gap_s) + 1)
+                due_s = frame.time
+            self.has_samples = True
+            due_s += frame.samples / frame.sample_rate
+            if form != (form := (frame.format.name, frame.layout.name, frame.sample_rate)):  # it may change midway
+                yield from map(_mono, resampler.resample(None))
+                resampler = AudioResampler("flt", rate=self.rate_hz, frame_size=self.rate_hz)
+            yield from map(_mono, resampler.resample(frame))
+        yield from map(_mono, resampler.resample(None))
+
+    def frames(self, container: InputContainer) -> Iterator[AudioFrame]:
+        if (stream := main_sound_stream(container)) is None:
             return
-        stream = max(streams, key=lambda stream: bool(stream.disposition & Disposition.default))
         try:
             for packet in container.demux(stream):
                 self.pulse()
@@ -59,6 +62,16 @@ class Sound:
                     self.damage = self.damage or f"some sound cannot be decoded: {first_line(error)}"
         except av.FFmpegError as error:
             self.damage = f"reading stopped early: {first_line(error)}"
+
+
+def main_sound_stream(container: InputContainer) -> AudioStream | None:
+    streams = [stream for stream in container.streams.audio if stream.codec_context]
+    return max(streams, key=lambda stream: bool(stream.disposition & Disposition.default), default=None)
+
+
+def longest_gap_s(container: InputContainer) -> float:
+    """A longer jump in the stamps is a splice or a fault, not silence."""
+    return LONGEST_BROADCAST_GAP_S if container.format.name in ("mpegts", "mpeg") else LONGEST_GAP_S
 
 
 def _mono(frame: AudioFrame) -> Samples:

@@ -11,6 +11,7 @@ import numpy as np
 from msf.pipeline.features import Features
 from msf.pipeline.media.footage import Footage, Pixels
 from msf.pipeline.media.kinds import kind_of
+from msf.pipeline.media.region import CroppedFootage
 from msf.pipeline.media.sampling import FrameSpan
 from msf.pipeline.media.segment import Segment
 from msf.pipeline.reader.assembly import Assembly
@@ -55,10 +56,10 @@ def read_job(job: FileJob, pulse: Callable[[], None] = lambda: None) -> Iterator
         yield plan
         for name, sound in audio.items():
             yield from (FeaturesReady(at, name, sound.within(segment)) for at, segment in enumerate(job.segments))
-        yield from _read_pictures(footage, plan) if footage else [Ended()]
+        yield from read_pictures(footage, plan) if footage else [Ended()]
 
 
-def _read_pictures(footage: Footage, plan: Plan) -> Iterator[Message]:
+def read_pictures(footage: Footage, plan: Plan) -> Iterator[Message]:
     wanted: defaultdict[Maker, list[Part]] = defaultdict(list)
     for clip in plan.clips:
         for recipe, steps in clip.steps.items():
@@ -75,12 +76,17 @@ def _read_pictures(footage: Footage, plan: Plan) -> Iterator[Message]:
 
 
 def open_footage(path: Path, recipes: Sequence[Recipe] = (), pulse: Callable[[], None] = lambda: None) -> Footage:
+    """As the first recipe of pictures reads it. The others must agree with that one: see `FileJob.by_decoding`."""
+    recipe = next((recipe for recipe in recipes if not recipe.sound), None)
+    footage: Footage
     if _is_stills(path):
         from msf.pipeline.media.stills import Stills
 
-        frames_per_s = next((recipe.sampling.folder_fps for recipe in recipes if recipe.sampling), 25)
-        return Stills(path, frames_per_s=frames_per_s, pulse=pulse)
-    return _open_video(path, _changed_at(path), pulse)
+        frames_per_s = recipe.sampling.folder_fps if recipe and recipe.sampling else 25
+        footage = Stills(path, frames_per_s=frames_per_s, pulse=pulse)
+    else:
+        footage = _open_video(path, _changed_at(path), pulse)
+    return CroppedFootage(footage, recipe.region) if recipe and recipe.region else footage
 
 
 def _spectrogram(path: Path, recipe: Spectrogram, pulse: Callable[[], None]) -> Features:

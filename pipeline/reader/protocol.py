@@ -1,6 +1,8 @@
 """What a worker asks of a reader, and the messages that it gets back."""
 
-from dataclasses import dataclass, field
+from collections import defaultdict
+from collections.abc import Hashable
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -21,6 +23,17 @@ class FileJob:
     path: Path
     segments: tuple[Segment, ...]
     recipes: tuple[Recipe, ...]
+
+    def by_decoding(self) -> list["FileJob"]:
+        """A job for each way in which the recipes turn the file into pictures; nearly always one. Sound joins it."""
+        groups: defaultdict[Hashable, list[Recipe]] = defaultdict(list)
+        for recipe in (recipe for recipe in self.recipes if not recipe.sound):
+            groups[recipe.version, recipe.region, recipe.sampling and recipe.sampling.folder_fps].append(recipe)
+        if len(groups) <= 1:
+            return [self]
+        first, *others = groups.values()
+        audio = [recipe for recipe in self.recipes if recipe.sound]
+        return [replace(self, recipes=tuple(group)) for group in (first + audio, *others)]
 
 
 @dataclass(frozen=True)
