@@ -156,6 +156,7 @@ def demo(output: str, overwrite: bool) -> None:
 @option("--steps", type=int, metavar="N", help="Steps a clip, for spread and first.")
 @option("--rate", type=float, metavar="HZ", help="Steps a second; clips then differ in length.")
 @option("--folder-fps", type=float, metavar="FPS", help="The frame rate of folders of frames. Default: 25.")
+@option("--region", metavar="X,Y,W,H", help="Use only this part of the picture, in pixels from its top left.")
 @option("--views", metavar="mirror", help="Also cache mirrored clips, which training then uses.")
 @option("--background", metavar="LABEL", help="Make a class of the gaps between a manifest's segments.")
 @option("--root", metavar="DIR", help="What the paths of a manifest or list are relative to.")
