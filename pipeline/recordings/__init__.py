@@ -1,0 +1,1 @@
+"""Whole files at a steady rate, with bouts as labels on them. docs/recordings.md describes them."""
