@@ -154,7 +154,8 @@ def demo(output: str, overwrite: bool) -> None:
 @option("--size", type=int, metavar="PIXELS", help="The side of the rgb backbone's input.")
 @option("--sampling", metavar="MODE", help="spread, first or rate.")
 @option("--steps", type=int, metavar="N", help="Steps a clip, for spread and first.")
-@option("--rate", type=float, metavar="HZ", help="Steps a second; clips then differ in length.")
+@option("--recordings", is_flag=True, help="Store each file whole, to label every moment; rows are labels on it.")
+@option("--rate", type=float, metavar="HZ", help="Steps a second. Default for recordings: what the events need.")
 @option("--folder-fps", type=float, metavar="FPS", help="The frame rate of folders of frames. Default: 25.")
 @option("--region", metavar="X,Y,W,H", help="Use only this part of the picture, in pixels from its top left.")
 @option("--views", metavar="mirror", help="Also cache mirrored clips, which training then uses.")
@@ -172,7 +173,8 @@ def extract(max_failed: float, **arguments: Any) -> None:
     folder of .npy or .npz features. A rerun does only what is new.
     """
     result = pipeline.extract(**arguments)
-    say(f"{count(result.clips, 'clip')} in {arguments['output']} ({result.computed:,} new, {result.seconds:.1f} s).")
+    held = count(result.clips, result.unit)
+    say(f"{held} in {arguments['output']} ({result.computed:,} new, {result.seconds:.1f} s).")
     end_with_faults(result, max_failed)
 
 

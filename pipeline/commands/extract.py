@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from msf.pipeline.cluster.compute import Compute
+from msf.pipeline.commands.extract_recordings import recipes_of_recordings, store_recordings, wants_recordings
 from msf.pipeline.commands.extract_signatures import extract_signatures
 from msf.pipeline.commands.import_features import holds_features, import_features
 from msf.pipeline.datasets.background import with_background
@@ -38,6 +39,7 @@ class Extraction(Tally):
 
     computed: int
     seconds: float
+    unit: str = "clip"  # or "recording"
 
 
 @command
@@ -49,6 +51,7 @@ def extract(
     views: str | Sequence[str] | None = None,
     root: PathLike | None = None,
     background: str | None = None,
+    recordings: bool = False,
     overwrite: bool = False,
     decode_timeout: float = DECODE_TIMEOUT_S,
     device: str = "auto",
@@ -69,12 +72,19 @@ def extract(
         counts, computed = import_features(listed, output, streams=split_names(streams), overwrite=overwrite)
         return Extraction(**vars(counts), computed=computed, seconds=time.monotonic() - started)
     recipes = options.recipes(split_names(streams) or default_streams(listed), split_names(views))
+    if recordings := wants_recordings(listed, output, asked=recordings):
+        recipes = recipes_of_recordings(recipes, listed, output, options, overwrite=overwrite)
     check_destination(output, recipes, overwrite=overwrite)
     # Only for its warning: the table keeps labels as they were typed.
     merge_spellings(label for clip in listed.clips for label in clip.labels)
-    if background:
+    if background and not recordings:  # in a recording, all scored time without a label is background
         listed = with_background(listed, background.strip(), lambda path: survey(path, tuple(recipes)).end_s)
     check_before_writing(recipes, compute, output)
+    if recordings:
+        counts, computed = store_recordings(
+            listed, output, recipes, compute, made_with=options.given(), overwrite=overwrite, timeout_s=decode_timeout
+        )
+        return Extraction(**vars(counts), computed=computed, seconds=time.monotonic() - started, unit="recording")
     with StoreWriter(output, recipes, options.given(), overwrite=overwrite) as writer:
         listing = register_source(listed, [recipe.name for recipe in recipes], writer, compute.owns)
         mine = [clip for clip in writer.store.clips_of(listing) if compute.owns(clip.clip.file)]

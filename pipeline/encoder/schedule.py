@@ -11,6 +11,7 @@ from msf.pipeline.cluster.compute import Compute
 from msf.pipeline.cluster.pool import run_tasks
 from msf.pipeline.encoder.task import ClipResult, WorkerTask, encode_task
 from msf.pipeline.flow.raft import load_raft
+from msf.pipeline.media.chunks import CHUNKS_PER_TASK, Chunk
 from msf.pipeline.media.segment import Segment
 from msf.pipeline.reader.process import DECODE_TIMEOUT_S, stop_readers
 from msf.pipeline.reader.protocol import FileJob
@@ -43,7 +44,9 @@ def compute_features(
     device = compute.device_kind()
     if compute.is_embedded:
         fetch_weights_of(recipes)
-    tasks = [WorkerTask(jobs, compute.device, timeout_s) for jobs in plan_tasks(requests, CLIPS_PER_TASK[device])]
+    are_chunks = any(isinstance(request.segment, Chunk) for request in requests)
+    per_task = CHUNKS_PER_TASK if are_chunks else CLIPS_PER_TASK[device]
+    tasks = [WorkerTask(jobs, compute.device, timeout_s) for jobs in plan_tasks(requests, per_task)]
 
     def finished(
         results: Iterator[list[tuple[WorkerTask, list[list[ClipResult]]]]],
@@ -87,10 +90,11 @@ def plan_tasks(requests: Sequence[ClipRequest], clips_per_task: int) -> list[tup
     left, room = len(requests), 0
     for (path, recipes), segments in by_file.items():
         segments.sort(key=lambda segment: segment.start_s or 0)
-        for start in range(0, len(segments), SEGMENTS_PER_JOB):
+        per_job = CHUNKS_PER_TASK if isinstance(segments[0], Chunk) else SEGMENTS_PER_JOB
+        for start in range(0, len(segments), per_job):
             if room <= 0:
                 tasks.append([])
                 room = clips_per_task if len(requests) <= clips_per_task else min(clips_per_task, max(2, left // 6))
-            tasks[-1].append(job := FileJob(path, tuple(segments[start : start + SEGMENTS_PER_JOB]), recipes))
+            tasks[-1].append(job := FileJob(path, tuple(segments[start : start + per_job]), recipes))
             left, room = left - len(job.segments), room - len(job.segments)
     return [tuple(jobs) for jobs in tasks]

@@ -8,6 +8,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from msf.pipeline.cluster.children import Child, connect_to_parent
+from msf.pipeline.media.chunks import Chunk
+from msf.pipeline.reader.chunks import read_chunks
 from msf.pipeline.reader.decode import read_job
 from msf.pipeline.reader.protocol import Ended, FileJob, Message, Survey
 from msf.pipeline.recipes import Recipe
@@ -86,8 +88,9 @@ def _serve() -> None:
 
     while True:
         job = receive()
+        read = read_chunks if any(isinstance(segment, Chunk) for segment in job.segments) else read_job
         try:
-            for message in read_job(job, pulse):
+            for message in read(job, pulse):
                 pulse()
                 outbox.append(message)
         except Exception as error:  # whatever a broken file provokes in a library is that file's failure

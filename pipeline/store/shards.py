@@ -10,7 +10,6 @@ from pathlib import Path
 
 import h5py
 import numpy as np
-from numpy.typing import NDArray
 
 from msf.pipeline.features import Features
 from msf.pipeline.recipes import Recipe
@@ -30,7 +29,7 @@ class Shard:
     features_at: int  # byte offset of the contiguous features, which are read without HDF5 in between
     keys: list[str]
     offsets: list[int]
-    times_s: NDArray[np.float64]
+    times_at: int  # likewise; in memory, the times of ten hours of sound would take 100 MB
     durations_s: list[float]
     damage: list[str]
 
@@ -84,11 +83,13 @@ class StreamIndex:
         shard, row = self.places[key]
         start, stop = shard.offsets[row : row + 2]
         values = np.empty((stop - start, self.dim), np.float16)
+        times_s = np.empty(stop - start, np.float64)
         with shard.path.open("rb", buffering=0) as file:
-            file.seek(shard.features_at + start * shard.dim * values.itemsize)
-            if values.size and file.readinto(values.data) != values.nbytes:
-                raise MsfError(f"{shard.path} was cut short while it was in use.")
-        return Features(values, shard.times_s[start:stop], shard.durations_s[row], shard.damage[row])
+            for array, at in ((values, shard.features_at), (times_s, shard.times_at)) if stop > start else ():
+                file.seek(at + start * array[0].nbytes)
+                if file.readinto(array.data) != array.nbytes:
+                    raise MsfError(f"{shard.path} was cut short while it was in use.")
+        return Features(values, times_s, shard.durations_s[row], shard.damage[row])
 
 
 def write_shard(folder: Path, recipe: Recipe, clips: Mapping[str, Features]) -> Path:
@@ -97,7 +98,7 @@ def write_shard(folder: Path, recipe: Recipe, clips: Mapping[str, Features]) -> 
     with h5py.File(content, "w") as file:
         file.attrs.update(format_version=FORMAT_VERSION, recipe=json.dumps(recipe.to_dict()), written_at=time.time())
         file["features"] = np.concatenate(filled, dtype="<f2") if filled else np.empty((0, 0), "<f2")
-        file["times_s"] = np.concatenate([clip.times_s for clip in clips.values()])
+        file["times_s"] = np.concatenate([clip.times_s for clip in clips.values()], dtype="<f8")
         file["offsets"] = np.cumsum([0, *(len(clip.values) for clip in clips.values())])
         file["keys"] = np.array([key.encode() for key in clips])
         file["durations_s"] = [clip.duration_s for clip in clips.values()]
@@ -125,7 +126,7 @@ def _open_shard(path: Path) -> Shard:
             file["features"].id.get_offset() or 0,
             [key.decode() for key in file["keys"][:].tolist()],
             file["offsets"][:].tolist(),
-            file["times_s"][:],
+            file["times_s"].id.get_offset() or 0,
             file["durations_s"][:].tolist(),
             [text.decode() for text in file["damage"][:].tolist()],
         )
