@@ -1,5 +1,6 @@
 """The presets, and the options that vary them."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import TypeVar
@@ -8,11 +9,13 @@ from msf.pipeline.flow import METHODS
 from msf.pipeline.media.region import Region
 from msf.pipeline.media.sampling import Sampling
 from msf.pipeline.recipes import Encoding, Flow, Recipe, Spectrogram
-from msf.pipeline.system.errors import UsageError, check_choice
+from msf.pipeline.system.errors import UsageError, check_choice, check_range
 from msf.pipeline.system.files import PathLike
 from msf.pipeline.weights import Backbone
 
 Value = TypeVar("Value")
+
+NARROWEST_BAND_HZ, HIGHEST_BAND_HZ = 100, 500_000
 
 CLIP_RESNET50 = Backbone("resnet50_clip.openai")
 RESNET50 = Backbone("resnet50.a1_in1k")
@@ -21,7 +24,8 @@ SPECTROGRAM = Recipe("spectrogram", "spectrogram", sound=Spectrogram())
 
 
 def _preset(rgb: Recipe, flow: Recipe) -> dict[str, Recipe]:
-    return {"rgb": rgb, "flow_x": flow, "flow_y": replace(flow, stream="flow_y"), "spectrogram": SPECTROGRAM}
+    recipes = (rgb, flow, replace(flow, stream="flow_y"), SPECTROGRAM)
+    return {recipe.stream: replace(recipe, version=1) for recipe in recipes}
 
 
 PRESETS = {
@@ -78,26 +82,53 @@ class RecipeOptions:
     flow_backbone: str | None = None
     flow_weights: PathLike | None = None
     region: str | Sequence[int] | None = None  # x, y, w, h
+    band: str | Sequence[float] | None = None  # the spectrogram's lowest and highest frequency, in Hz
+    sound_step: float | None = None  # seconds
 
     def __post_init__(self) -> None:
         check_choice("preset", self.preset, PRESETS)
         if self.flow is not None:
             check_choice("flow method", self.flow, METHODS)
+        check_range("--sound-step", self.sound_step, 0.0005, 1)
         if self.rate is not None and (self.steps is not None or self.sampling not in (None, "rate")):
             raise UsageError("--rate fixes the steps a second, so it goes with neither --steps nor another --sampling.")
 
     def given(self) -> dict[str, object]:
-        given = asdict(self) | {"region": self._region}
+        given = asdict(self) | {
+            "region": self._region,
+            "band": self._band_hz and ",".join(f"{hz:.10g}" for hz in self._band_hz),
+        }
         return {name: str(value) for name, value in given.items() if value is not None}
 
     @property
     def _region(self) -> Region | None:
         return None if self.region is None else Region.parse(self.region)
 
+    @property
+    def _band_hz(self) -> tuple[float, float] | None:
+        if self.band is None:
+            return None
+        text = self.band if isinstance(self.band, str) else ",".join(map(str, self.band))
+        match = re.fullmatch(r"(\d+\.?\d*)(k?)[,-](\d+\.?\d*)(k?)", text.lower().replace(" ", ""))
+        low, high = (float(match[at]) * (1000 if match[at + 1] else 1) for at in (1, 3)) if match else (0, 0)
+        if not max(low + NARROWEST_BAND_HZ, 1.1 * low) <= high <= HIGHEST_BAND_HZ:
+            raise UsageError(
+                f'--band is "{text}", but must be LOW,HIGH in Hz, such as 15000,125000 or 15k,125k. HIGH is at least '
+                f"{NARROWEST_BAND_HZ} Hz and a tenth above LOW, and at most {HIGHEST_BAND_HZ:,}."
+            )
+        return low, high
+
+    def vary_sound(self, sound: Spectrogram) -> Spectrogram:
+        if self._band_hz and self._band_hz != sound.band_hz:
+            return Spectrogram.of_band(*self._band_hz, self.sound_step)
+        return sound.with_step(self.sound_step) if self.sound_step else sound
+
     def recipes(self, streams: Sequence[str], views: Sequence[str] = ()) -> list[Recipe]:
         for stream in streams:
             check_choice("stream", stream, PRESETS[self.preset])
         plain = [self._vary(PRESETS[self.preset][stream]) for stream in dict.fromkeys(streams)]
+        if (self._band_hz or self.sound_step) and not any(recipe.sound for recipe in plain):
+            raise UsageError("--band and --sound-step shape the spectrogram; add it to --streams.")
         if self._region and not any(recipe.region for recipe in plain):
             raise UsageError("--region is a part of the picture, but none of the streams is made from pictures.")
         return plain + [
@@ -105,8 +136,9 @@ class RecipeOptions:
         ]
 
     def _vary(self, recipe: Recipe) -> Recipe:
-        if not (recipe.sampling and recipe.encoding):
-            return recipe
+        if recipe.sound:
+            return replace(recipe, sound=self.vary_sound(recipe.sound))
+        assert recipe.sampling and recipe.encoding
         mode = "rate" if self.rate is not None else self.sampling or recipe.sampling.mode
         sampling = Sampling(
             mode,

@@ -1,7 +1,11 @@
 """A recipe holds all that changes a stream's features, and nothing else: no device, no precision."""
 
+import math
 from dataclasses import asdict, dataclass, replace
 from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
 
 from msf.pipeline.media.region import Region
 from msf.pipeline.media.sampling import Sampling
@@ -9,7 +13,6 @@ from msf.pipeline.system.errors import check_choice, check_range
 from msf.pipeline.system.files import PathLike
 from msf.pipeline.weights import Backbone
 
-PREPROCESSING_VERSION = 1  # raise it when the same recipe would give other features
 VIEWS = ("mirror",)
 
 # What a step is made from: a frame of a clip, the flow there, its sound, a box or a frame of a sequence to track,
@@ -61,8 +64,30 @@ class Spectrogram:
     bands: int = 64
     lowest_hz: float = 50.0
 
+    @classmethod
+    def of_band(cls, lowest_hz: float, highest_hz: float, step_s: float | None = None) -> "Spectrogram":
+        """Higher calls are shorter, so above the usual band the step shrinks with it."""
+        rate_hz = round(2 * highest_hz)
+        return cls(rate_hz, lowest_hz=lowest_hz).with_step(step_s or cls.hop / max(rate_hz, cls.rate_hz))
+
+    @property
+    def band_hz(self) -> tuple[float, float]:
+        return self.lowest_hz, self.rate_hz / 2
+
+    def with_step(self, step_s: float) -> "Spectrogram":
+        """The window is the least power of two that overlaps the next by half a hop and resolves the lowest band."""
+        hop, edges_hz = max(1, round(step_s * self.rate_hz)), self.edges_hz()
+        needed = max(1.5 * hop, self.rate_hz / (edges_hz[2] - edges_hz[0]))
+        return replace(self, hop=hop, window=2 ** math.ceil(math.log2(needed)))
+
+    def edges_hz(self) -> NDArray[np.float64]:
+        """Evenly spaced on HTK's mel scale. Band i rises from edge i, and falls to edge i + 2."""
+        return np.asarray(np.geomspace(700 + self.lowest_hz, 700 + self.rate_hz / 2, self.bands + 2) - 700, np.float64)
+
     def describe(self) -> str:
-        return f"{self.bands} mel bands up to {self.rate_hz / 2000:g} kHz, every {1000 * self.hop / self.rate_hz:g} ms"
+        start = "" if self.lowest_hz == Spectrogram.lowest_hz else f"from {self.lowest_hz / 1000:g} "
+        step_ms = 1000 * self.hop / self.rate_hz
+        return f"{self.bands} mel bands {start}up to {self.rate_hz / 2000:g} kHz, every {step_ms:.4g} ms"
 
 
 @dataclass(frozen=True)
@@ -86,7 +111,7 @@ class Recipe:
     encoding: Encoding | None = None
     flow: Flow | None = None
     view: str | None = None
-    version: int = PREPROCESSING_VERSION
+    version: int = 1  # of the preprocessing; the presets have the newest
     camera: Camera | None = None
     sound: Spectrogram | None = None
     region: Region | None = None  # of the picture, for frames and flow

@@ -12,10 +12,11 @@ from msf.pipeline.cluster.pool import run_tasks
 from msf.pipeline.encoder.task import ClipResult, WorkerTask, encode_task
 from msf.pipeline.flow.raft import load_raft
 from msf.pipeline.media.chunks import CHUNKS_PER_TASK, Chunk
+from msf.pipeline.media.footage import PREPROCESSING_VERSION
 from msf.pipeline.media.segment import Segment
 from msf.pipeline.reader.process import DECODE_TIMEOUT_S, stop_readers
 from msf.pipeline.reader.protocol import FileJob
-from msf.pipeline.recipes import PREPROCESSING_VERSION, Recipe
+from msf.pipeline.recipes import Recipe
 from msf.pipeline.system.devices import choose_device
 from msf.pipeline.system.errors import MsfError
 from msf.pipeline.system.log import progress
@@ -39,8 +40,10 @@ def compute_features(
 ) -> Iterator[Iterator[list[tuple[ClipRequest, ClipResult]]]]:
     """Yields an iterator that gives, about once a second or more often, the requests that have just finished."""
     recipes = list({recipe for recipes in {request.recipes for request in requests} for recipe in recipes})
-    if outdated := [recipe.name for recipe in recipes if recipe.version != PREPROCESSING_VERSION]:
-        raise MsfError(f"{outdated[0]} was made by another version of msf, whose preprocessing this one cannot repeat.")
+    if too_new := [recipe.name for recipe in recipes if recipe.version > PREPROCESSING_VERSION]:
+        raise MsfError(
+            f"{too_new[0]} was made by a newer msf, whose preprocessing this one cannot repeat; upgrade msf."
+        )
     device = compute.device_kind()
     if compute.is_embedded:
         fetch_weights_of(recipes)

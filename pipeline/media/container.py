@@ -37,11 +37,13 @@ class PacketIndex:
 
 
 @contextmanager
-def open_container(path: Path) -> Iterator[InputContainer]:
+def open_container(path: Path, *, formats: str | None = None) -> Iterator[InputContainer]:
+    """`formats` are the only demuxers to accept, with commas between them."""
     av.logging.set_level(av.logging.ERROR)
     av.logging.set_skip_repeated(False)  # or the second file with the same fault would look undamaged
     # A playlist that poses as a video must not reach the network.
     options = {"protocol_whitelist": "file", "max_pixels": str(2 * MAX_PIXELS)}
+    options |= {"format_whitelist": formats} if formats else {}
     with av.logging.Capture() as complaints:
         try:
             container = av.open(str(path.absolute()), options=options, metadata_errors="ignore")

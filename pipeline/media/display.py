@@ -5,19 +5,31 @@ from typing import Any
 import cv2
 import numpy as np
 from av.video.frame import VideoFrame
-from av.video.reformatter import Colorspace, VideoReformatter
+from av.video.reformatter import ColorRange, Colorspace, Interpolation, VideoReformatter
 
-from msf.pipeline.media.footage import Pixels, check_pixels
+from msf.pipeline.media.depth import ValueRange, Values, is_yuv, stored_values
+from msf.pipeline.media.footage import PREPROCESSING_VERSION, Pixels, check_pixels
 from msf.pipeline.media.tonemap import HLG, PQ, tone_map
 from msf.pipeline.system.errors import UnreadableError
 
 UNTAGGED, UNCONVERTIBLE = 2, {8: "YCgCo", 10: "constant-luminance BT.2020", 14: "ICtCp"}  # ITU-T H.273
+# Without these flags FFmpeg halves the colour across the scaled picture and rounds coarsely, which CLIP notices.
+ACCURATE = Interpolation.AREA | Interpolation.FULL_CHR_H_INT | Interpolation.ACCURATE_RND
 
 
 class Display:
     """The orientation and size of a video, which are read from its first frame."""
 
-    def __init__(self, first: VideoFrame, pixel_aspect: float) -> None:
+    def __init__(
+        self,
+        first: VideoFrame,
+        pixel_aspect: float,
+        version: int = PREPROCESSING_VERSION,
+        value_range: ValueRange | None = None,
+    ) -> None:
+        """`value_range` replaces the range that the frames' format and tags give."""
+        self.scaling = ACCURATE if version > 1 else Interpolation.AREA
+        self.value_range = value_range
         tag = first.side_data.get("DISPLAYMATRIX")
         # A stored pixel (x, y) is shown at (a x + c y, b x + d y).
         a, b, _, c, d = np.frombuffer(bytes(tag), np.int32)[:5].tolist() if tag else (1, 0, 0, 0, 1)
@@ -42,21 +54,43 @@ class VideoPicture:
         frame, display = self.frame, self.display
         if display.transposed:
             width, height = height, width
+        scaled = (width, frame.height if frame.interlaced_frame else height)
+        scaler = display.scalers.get(scaled) or display.scalers.setdefault(scaled, VideoReformatter())
         is_hdr = frame.color_trc in (PQ, HLG)
-        is_hd = frame.width >= 1280 or frame.height > 576
-        scaler = display.scalers.get((width, height)) or display.scalers.setdefault((width, height), VideoReformatter())
-        pixels: Any = scaler.reformat(
-            frame,
-            width,
-            frame.height if frame.interlaced_frame else height,
-            "rgb48le" if is_hdr else "rgb24",
-            src_colorspace=Colorspace.ITU709 if frame.colorspace == UNTAGGED and is_hd else None,
-            src_color_range=frame.color_range,
-            interpolation="AREA",
-            threads=1,
-        ).to_ndarray()
+        pixels: Any
+        if display.value_range is None:
+            pixels = _convert(
+                frame, scaler, scaled, "rgb48le" if is_hdr else "rgb24", frame.color_range, display.scaling
+            )
+        elif is_yuv(frame):
+            pixels = display.value_range.to_bytes(unclipped_rgb(frame, scaler, scaled))
+        else:
+            pixels = cv2.resize(
+                display.value_range.to_bytes(stored_values(frame)[0]), scaled, interpolation=cv2.INTER_AREA
+            )
         if frame.interlaced_frame:  # the two fields are two moments: keep one
             pixels = cv2.resize(pixels[::2], (width, height), interpolation=cv2.INTER_AREA)
         if is_hdr:
             pixels = tone_map(pixels, frame.color_trc)
         return np.ascontiguousarray((pixels.swapaxes(0, 1) if display.transposed else pixels)[display.flips])
+
+
+def unclipped_rgb(frame: VideoFrame, scaler: VideoReformatter, size: tuple[int, int]) -> Values:
+    """A YUV frame in 16 bits, read as full range so that what lies below its nominal black is kept."""
+    return _convert(frame, scaler, size, "rgb48le", ColorRange.JPEG, ACCURATE)
+
+
+def _convert(
+    frame: VideoFrame, scaler: VideoReformatter, size: tuple[int, int], form: str, color_range: int, scaling: int
+) -> Values:
+    """A frame that keeps its size takes FFmpeg's plain conversion, as when frames are exported: ten times as fast."""
+    is_hd = frame.width >= 1280 or frame.height > 576
+    return scaler.reformat(
+        frame,
+        *size,
+        form,
+        src_colorspace=Colorspace.ITU709 if frame.colorspace == UNTAGGED and is_hd else None,
+        src_color_range=color_range,
+        interpolation=Interpolation.AREA if size == (frame.width, frame.height) else scaling,
+        threads=1,
+    ).to_ndarray()

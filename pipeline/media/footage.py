@@ -8,6 +8,9 @@ from numpy.typing import NDArray
 
 from msf.pipeline.system.errors import UnreadableError
 
+# Raise it when the same recipe would give other features, and keep the earlier ways for the streams that record them.
+# Version 1 scales coarsely, takes the top 8 bits of deep frames and the first page of a stack, and averages channels.
+PREPROCESSING_VERSION = 2
 MAX_PIXELS = 128_000_000  # a frame; 8K has 33 million
 
 Pixels = NDArray[np.uint8]

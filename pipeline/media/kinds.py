@@ -7,9 +7,12 @@ from collections.abc import Iterable
 from pathlib import Path
 
 SUFFIXES = {
-    "video": "mp4 m4v mov qt avi mkv webm ts mts m2ts flv f4v gif mpg mpeg vob wmv asf ogv 3gp 3g2 mxf dv y4m",
-    "image": "jpg jpeg png bmp tif tiff webp avif ppm pgm",
-    "sound": "wav flac ogg oga opus mp3 m4a aac aif aiff wma",
+    "video": "mp4 m4v mov qt avi divx mkv webm ts mts m2ts m2t flv f4v gif apng mpg mpeg mpe m1v m2v vob wmv asf wtv "
+    "ogv ogm 3gp 3g2 mxf dv y4m nut ivf rm rmvb mj2 h261 h263 h264 264 avc h265 265 hevc h266 vvc vc1 obu "
+    "mjpeg mjpg dav cine ser",
+    "image": "jpg jpeg jpe jfif png bmp tif tiff btf webp avif ppm pgm pbm pnm pam pfm jp2 j2k tga pcx qoi exr dpx",
+    "sound": "wav wave bwf rf64 w64 caf flac ogg oga opus spx mp3 mp2 mpa m4a m4b aac aif aiff aifc wma mka weba "
+    "au snd amr 3ga ac3 eac3 dts ape wv tta tak mpc shn sph voc gsm dsf",
     "features": "npy npz",
 }
 KINDS = {suffix: kind for kind, suffixes in SUFFIXES.items() for suffix in suffixes.split()}
@@ -18,6 +21,7 @@ PRECOMPUTED_FLOW = ("flow_", "x_", "y_")  # what mmaction2 and denseflow put bes
 
 
 def kind_of(name: str) -> str | None:
+    """By its suffix alone. probing.py looks inside a file."""
     stem, _, suffix = name.rpartition(".")
     return KINDS.get(suffix.lower()) if stem else None
 

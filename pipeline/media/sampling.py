@@ -1,7 +1,9 @@
 """Which frames of a clip become its steps."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +14,13 @@ from msf.pipeline.system.errors import UnreadableError, check_choice, check_rang
 MODES = ("spread", "first", "rate")
 MAX_STEPS = 100_000  # a clip: seven hours at four steps a second
 ROUNDING_S = 1e-3  # containers round their times, some to whole milliseconds
+
+Item = TypeVar("Item")
+
+
+def spread_over(items: Sequence[Item], most: int) -> list[Item]:
+    """A sample from the first to the last, or all if they are few."""
+    return [items[index] for index in np.linspace(0, len(items) - 1, min(most, len(items))).round().astype(int)]
 
 
 @dataclass(frozen=True)
@@ -67,12 +76,18 @@ class Sampling:
             return np.arange(span.first, span.last + 1)[: self.steps]
         length_s = span.end_s - span.start_s
         steps = self.steps or max(1, round(length_s * (self.rate_hz or 0)))
-        if steps > MAX_STEPS:
-            raise UnreadableError(
-                f"{steps:,} steps are past the limit of {MAX_STEPS:,} a clip; lower --rate, or cut segments"
-            )
         step_s = min(length_s, 1 / self.rate_hz) if self.rate_hz else length_s / steps
-        return np.unique(span.shown_at(span.start_s + (np.arange(steps) + 0.5) * step_s))
+        if steps <= span.last - span.first + 1 or not step_s:
+            numbers = np.arange(steps if step_s else 1)
+        else:  # frames are fewer than steps, so try only the steps around each frame's start
+            starts = (span.times_s[span.first : span.last + 1] - ROUNDING_S - span.start_s) / step_s
+            numbers = (starts.round().astype(np.int64)[:, None] + [-1, 0, 1]).clip(0, steps - 1)
+        frames = np.unique(span.shown_at(span.start_s + (numbers + 0.5) * step_s))
+        if len(frames) > MAX_STEPS:
+            raise UnreadableError(
+                f"{len(frames):,} steps are past the limit of {MAX_STEPS:,} a clip; lower --rate, or cut segments"
+            )
+        return frames
 
     def describe(self) -> str:
         return {"spread": f"{self.steps} steps spread", "first": f"first {self.steps} frames"}.get(

@@ -12,6 +12,7 @@ import numpy as np
 
 from msf.pipeline.media.footage import Pixels
 from msf.pipeline.media.kinds import files_of, kind_of
+from msf.pipeline.media.sampling import spread_over
 from msf.pipeline.system.errors import NoVideoError
 
 THUMBNAIL_PX = 16
@@ -30,20 +31,23 @@ class Signature:
 def read_signature(path: Path) -> Signature:
     """This decodes, so it belongs in a reader process."""
     if path.is_dir() or kind_of(path.name) == "image":
-        return _of_images(files_of(path))
+        return _of_images(path)
     return _of_container(path)
 
 
-def _of_images(files: list[Path]) -> Signature:
+def _of_images(path: Path) -> Signature:
     from PIL import ExifTags, Image
 
-    from msf.pipeline.media.stills import Still
+    from msf.pipeline.media.stills import Stills
 
-    with Image.open(files[0]) as image:
+    format_, taken = "", ""
+    with suppress(OSError), Image.open(files_of(path)[0]) as image:  # Pillow opens fewer kinds than `Stills`
         tags = image.getexif()
         format_ = f"{image.size} {image.format} {tags.get(ExifTags.Base.Model, '')}"
         taken = str(tags.get_ifd(ExifTags.IFD.Exif).get(ExifTags.Base.DateTimeOriginal, ""))
-    frames = [Still(file, None).rgb(THUMBNAIL_PX, THUMBNAIL_PX) for file in files[:: -(-len(files) // FRAMES)]]
+    stills = Stills(path, frames_per_s=1, pulse=lambda: None)
+    pictures = stills.pictures(spread_over(range(len(stills.times_s)), FRAMES))
+    frames = [picture.rgb(THUMBNAIL_PX, THUMBNAIL_PX) for picture in pictures]
     return Signature(format_, _timestamp(taken.replace(":", "-", 2)), _median(frames))
 
 

@@ -1,6 +1,6 @@
-"""A file's sound, as one channel at one rate, a block at a time."""
+"""A file's sound, at one rate, a block at a time."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from pathlib import Path
 
 import av
@@ -13,21 +13,24 @@ from av.stream import Disposition
 from numpy.typing import NDArray
 
 from msf.pipeline.media.container import LONGEST_BROADCAST_GAP_S, damage_of, open_container
-from msf.pipeline.system.errors import first_line
+from msf.pipeline.system.errors import UnreadableError, first_line
 
 SHORTEST_GAP_S = 0.1  # less is a container's rounding
 LONGEST_GAP_S = 3600
+GAPS_PER_SOUND = 100  # beyond the first `LONGEST_GAP_S`: a few packets with wild stamps must not become days of silence
 
 Samples = NDArray[np.float32]
 
 
 class Sound:
-    def __init__(self, path: Path, rate_hz: int, pulse: Callable[[], None]) -> None:
+    def __init__(self, path: Path, rate_hz: int, pulse: Callable[[], None], *, by_channel: bool = False) -> None:
+        """Blocks are the channels' mean. With `by_channel` they are (samples, channels), though silence stays flat."""
         self.path, self.rate_hz, self.pulse = path, rate_hz, pulse
+        self.samples_of = _channels if by_channel else _mono
         self.damage = ""
         self.has_samples = False
 
-    def blocks(self) -> Iterator[Samples]:
+    def blocks(self) -> Generator[Samples, None, None]:
         """From the file's start, which is also the frames' origin: a late start or a gap is silence. None if mute."""
         with open_container(self.path) as container:
             yield from self.blocks_of(container, self.frames(container), (container.start_time or 0) / av.time_base)
@@ -35,19 +38,24 @@ class Sound:
     def blocks_of(self, container: InputContainer, frames: Iterable[AudioFrame], due_s: float) -> Iterator[Samples]:
         """From the stamp `due_s` on."""
         longest_s = longest_gap_s(container)
-        form, resampler = None, AudioResampler()
+        form, resampler, allowed_s = None, AudioResampler(), float(LONGEST_GAP_S)
         for frame in frames:
             if frame.time is not None:
                 if SHORTEST_GAP_S < (gap_s := frame.time - due_s) < longest_s:
+                    if (allowed_s := allowed_s - gap_s) < 0:
+                        raise UnreadableError(
+                            f"its sound has over an hour of gaps, {GAPS_PER_SOUND} times what it holds"
+                        )
                     yield from np.array_split(np.zeros(round(gap_s * self.rate_hz), np.float32), int(gap_s) + 1)
                 due_s = frame.time
             self.has_samples = True
             due_s += frame.samples / frame.sample_rate
+            allowed_s += GAPS_PER_SOUND * frame.samples / frame.sample_rate
             if form != (form := (frame.format.name, frame.layout.name, frame.sample_rate)):  # it may change midway
-                yield from map(_mono, resampler.resample(None))
+                yield from map(self.samples_of, resampler.resample(None))
                 resampler = AudioResampler("flt", rate=self.rate_hz, frame_size=self.rate_hz)
-            yield from map(_mono, resampler.resample(frame))
-        yield from map(_mono, resampler.resample(None))
+            yield from map(self.samples_of, resampler.resample(frame))
+        yield from map(self.samples_of, resampler.resample(None))
 
     def frames(self, container: InputContainer) -> Iterator[AudioFrame]:
         if (stream := main_sound_stream(container)) is None:
@@ -74,7 +82,11 @@ def longest_gap_s(container: InputContainer) -> float:
     return LONGEST_BROADCAST_GAP_S if container.format.name in ("mpegts", "mpeg") else LONGEST_GAP_S
 
 
+def _channels(frame: AudioFrame) -> Samples:
+    return np.asarray(frame.to_ndarray(), np.float32).reshape(frame.samples, -1)
+
+
 def _mono(frame: AudioFrame) -> Samples:
     """The channels' mean, which needs no known layout. As a product it is several times quicker."""
-    samples = frame.to_ndarray().reshape(frame.samples, -1)
+    samples = _channels(frame)
     return np.asarray(samples @ np.full(samples.shape[1], 1 / samples.shape[1], np.float32))

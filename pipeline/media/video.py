@@ -2,8 +2,9 @@
 
 from __future__ import annotations  # PyAV's Packet is generic only in its stubs
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import closing, suppress
+from functools import cached_property
 from itertools import chain
 from pathlib import Path
 
@@ -14,19 +15,24 @@ from av.container import InputContainer
 from av.packet import Packet
 from av.video.codeccontext import VideoCodecContext
 from av.video.frame import VideoFrame
+from av.video.reformatter import VideoReformatter
 from av.video.stream import VideoStream
 
 from msf.pipeline.media.container import index_packets, main_video_stream, open_container
-from msf.pipeline.media.display import Display, VideoPicture
+from msf.pipeline.media.depth import FILLED_SHARE, ValueRange, is_deep, is_yuv, probed, stored_values, value_range
+from msf.pipeline.media.display import Display, VideoPicture, unclipped_rgb
+from msf.pipeline.media.footage import PREPROCESSING_VERSION
+from msf.pipeline.media.tonemap import HLG, PQ
 from msf.pipeline.system.errors import UnreadableError, first_line
 
 SEEK_BEYOND_FRAMES = 16  # a seek resets the decoder, which costs more than decoding a few frames
+YUV_SHARE = 1 / 8  # such video is mostly a camera's finished picture, and a dark scene then stays dark
+PROBE_SIDE_PX = 480
 
 
 class Video:
-    def __init__(self, path: Path, *, pulse: Callable[[], None]) -> None:
-        self.path = path
-        self.pulse = pulse
+    def __init__(self, path: Path, *, pulse: Callable[[], None], version: int = PREPROCESSING_VERSION) -> None:
+        self.path, self.pulse, self.version = path, pulse, version
         self.index = index_packets(path, pulse)
         self.times_s = self.index.times_s
         self.end_s = self.index.end_s
@@ -35,11 +41,35 @@ class Video:
 
     def pictures(self, indices: Sequence[int]) -> Iterator[VideoPicture]:
         self.damage, self.frames_decoded = self.index.damage, 0
+        display = None
+        for frame, pixel_aspect in self._frames(indices):
+            if display is None:
+                needs_range = self.version > 1 and is_deep(frame) and frame.color_trc not in (PQ, HLG)
+                display = Display(frame, pixel_aspect, self.version, self._value_range if needs_range else None)
+            yield VideoPicture(frame, display)
+
+    @cached_property
+    def _value_range(self) -> ValueRange | None:
+        """None if the frames fill the range of their format, which the first one mostly shows."""
+        with closing(self._frames(probed(len(self.times_s)))) as probes:
+            first, _ = next(probes)
+            frames = chain([first], (frame for frame, _ in probes))
+            if is_yuv(first):
+                scaler, size = VideoReformatter(), (min(first.width, PROBE_SIDE_PX), min(first.height, PROBE_SIDE_PX))
+                values, full_scale, share = (unclipped_rgb(frame, scaler, size) for frame in frames), 65535.0, YUV_SHARE
+            else:
+                values = (stored_values(frame)[0] for frame in frames)
+                full_scale, share = stored_values(first)[1], FILLED_SHARE
+            found = value_range(values, full_scale=full_scale, share=share)
+        return None if found == ValueRange(0, full_scale) else found
+
+    def _frames(self, indices: Sequence[int]) -> Generator[tuple[VideoFrame, float], None, None]:
+        """Each with the width of its pixels, for a height of 1."""
         with open_container(self.path) as container:
             stream = main_video_stream(container)
             wanted = set() if self.index.stamps is None else set(self.index.stamps[list(indices)].tolist())
             frames = self._decode(stream, container.demux(stream), wanted)
-            position, frame, display = -1, None, None
+            position, frame = -1, None
             for index in indices:
                 if packets := self._jump(container, stream, position, index):
                     frames = self._decode(stream, packets, wanted)
@@ -47,8 +77,7 @@ class Video:
                     frame, position = decoded, self._position(decoded, position)
                 if frame is None:
                     raise UnreadableError(self.damage or "no frame could be decoded")
-                display = display or Display(frame, float(stream.sample_aspect_ratio or 1))
-                yield VideoPicture(frame, display)
+                yield frame, float(stream.sample_aspect_ratio or 1)
 
     def _position(self, frame: VideoFrame, previous: int) -> int:
         if self.index.stamps is None or frame.pts is None:

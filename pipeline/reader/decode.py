@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from msf.pipeline.features import Features
-from msf.pipeline.media.footage import Footage, Pixels
+from msf.pipeline.media.footage import PREPROCESSING_VERSION, Footage, Pixels
 from msf.pipeline.media.kinds import kind_of
 from msf.pipeline.media.region import CroppedFootage
 from msf.pipeline.media.sampling import FrameSpan
@@ -25,19 +25,27 @@ from msf.pipeline.reader.protocol import (
     Message,
     PartReady,
     Plan,
+    SoundProbe,
+    SoundProbeJob,
     Survey,
 )
-from msf.pipeline.recipes import Recipe, Spectrogram
+from msf.pipeline.recipes import Recipe
 from msf.pipeline.streams import STREAMS
 from msf.pipeline.streams.base import Maker, Part
 from msf.pipeline.system.errors import NoVideoError, UnreadableError
 
 OVERHANG_S = 1.0  # how far a segment may reach past its file's end before that counts as a fault
+PAUSE_S = 1.0
 
 
 def read_job(job: FileJob, pulse: Callable[[], None] = lambda: None) -> Iterator[Message]:
     """`pulse` is called whenever there is progress, which tells a slow file from a hung one."""
-    audio = {recipe.name: _spectrogram(job.path, recipe.sound, pulse) for recipe in job.recipes if recipe.sound}
+    if isinstance(job, SoundProbeJob):
+        from msf.pipeline.media.ultrasound import probe_sound
+
+        yield from (SoundProbe(*probe_sound(job.path, pulse)), Ended())
+        return
+    audio = {recipe.name: _spectrogram(job.path, recipe, pulse) for recipe in job.recipes if recipe.sound}
     visual = tuple(recipe for recipe in job.recipes if not recipe.sound)
     sound_s = max((sound.duration_s for sound in audio.values()), default=0)
     try:
@@ -47,8 +55,7 @@ def read_job(job: FileJob, pulse: Callable[[], None] = lambda: None) -> Iterator
             raise
         footage = None
     if not job.segments:
-        size = next(footage.pictures([0])).size if footage else None
-        yield from (Survey(footage.end_s, len(footage.times_s), size) if footage and size else Survey(sound_s), Ended())
+        yield from (_survey(footage, sound_s) if footage else Survey(sound_s), Ended())
     elif footage and (ranges := [segment for segment in job.segments if isinstance(segment, FrameRange)]):
         yield from read_frame_ranges(footage, ranges, visual)
     else:
@@ -57,6 +64,12 @@ def read_job(job: FileJob, pulse: Callable[[], None] = lambda: None) -> Iterator
         for name, sound in audio.items():
             yield from (FeaturesReady(at, name, sound.within(segment)) for at, segment in enumerate(job.segments))
         yield from read_pictures(footage, plan) if footage else [Ended()]
+
+
+def _survey(footage: Footage, sound_s: float) -> Survey:
+    edges_s = np.append(0, np.append(footage.times_s, footage.end_s)).clip(min=sound_s)
+    pauses_s = tuple((float(edges_s[at]), float(edges_s[at + 1])) for at in np.flatnonzero(np.diff(edges_s) > PAUSE_S))
+    return Survey(footage.end_s, len(footage.times_s), next(footage.pictures([0])).size, pauses_s)
 
 
 def read_pictures(footage: Footage, plan: Plan) -> Iterator[Message]:
@@ -78,23 +91,24 @@ def read_pictures(footage: Footage, plan: Plan) -> Iterator[Message]:
 def open_footage(path: Path, recipes: Sequence[Recipe] = (), pulse: Callable[[], None] = lambda: None) -> Footage:
     """As the first recipe of pictures reads it. The others must agree with that one: see `FileJob.by_decoding`."""
     recipe = next((recipe for recipe in recipes if not recipe.sound), None)
+    version = recipe.version if recipe else PREPROCESSING_VERSION
     footage: Footage
     if _is_stills(path):
         from msf.pipeline.media.stills import Stills
 
         frames_per_s = recipe.sampling.folder_fps if recipe and recipe.sampling else 25
-        footage = Stills(path, frames_per_s=frames_per_s, pulse=pulse)
+        footage = Stills(path, frames_per_s=frames_per_s, pulse=pulse, version=version)
     else:
-        footage = _open_video(path, _changed_at(path), pulse)
+        footage = _open_video(path, _changed_at(path), version, pulse)
     return CroppedFootage(footage, recipe.region) if recipe and recipe.region else footage
 
 
-def _spectrogram(path: Path, recipe: Spectrogram, pulse: Callable[[], None]) -> Features:
+def _spectrogram(path: Path, recipe: Recipe, pulse: Callable[[], None]) -> Features:
     from msf.pipeline.streams.spectrogram import whole_spectrogram
 
     if _is_stills(path):
         return Features(np.empty((0, 0), np.float16), np.empty(0), 0)
-    return whole_spectrogram(path, _changed_at(path), recipe, pulse)
+    return whole_spectrogram(path, _changed_at(path), recipe.sound, recipe.version, pulse)
 
 
 def _is_stills(path: Path) -> bool:
@@ -109,11 +123,11 @@ def _changed_at(path: Path) -> int:
 
 
 @lru_cache(maxsize=1)
-def _open_video(path: Path, changed_at: int, pulse: Callable[[], None]) -> Footage:
+def _open_video(path: Path, changed_at: int, version: int, pulse: Callable[[], None]) -> Footage:
     """A long video comes in many jobs, and is indexed once."""
     from msf.pipeline.media.video import Video
 
-    return Video(path, pulse=pulse)
+    return Video(path, pulse=pulse, version=version)
 
 
 def _plan_clip(footage: Footage | None, segment: Segment, recipes: tuple[Recipe, ...], sound_s: float) -> ClipPlan:

@@ -36,6 +36,16 @@ class FileJob:
         return [replace(self, recipes=tuple(group)) for group in (first + audio, *others)]
 
 
+class SoundProbeJob(FileJob):
+    """The answer is a `SoundProbe`."""
+
+
+@dataclass(frozen=True)
+class SoundProbe:
+    rate_hz: int  # 0 if the file is mute
+    has_high_calls: bool  # above the usual band
+
+
 @dataclass(frozen=True)
 class Survey:
     """What a file really holds, whatever its header says."""
@@ -43,6 +53,7 @@ class Survey:
     end_s: float
     frames: int = 0
     size: tuple[int, int] = (0, 0)  # (width, height)
+    pauses_s: tuple[tuple[float, float], ...] = ()  # when one frame stays on screen for long, and nothing sounds
 
 
 @dataclass
@@ -87,7 +98,7 @@ class Ended:
     frames_decoded: int = 0
 
 
-Message = Survey | Plan | PartReady | FeaturesReady | Ended
+Message = Survey | SoundProbe | Plan | PartReady | FeaturesReady | Ended
 
 
 @dataclass(frozen=True)

@@ -16,13 +16,15 @@ from msf.pipeline.system.errors import UnreadableError
 
 FLOOR = 1e-10  # -100 dB, so that silence has a logarithm
 LOUDEST = 1e6  # full scale is 1, but a file of floats may hold anything
-BLOCK_STEPS = 512
+BLOCK_SAMPLES = 512 * 1024  # in all the windows that are transformed at a time
 
 
 @lru_cache(maxsize=1)
-def whole_spectrogram(path: Path, changed_at: int, recipe: Spectrogram, pulse: Callable[[], None]) -> Features:
+def whole_spectrogram(
+    path: Path, changed_at: int, recipe: Spectrogram, version: int, pulse: Callable[[], None]
+) -> Features:
     """A long file comes in many jobs, and is decoded once. A file without sound has no steps."""
-    sound, length = Sound(path, recipe.rate_hz, pulse), 0
+    sound, length = Sound(path, recipe.rate_hz, pulse, by_channel=version > 1), 0
 
     def counted() -> Iterator[Samples]:
         nonlocal length
@@ -40,24 +42,35 @@ def whole_spectrogram(path: Path, changed_at: int, recipe: Spectrogram, pulse: C
 
 
 def log_mel(blocks: Iterable[Samples], recipe: Spectrogram) -> Iterator[NDArray[np.float16]]:
-    """(steps, bands), some at a time. Step i is centred on the middle of the i-th hop, with silence past the ends."""
+    """(steps, bands), some at a time. Step i is centred on the middle of the i-th hop, with silence past the ends.
+
+    A block is (samples,) or (samples, channels). Channels are averaged in power, so opposite phases do not cancel.
+    """
     window = np.hanning(recipe.window + 1)[:-1].astype(np.float32)
     filters = (mel_filters(recipe) * (2 / window.sum()) ** 2).astype(np.float32)  # a full-scale sine has 0 dB
-    held = [np.zeros((recipe.window - recipe.hop) // 2, np.float32)]
+    held = [np.zeros((1, (recipe.window - recipe.hop) // 2), np.float32)]  # each (channels, samples)
     waiting, ending = 0, np.zeros(recipe.window, np.float32)
+    steps = max(1, BLOCK_SAMPLES // recipe.window)
     for block in chain(blocks, [ending]):
-        held.append(block)
+        held.append(np.atleast_2d(block.T))
         waiting += len(block)
-        if waiting >= BLOCK_STEPS * recipe.hop or block is ending:
-            samples = np.nan_to_num(np.concatenate(held), copy=False).clip(-LOUDEST, LOUDEST)
-            frames = np.lib.stride_tricks.sliding_window_view(samples, recipe.window)[:: recipe.hop]
-            power = np.abs(rfft(frames * window)) ** 2
-            yield (10 * np.log10(power @ filters + FLOOR)).astype(np.float16)
-            held, waiting = [samples[len(frames) * recipe.hop :]], 0
+        if waiting >= max(steps * recipe.hop, recipe.window) or block is ending:
+            samples = np.nan_to_num(_join(held), copy=False).clip(-LOUDEST, LOUDEST)
+            frames = np.lib.stride_tricks.sliding_window_view(samples, recipe.window, axis=1)[:, :: recipe.hop]
+            for start in range(0, frames.shape[1], 2 * steps):
+                power = sum(np.abs(rfft(channel[start : start + 2 * steps] * window)) ** 2 for channel in frames)
+                yield (10 * np.log10(power @ filters / len(frames) + FLOOR)).astype(np.float16)
+            held, waiting = [samples[:, frames.shape[1] * recipe.hop :]], 0
+
+
+def _join(blocks: list[Samples]) -> Samples:
+    """Where the number of channels changes, the fewer are repeated."""
+    channels = np.arange(max(map(len, blocks)))
+    return np.concatenate([block[channels % len(block)] for block in blocks], axis=1)
 
 
 def mel_filters(recipe: Spectrogram) -> NDArray[np.float64]:
     """(frequencies, bands): triangles that are evenly spaced on HTK's mel scale."""
-    edges_hz = np.geomspace(700 + recipe.lowest_hz, 700 + recipe.rate_hz / 2, recipe.bands + 2) - 700
+    edges_hz = recipe.edges_hz()
     frequencies_hz = rfftfreq(recipe.window, 1 / recipe.rate_hz)
     return np.column_stack([np.interp(frequencies_hz, edges_hz[at : at + 3], [0, 1, 0]) for at in range(recipe.bands)])
