@@ -1,0 +1,26 @@
+"""Files for annotation tools. A new tool is a file here and a line in `FORMATS`."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from msf.decoders.bouts.ethogram import Ethogram
+from msf.decoders.bouts.formats.audacity import write_audacity
+from msf.decoders.bouts.formats.boris import write_boris
+from msf.decoders.bouts.formats.elan import write_elan
+from msf.decoders.bouts.formats.raven import write_raven
+
+
+@dataclass(frozen=True)
+class Format:
+    write: Callable[[Path, Sequence[Ethogram], Sequence[str]], None]  # takes the file, its recordings and the classes
+    suffix: str
+    is_project: bool = False  # one file holds all the recordings; otherwise each has its own
+
+
+FORMATS = {
+    "boris": Format(write_boris, ".boris", is_project=True),
+    "raven": Format(write_raven, ".Table.1.selections.txt"),
+    "audacity": Format(write_audacity, ".txt"),
+    "elan": Format(write_elan, ".eaf"),
+}

@@ -1,0 +1,65 @@
+"""The usual measures of behaviour, as rows of tables."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+
+from msf.decoders.bouts.ethogram import Ethogram
+from msf.pipeline.recordings.bouts import Bout, union
+
+MEASURES = ("count", "total_s", "mean_s", "latency_s", "share")
+SUMMARY_COLUMNS = ("path", "label", *MEASURES, "recording_s")
+BIN_COLUMNS = ("path", "bin_start_s", "bin_end_s", "label", *MEASURES)
+TRANSITION_COLUMNS = ("path", "from", "to", "count", "probability")
+
+Row = dict[str, object]
+
+
+def summary_rows(ethogram: Ethogram, classes: Sequence[str]) -> Iterator[Row]:
+    """A row for each class, also for one that never occurs."""
+    for row in bin_rows(ethogram, classes, math.inf):
+        yield row | {"recording_s": row["bin_end_s"]}
+
+
+def bin_rows(ethogram: Ethogram, classes: Sequence[str], bin_s: float) -> Iterator[Row]:
+    """A bout's time is divided among the bins that it covers. In all else it belongs to the bin where it starts."""
+    bin_s = min(bin_s, ethogram.duration_s) or 1.0
+    bins = max(1, math.ceil(round(ethogram.duration_s / bin_s, 6)))
+
+    def bin_of(time_s: float) -> int:
+        return min(bins - 1, math.floor(round(time_s / bin_s, 9)))
+
+    started: defaultdict[tuple[int, str], list[Bout]] = defaultdict(list)
+    for bout in ethogram.bouts:
+        started[bin_of(bout.start_s), bout.label].append(bout)
+    totals_s: defaultdict[tuple[int, str], float] = defaultdict(float)
+    for label in classes:
+        for start_s, end_s in union((bout.start_s, bout.end_s) for bout in ethogram.bouts if bout.label == label):
+            for number in range(bin_of(start_s), bin_of(end_s) + 1):
+                until_s = min(end_s, (number + 1) * bin_s, ethogram.duration_s)
+                totals_s[number, label] += max(0.0, until_s - max(start_s, number * bin_s))
+    for number in range(bins):
+        start_s, end_s = number * bin_s, min((number + 1) * bin_s, ethogram.duration_s)
+        for label in classes:
+            bouts, total_s = started.get((number, label), []), totals_s.get((number, label), 0.0)
+            yield {
+                "path": ethogram.name,
+                "bin_start_s": round(start_s, 4),
+                "bin_end_s": round(end_s, 4),
+                "label": label,
+                "count": len(bouts),
+                "total_s": round(total_s, 4),
+                "mean_s": round(sum(bout.duration_s for bout in bouts) / len(bouts), 4) if bouts else None,
+                "latency_s": round(max(0.0, bouts[0].start_s - start_s), 4) if bouts else None,
+                "share": round(total_s / (end_s - start_s), 6) if total_s else 0.0,
+            }
+
+
+def transition_rows(ethogram: Ethogram) -> Iterator[Row]:
+    """From each bout to the next that starts, whatever background lies between them."""
+    counts = Counter((before.label, after.label) for before, after in pairwise(ethogram.bouts))
+    leaving = Counter(bout.label for bout in ethogram.bouts[:-1])
+    for (before, after), count in sorted(counts.items()):
+        probability = round(count / leaving[before], 6)
+        yield {"path": ethogram.name, "from": before, "to": after, "count": count, "probability": probability}
