@@ -20,5 +20,5 @@ def ethograms(rows: Iterable[Mapping[str, Any]], recordings: Mapping[str, tuple[
     """From predict's rows, and each recording's file and length by its name. A recording may have no row."""
     bouts: dict[str, list[Bout]] = {name: [] for name in recordings}
     for row in sorted(rows, key=lambda row: (row["start_s"], row["end_s"])):
-        bouts[row["path"]].append(Bout(row["label"], row["start_s"], row["end_s"]))
+        bouts[row["path"]].append(Bout(row["label"], float(row["start_s"]), float(row["end_s"])))
     return [Ethogram(name, media, duration_s, bouts[name]) for name, (media, duration_s) in recordings.items()]

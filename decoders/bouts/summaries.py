@@ -24,7 +24,7 @@ def summary_rows(ethogram: Ethogram, classes: Sequence[str]) -> Iterator[Row]:
 
 def bin_rows(ethogram: Ethogram, classes: Sequence[str], bin_s: float) -> Iterator[Row]:
     """A bout's time is divided among the bins that it covers. In all else it belongs to the bin where it starts."""
-    bin_s = min(bin_s, ethogram.duration_s) or 1.0
+    bin_s = float(min(bin_s, ethogram.duration_s) or 1)
     bins = max(1, math.ceil(round(ethogram.duration_s / bin_s, 6)))
 
     def bin_of(time_s: float) -> int:
