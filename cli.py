@@ -273,6 +273,8 @@ def evaluate(**arguments: Any) -> None:
 @argument("sources", nargs=-1, required=True)
 @output("OUT.csv")
 @option("--probabilities", is_flag=True, help="Add a column for each class.")
+@option("--bins", type=float, metavar="SECONDS", help="Also summarise the bouts in bins of time.")
+@option("--annotations", metavar="A,B", help="Also write the bouts for boris, raven, audacity or elan.")
 @sliding
 @max_failed
 @device

@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from msf.decoders.bouts.ethogram import ethograms
+from msf.decoders.bouts.files import BoutOptions, bout_files, write_bout_files
 from msf.decoders.data.cache import Cache
 from msf.decoders.data.examples import usable_clips
 from msf.decoders.runs.inference import Predictions, predict_media, requests_for
@@ -34,6 +36,8 @@ def predict(
     timeline: bool = False,
     window: float | None = None,
     stride: float | None = None,
+    bins: float | None = None,
+    annotations: str | Sequence[str] | None = None,
     device: str = "auto",
     workers: int | None = None,
     overwrite: bool = False,
@@ -42,6 +46,7 @@ def predict(
     check_range("--min-confidence", min_confidence, 0, 1)
     if not timeline and (window is not None or stride is not None):
         raise UsageError("--window and --stride go with --timeline.")
+    bout_options = BoutOptions.of(bins, annotations)
     compute, path = Compute(device=device, workers=workers), None if output is None else Path(output)
     if path and (path.is_dir() or str(output).endswith("/") or path.suffix.lower() in (".xlsx", ".html", ".srt")):
         raise UsageError(f"{output} cannot take the predictions; name a CSV file.")
@@ -51,8 +56,10 @@ def predict(
     if timeline:
         windows = Windows.like(model, window, stride)
         return predict_timelines(
-            model, as_paths(sources), path, windows, compute, min_confidence, probabilities, overwrite
+            model, as_paths(sources), path, windows, compute, min_confidence, probabilities, bout_options, overwrite
         )
+    if bout_options != BoutOptions():
+        raise UsageError("--bins and --annotations are about bouts; they go with --timeline or a run on recordings.")
 
     result = Predictions()
 
@@ -111,9 +118,10 @@ def predict_timelines(
     compute: Compute,
     min_confidence: float,
     every_class: bool,
+    bout_options: BoutOptions,
     overwrite: bool,
 ) -> Predictions:
-    """Writes OUT.csv, OUT.html, and OUT.srt or, for several recordings, OUT.<number>-<name>.srt."""
+    """Writes OUT.csv, OUT.html, the summaries, and OUT.srt or, for several recordings, OUT.<number>-<name>.srt."""
     if stores := [source for source in sources if is_store(source)]:
         raise UsageError(f"--timeline slides over recordings, and {stores[0]} is a store.")
     recordings = [recording for source in sources for recording in requests_for(run, source)]
@@ -122,6 +130,8 @@ def predict_timelines(
     for suffix in (".html", *suffixes.values()) if output else ():
         assert output
         refuse_to_replace(output.with_suffix(suffix), overwrite=overwrite)
+    for file in bout_files(output, names, bout_options) if output else ():
+        refuse_to_replace(file, overwrite=overwrite, inputs=sources)
     result = Predictions()
     timelines = list(compute_timelines(run, recordings, windows, compute, min_confidence, result))
     result.clips, result.rows = len(timelines), segment_rows(timelines, run.classes, every_class=every_class)
@@ -134,4 +144,7 @@ def predict_timelines(
         for timeline in timelines:
             result.files.append(output.with_suffix(suffixes[timeline.name]))
             write_text(result.files[-1], subtitles(timeline, run.classes))
+        paths = {name: request.path for name, request in recordings}
+        media = {timeline.name: (paths[timeline.name], float(timeline.edges_s[-1])) for timeline in timelines}
+        result.files += write_bout_files(output, ethograms(result.rows, media), run.classes, bout_options, names)
     return result

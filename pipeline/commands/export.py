@@ -1,4 +1,4 @@
-"""`msf export`: a store's features as one .npz file for each clip and each sequence."""
+"""`msf export`: a store's features as one .npz file for each clip, recording and sequence."""
 
 import io
 from pathlib import Path
@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from msf.pipeline.recordings.export import write_npz
+from msf.pipeline.recordings.stored import StoredRecording, stored_recordings
 from msf.pipeline.sequences.cached import CachedSequence, stored_sequences
 from msf.pipeline.store.store import Store, StoredClip
 from msf.pipeline.system.arguments import command
@@ -22,10 +24,13 @@ def export(store: PathLike, output: PathLike, *, overwrite: bool = False) -> lis
     opened = Store(store)
     opened.refuse_damaged(opened.recipes)
     folder = Path(output).resolve()
-    items: dict[str, StoredClip | CachedSequence] = {clip.id: clip for clip in opened.clips if opened.is_stored(clip)}
+    items: dict[str, StoredClip | CachedSequence | StoredRecording] = {
+        clip.id: clip for clip in opened.clips if opened.is_stored(clip)
+    }
     items |= {
         f"sequences/{name}": cached for name, cached in stored_sequences(opened).items() if cached.has("detections")
     }
+    items |= {recording.id: recording for recording in stored_recordings(opened, quiet=True)}
     paths = {name: folder / f"{name}.npz" for name in items}
     for name, path in paths.items():
         if not path.parent.resolve().is_relative_to(folder):
@@ -34,6 +39,9 @@ def export(store: PathLike, output: PathLike, *, overwrite: bool = False) -> lis
 
     def write(name: str) -> None:
         item, content = items[name], io.BytesIO()
+        if isinstance(item, StoredRecording):
+            write_npz(paths[name], item)
+            return
         arrays = _of_clip(opened, item) if isinstance(item, StoredClip) else _of_sequence(item)
         np.savez(content, allow_pickle=False, **{key: values.astype(np.float32) for key, values in arrays.items()})
         write_bytes(paths[name], content.getvalue())

@@ -21,6 +21,7 @@ from msf.pipeline.media.kinds import kind_of
 from msf.pipeline.presets import PRESET_ENCODINGS, RecipeOptions
 from msf.pipeline.reader.process import DECODE_TIMEOUT_S, survey
 from msf.pipeline.recipes import Recipe
+from msf.pipeline.recordings.gaps import scored_gaps
 from msf.pipeline.store.fingerprints import stamp_of
 from msf.pipeline.store.registration import register_source, report_other_sources
 from msf.pipeline.store.status import Tally, tally
@@ -78,7 +79,8 @@ def extract(
     # Only for its warning: the table keeps labels as they were typed.
     merge_spellings(label for clip in listed.clips for label in clip.labels)
     if background and not recordings:  # in a recording, all scored time without a label is background
-        listed = with_background(listed, background.strip(), lambda path: survey(path, tuple(recipes)).end_s)
+        gaps_s = scored_gaps(listed, lambda path: survey(path, tuple(recipes)).end_s)
+        listed = with_background(listed, background.strip(), gaps_s)
     check_before_writing(recipes, compute, output)
     if recordings:
         counts, computed = store_recordings(

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from msf.pipeline.datasets.labels import merge_spellings
+from msf.pipeline.recordings.stored import has_recordings
+from msf.pipeline.recordings.summary import describe_time, summarise_recordings
 from msf.pipeline.sequences.cached import CachedSequence, stored_sequences
 from msf.pipeline.store.status import Tally, tally
 from msf.pipeline.store.store import Store
@@ -16,7 +18,10 @@ from msf.pipeline.system.log import count
 
 @dataclass(kw_only=True)
 class StoreSummary(Tally):
+    """In a store of recordings, the tally counts those, and `classes` counts bouts."""
+
     classes: dict[str, int]
+    recordings: dict[str, dict[str, Any]]
     streams: dict[str, dict[str, Any]]
     sources: list[str]
     sequences: dict[str, dict[str, Any]]
@@ -27,11 +32,12 @@ class StoreSummary(Tally):
     def describe(self) -> str:
         states = f"{len(self.partial):,} partial, {len(self.failed):,} failed, {self.pending:,} pending"
         classes = preview((f"{name} ({clips})" for name, clips in self.classes.items()), limit=101)
-        held = f"{count(self.clips, 'usable clip')} ({states})"
+        held = f"{count(self.clips, 'usable recording' if self.recordings else 'usable clip')} ({states})"
         if self.sequences and not self.sources:
             held = count(len(self.sequences), "sequence")
         lines = [
             f"{held}, {self.bytes / 1e6:,.1f} MB",
+            *([describe_time(self.recordings)] if self.recordings else []),
             *(f"Source: {source}" for source in self.sources),
             *(f"Sequence {name}: {facts['summary']}" for name, facts in self.sequences.items()),
             *(
@@ -52,13 +58,15 @@ def inspect(store: PathLike) -> StoreSummary:
     opened = Store(store)
     indexes = {name: opened.index(name) for name in opened.recipes}
     labels = [label for clip in opened.clips if opened.is_stored(clip) for label in clip.clip.labels]
+    recordings = summarise_recordings(opened)
     return StoreSummary(
-        **vars(tally(opened, opened.clips)),
-        classes=dict(sorted(Counter(map(merge_spellings(labels).__getitem__, labels)).items())),
+        **vars(recordings.counts if has_recordings(opened) else tally(opened, opened.clips)),
+        recordings=recordings.facts,
+        classes=recordings.bouts or dict(sorted(Counter(map(merge_spellings(labels).__getitem__, labels)).items())),
         streams={
             name: {
                 "dim": index.dim,
-                "clips": sum(index.steps(clip.key) > 0 for clip in opened.clips),
+                "clips": sum(index.steps(clip.key) > 0 for clip in opened.clips) + recordings.with_stream[name],
                 "shards": len(index.shards),
                 "summary": index.recipe.describe(),
                 "recipe": index.recipe.to_dict(),

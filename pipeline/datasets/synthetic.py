@@ -43,7 +43,7 @@ def render_dataset(folder: Path, clips_a_class: int, *, seed: int = 0) -> None:
 
 def draw_clip(kind: Kind, random: np.random.Generator) -> tuple[list[Pixels], list[Pixels]]:
     """The frames, and the object's mask in each."""
-    ground, skin = _texture(random, 30, 110), _texture(random, 130, 255)
+    ground, skin = texture(random, 30, 110), texture(random, 130, 255)
     middle = np.array([WIDTH, HEIGHT]) / 2 + random.uniform(-1, 1, 2) * [45, 25]
     velocity = np.array(kind.direction) * random.uniform(1.4, 2.2)  # pixels a frame
     corners = {"triangle": 3, "square": 4, "disc": 48}[kind.shape]
@@ -61,7 +61,7 @@ def draw_clip(kind: Kind, random: np.random.Generator) -> tuple[list[Pixels], li
     return frames, masks
 
 
-def _texture(random: np.random.Generator, low: int, high: int) -> Pixels:
+def texture(random: np.random.Generator, low: int, high: int) -> Pixels:
     grain = cv2.resize(
         random.uniform(-30, 30, (HEIGHT // 6, WIDTH // 6)), (WIDTH, HEIGHT), interpolation=cv2.INTER_CUBIC
     )

@@ -10,6 +10,7 @@ from msf.pipeline.datasets.labels import merge_spellings, split_label_cells
 from msf.pipeline.datasets.lists import read_test_lists
 from msf.pipeline.datasets.sources import list_source
 from msf.pipeline.media.segment import Segment
+from msf.pipeline.recordings.gaps import scored_gaps
 from msf.pipeline.system.spreadsheets import read_table, write_table
 
 CLEAN = [
@@ -154,7 +155,7 @@ def test_kinetics_and_mmaction2_lists_as_sources(tmp_path):
 
 def test_background_fills_the_gaps(tmp_path):
     source = list_source(manifest(tmp_path, "path,label,start_s,end_s\nclips/a/1.mp4,x,4,6\nclips/a/1.mp4,y,6.5,8.5"))
-    added = with_background(source, "nothing", lambda path: 10.5).clips[2:]
+    added = with_background(source, "nothing", scored_gaps(source, lambda path: 10.5)).clips[2:]
     assert [(clip.id, *clip.labels) for clip in added] == [
         (f"1.mp4@{span}", "nothing") for span in ("0-2", "2-4", "8.5-10.5")
     ]
