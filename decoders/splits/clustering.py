@@ -1,89 +1,86 @@
-"""Telling from their features which clips were cut from one recording.
+"""Merging groups of clips by average linkage, which unlike linking every close pair does not chain.
 
-Clips of one class resemble each other anyway, so similarity is measured after the class's mean is taken out: what
-is left is the scene and the people. Average linkage, unlike linking every close pair, does not chain.
+Only clips within a block are compared, which keeps time and memory linear.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
-from numpy.typing import NDArray
 
 from msf.decoders.scaling import unit
-from msf.decoders.scores.metrics import Floats
+from msf.decoders.scores.metrics import Floats, Positions
+from msf.decoders.splits.similarity import NEVER, Similarity, numbered, rows_by_value
 
-SAME_RECORDING = 0.35  # the mean cosine at which two clusters of one class join
-NEAR_DUPLICATE = 0.75  # the cosine of two clips, or of two clusters' centres, that leaves no doubt
-PRIOR_CLIPS = 3  # a class's mean is shrunk as if it had this many more clips at zero; two clips would cancel out
-LARGE_SHARE, LARGE_CLIPS = 1 / 3, 6  # a cluster beyond both may be a camera position, not a recording
-BLOCK = 1500  # clips compared all against all, which keeps time and memory linear
-PASSES = 3
+BLOCK = 1000  # clips that are compared all against all
+REPRESENTATIVES = 8  # clips that stand for a group
+PASSES = 3  # each cuts other blocks, and rejoins what the last has parted
+SKETCH_DIM = 32
 
-Rows = NDArray[np.int64]
-
-
-def without_class_mean(features: Floats) -> Floats:
-    return np.asarray(features - features.sum(0) / (len(features) + PRIOR_CLIPS))
+LogOdds = Callable[[Positions], Floats]
 
 
-def find_recordings(features: Floats, others: Floats) -> list[Rows]:
-    """Cluster one class's standardised features (clips, dim). `others` is a sample of the other classes' clips."""
-    large = max(LARGE_CLIPS, LARGE_SHARE * len(features))
-    recordings, waiting = [], _cluster(without_class_mean(features))
+def merge_groups(
+    similarity: Similarity, rows: Positions, groups: Positions, names: Positions, log_odds: LogOdds, threshold: float
+) -> Positions:
+    """New `groups` for the clips at `rows`. Clips with different `names` stay apart; -1 is no name."""
+    groups = numbered(groups.tolist())
+    for number in range(PASSES):
+        members = rows_by_value(groups)
+        standing = [rows[part[:: -(-len(part) // REPRESENTATIVES)]] for part in members]
+        sizes = np.array([len(part) for part in standing])
+        group_names = np.array([names[part].max() for part in members])
+        sketches = sketch(similarity, np.array([part[0] for part in standing]), seed=number)
+        merged = np.arange(len(members))
+        for block in blocks(sketches, sizes, seed=number):
+            odds = _mean_over_groups(log_odds(np.concatenate([standing[at] for at in block])), sizes[block])
+            named = group_names[block] >= 0
+            odds[np.outer(named, named) & np.not_equal.outer(group_names[block], group_names[block])] = NEVER * BLOCK**2
+            for cluster in _clusters(odds, threshold):
+                merged[block[cluster]] = block[cluster[0]]
+        groups = numbered(merged[groups].tolist())
+        if sizes.sum() <= BLOCK:
+            break
+    return groups
+
+
+def sketch(similarity: Similarity, rows: Positions, *, seed: int) -> Floats:
+    """A few coordinates along directions of large variance. Odd seeds leave out the class, to bring scenes together."""
+    vectors = similarity.residuals if seed % 2 else similarity.standardised
+    sample = unit(vectors(similarity.sample[:BLOCK]))
+    directions = sample.T @ np.random.default_rng(seed).standard_normal((len(sample), SKETCH_DIM), np.float32)
+    return np.concatenate([unit(vectors(rows[at : at + BLOCK])) @ directions for at in range(0, len(rows), BLOCK)])
+
+
+def blocks(sketches: Floats, sizes: Positions, *, seed: int) -> Iterator[Positions]:
+    """Halve the rows along directions of large variance, which seldom part near neighbours, until `sizes` fit."""
+    random, waiting = np.random.default_rng(seed), [np.arange(len(sketches))]
     while waiting:
         rows = waiting.pop()
-        if len(rows) < large or (len(rows) < len(features) and _stands_apart(features[rows], others)):
-            recordings.append(rows)
-        else:  # take out what they all share, and look again; centred clips cannot all join
-            waiting += [rows[part] for part in _cluster(features[rows] - features[rows].mean(0))]
-    return recordings
-
-
-def blocks(features: Floats, *, seed: int = 0) -> Iterator[Rows]:
-    """Cut the rows into blocks, along directions of large variance, which seldom part near neighbours."""
-    random, waiting = np.random.default_rng(seed), [np.arange(len(features))]
-    while waiting:
-        rows = waiting.pop()
-        if len(rows) <= BLOCK:
+        if len(rows) == 1 or sizes[rows].sum() <= BLOCK:
             yield rows
             continue
-        sample = features[random.choice(rows, 256)]
+        sample = sketches[random.choice(rows, 256)]
         sample = sample - sample.mean(0)
-        direction = sample.T @ (sample @ (sample.T @ random.standard_normal(len(sample), np.float32)))
-        waiting += np.array_split(rows[np.argsort(features[rows] @ direction, kind="stable")], 2)
+        direction = sample.T @ (sample @ (sample.T @ random.standard_normal(len(sample))))
+        waiting += np.array_split(rows[np.argsort(sketches[rows] @ direction, kind="stable")], 2)
 
 
-def _stands_apart(cluster: Floats, others: Floats) -> bool:
-    """A recording is tight, and unlike every clip of another class; a fixed camera shows the other classes too."""
-    centre = unit(cluster).mean(0)
-    tightness = float(centre @ centre)
-    return tightness > NEAR_DUPLICATE and not (unit(others) @ centre > tightness - 0.15).any()
+def _mean_over_groups(pairs: Floats, sizes: Positions) -> Floats:
+    if len(sizes) == len(pairs):
+        return pairs
+    starts = np.cumsum(sizes) - sizes
+    return np.asarray(np.add.reduceat(np.add.reduceat(pairs, starts, 0), starts, 1) / np.outer(sizes, sizes))
 
 
-def _cluster(features: Floats) -> list[Rows]:
-    chance = min(0.95, 4 / features.shape[1] ** 0.5)  # short vectors reach high cosines by accident
-    clusters = _link(unit(features), max(SAME_RECORDING, chance), seed=0)
-    for seed in range(1, PASSES if len(features) > BLOCK else 0):  # rejoin what the blocks have cut
-        centres = unit(np.array([features[rows].mean(0) for rows in clusters]))
-        clusters = [
-            np.concatenate([clusters[at] for at in joined])
-            for joined in _link(centres, max(NEAR_DUPLICATE, chance), seed=seed)
-        ]
-    return clusters
-
-
-def _link(vectors: Floats, threshold: float, *, seed: int) -> list[Rows]:
+def _clusters(odds: Floats, threshold: float) -> list[Positions]:
+    """The rows that join at a mean of `threshold` or more. Those that join nothing are left out."""
     from scipy.cluster.hierarchy import fcluster, linkage
     from scipy.spatial.distance import squareform
 
-    clusters = []
-    for rows in blocks(vectors, seed=seed):
-        close = vectors[rows] @ vectors[rows].T
-        np.fill_diagonal(close, -1)
-        linked = close.max(1) >= threshold
-        clusters += list(rows[~linked, None])
-        if linked.any():
-            distances = squareform((1 - close[linked][:, linked]).clip(min=0), checks=False)
-            numbers = fcluster(linkage(distances, "average"), 1 - threshold, "distance")
-            clusters += [rows[linked][numbers == number] for number in np.unique(numbers)]
-    return clusters
+    np.fill_diagonal(odds, NEVER)
+    linked = np.flatnonzero(odds.max(1) >= threshold)
+    if len(linked) < 2:
+        return []
+    top = float(odds.max())
+    tree = linkage(squareform(top - odds[np.ix_(linked, linked)], checks=False), "average")
+    return [linked[part] for part in rows_by_value(fcluster(tree, top - threshold, "distance"))]

@@ -1,16 +1,24 @@
-"""Which clips must stay on one side of every split, and which test clips of a given split do not."""
+"""Which clips must stay on one side of every split. docs/groups.md describes the steps."""
 
-from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from msf.decoders.data.examples import Examples
+from msf.decoders.data.examples import Examples, Labels
 from msf.decoders.scores.metrics import Positions
-from msf.decoders.splits.clustering import find_recordings
-from msf.decoders.splits.summaries import summaries_by_class
+from msf.decoders.splits.clustering import merge_groups
+from msf.decoders.splits.hints import best_hint
+from msf.decoders.splits.similarity import Similarity, numbered, rows_by_value
+from msf.decoders.splits.summaries import Summaries, compared_stream, summarise_stored
+from msf.pipeline.system.errors import preview
 from msf.pipeline.system.log import count
+
+SAME_RECORDING = -1.0  # the mean log-odds at which groups merge: parting a recording does more harm than joining two
+# A scene is a camera's view if it has this share of all clips, and this many files for each class that it shows.
+CAMERA_SHARES_AND_FILES = ((2 / 3, 2), (0.4, 10))
+SHOWN_SHARE = 0.2  # a scene shows a class if it has this share of the class's clips
+UNTESTABLE_SHARE = 1 / 3  # of the clips; from there on, a score would be about another problem
 
 
 @dataclass(frozen=True)
@@ -19,39 +27,102 @@ class Grouping:
     known: Positions  # the groups that follow from names and files alone
     is_inferred: bool
     no_score_reason: str = ""  # why no held-out score on these groups can be trusted; empty if one can
+    hint: str = ""  # what helped to find them, such as "file names"
+    has_fixed_camera: bool = False
 
     def describe(self) -> str:
-        return count(int(self.groups.max()) + 1, "group") + (" found from the features" if self.is_inferred else "")
+        found = " found from the footage" + (f" and its {self.hint}" if self.hint else "")
+        camera = " (a fixed camera, whose events count as independent)" * self.has_fixed_camera
+        return count(int(self.groups.max()) + 1, "group") + (found + camera if self.is_inferred else "")
 
 
 def find_groups(examples: Examples) -> Grouping:
-    """Clips share a group by name. Without one, those of one file do, and those whose features show one recording."""
-    # A file that is cut into segments is a recording already. Links between such files would chain all their classes.
-    files = [clip.fingerprint if clip.clip.segment.suffix else None for clip in examples.clips]
-    segments = Counter(files)
-    names = [
-        clip.clip.named_group or (file if segments[file] > 1 else None)
-        for clip, file in zip(examples.clips, files, strict=True)
-    ]
-    firsts: dict[tuple[str, str | None], int] = {}
-    links = []
-    for position, (clip, name) in enumerate(zip(examples.clips, names, strict=True)):
-        ties = (("copy", clip.key), ("file", clip.fingerprint) if name is None else ("name", name))
-        links += [(position, first) for tie in ties if (first := firsts.setdefault(tie, position)) != position]
-    known = _components(len(names), links)
+    """Clips share a group by name. Without one, those of one file do, and those that show one recording."""
+    names = [clip.clip.named_group for clip in examples.clips]
+    files = [None if name else clip.fingerprint for clip, name in zip(examples.clips, names, strict=True)]
+    known = joined_by(names, files, [clip.key for clip in examples.clips])
     if None not in names:
         return Grouping(known, known, is_inferred=False)
-    for positions, features, others in summaries_by_class(examples):
-        for rows in find_recordings(features, others):
-            members = positions[rows].tolist()
-            anchor = next((position for position in members if names[position] is not None), members[0])
-            links += [(position, anchor) for position in members if names[position] is None and position != anchor]
-    return Grouping(_components(len(names), links), known, is_inferred=True)
+    summaries = summarise_stored(examples.store, compared_stream(examples.store), examples.clips)
+    groups, hint, has_fixed_camera = find_recordings(summaries, known, names)
+    reason = _why_no_score(examples.labels, groups, known)
+    return Grouping(groups, known, True, reason, hint, has_fixed_camera)
 
 
-def _components(size: int, links: Sequence[tuple[int, int]]) -> Positions:
+def find_recordings(summaries: Summaries, known: Positions, names: Sequence[str | None]) -> tuple[Positions, str, bool]:
+    """Merge `known` groups, but never two that have different `names`.
+
+    Returns the groups, the source of the hint that was followed, and whether a fixed camera's view was split.
+    """
+    similarity, everything = Similarity(summaries), np.arange(len(summaries))
+    name_numbers = np.where([name is None for name in names], -1, numbered(names))
+    hinted, source = _follow_hint(similarity, known, name_numbers)
+    groups = merge_groups(similarity, everything, hinted, name_numbers, similarity.log_odds, SAME_RECORDING)
+    waiting, has_fixed_camera = rows_by_value(groups), False
+    while waiting:
+        scene = waiting.pop()
+        if _is_fixed_camera(scene, hinted, similarity.classes):
+            # Take out what all its clips share, and look again.
+            within = Similarity(summaries, scene)
+            parts = merge_groups(within, scene, hinted[scene], name_numbers[scene], within.residual_log_odds, 0)
+            if parts.max():
+                groups[scene], has_fixed_camera = groups.max() + 1 + parts, True
+                waiting += [scene[part] for part in rows_by_value(parts)]
+    return numbered(groups.tolist()), source, has_fixed_camera
+
+
+def joined_by(*columns: Iterable[Hashable | None]) -> Positions:
+    """Groups of the rows that share a value in any column, directly or through other rows. None is no value."""
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components
 
-    graph = coo_array((np.ones(len(links)), np.array(links, int).reshape(-1, 2).T), shape=(size, size))
+    firsts: dict[tuple[int, Hashable], int] = {}
+    rows = list(zip(*columns, strict=True))
+    links = [
+        (row, firsts.setdefault((column, value), row))
+        for row, values in enumerate(rows)
+        for column, value in enumerate(values)
+        if value is not None
+    ]
+    graph = coo_array((np.ones(len(links)), np.array(links, int).reshape(-1, 2).T), shape=(len(rows), len(rows)))
     return np.asarray(connected_components(graph, directed=False)[1], np.int64)
+
+
+def _follow_hint(similarity: Similarity, known: Positions, names: Positions) -> tuple[Positions, str]:
+    firsts = np.unique(known, return_index=True)[1]
+    unnamed = firsts[~np.isin(known[firsts], known[names >= 0])]
+    if not len(unnamed) or (hint := best_hint(similarity, unnamed)) is None:
+        return known, ""
+    merged = np.arange(known.max() + 1)
+    for group in hint.groups:
+        merged[known[group]] = known[group[0]]
+    return merged[known], hint.source
+
+
+def _is_fixed_camera(scene: Positions, files: Positions, classes: Positions) -> bool:
+    """Whether a scene is too large to hold out, and shows most classes again and again, so that it tells no label."""
+    share = len(scene) / len(classes)
+    if not (needed := [least for least_share, least in CAMERA_SHARES_AND_FILES if share >= least_share]):
+        return False
+    totals = np.bincount(classes)
+    shown = np.bincount(classes[scene], minlength=len(totals)) >= SHOWN_SHARE * totals
+    events = len(set(zip(files[scene].tolist(), classes[scene].tolist(), strict=True)))
+    return bool(2 * shown.sum() > len(totals) and events >= min(needed) * shown.sum())
+
+
+def _why_no_score(labels: Labels, groups: Positions, known: Positions) -> str:
+    """A class that is one recording cannot be both trained on and tested. With many such, the rest is no test."""
+    positions: list[list[int]] = [[] for _ in labels.classes]
+    for position, indices in enumerate(labels.indices):
+        for number in indices:
+            positions[number].append(position)
+    single = [number for number, rows in enumerate(positions) if len(set(groups[rows].tolist())) == 1]
+    merged = [number for number in single if len(set(known[positions[number]].tolist())) > 1]
+    share = sum(len(positions[number]) for number in single) / max(1, sum(map(len, positions)))
+    if not merged or (share < UNTESTABLE_SHARE and len(positions) - len(single) > 1):
+        return ""
+    classes = preview([f'"{labels.classes[number]}"' for number in single])
+    return (
+        f"the clips of {classes} look like one recording{' each' * (len(single) > 1)}, so a test would only measure "
+        "memory. Add recordings, or give a `group` column if these clips are independent."
+    )

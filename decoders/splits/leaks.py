@@ -7,12 +7,13 @@ import numpy as np
 
 from msf.decoders.data.examples import Examples
 from msf.decoders.scaling import unit
-from msf.decoders.splits.clustering import NEAR_DUPLICATE, blocks, without_class_mean
+from msf.decoders.splits.clustering import blocks, sketch
 from msf.decoders.splits.folds import Split
 from msf.decoders.splits.groups import Grouping
-from msf.decoders.splits.summaries import clip_summaries, summaries_by_class
+from msf.decoders.splits.similarity import Similarity
+from msf.decoders.splits.summaries import compared_stream, summarise_stored
 
-LOOKS_THE_SAME = 0.9  # the cosine of standardised features, before the class's mean is taken out
+NEAR_DUPLICATE = 0.9, 0.75  # the least cosine of standardised features, and of their residuals
 
 
 @dataclass(frozen=True)
@@ -25,28 +26,27 @@ class Leak:
 
 def find_leaks(examples: Examples, grouping: Grouping, splits: Sequence[Split]) -> list[Leak]:
     """Test clips with a near-duplicate, or a clip of their group, among those trained on; the most alike first."""
-    ids = [clip.id for clip in examples.clips]
-    sides = np.zeros((len(splits), len(ids)), np.int8)
-    for side, split in zip(sides, splits, strict=True):
-        side[split.train], side[split.val], side[split.test] = 1, 1, 2
+    ids, everything = [clip.id for clip in examples.clips], np.arange(len(examples.clips))
+    similarity = Similarity(summarise_stored(examples.store, compared_stream(examples.store), examples.clips))
+    is_trained, is_tested = np.zeros((2, len(splits), len(ids)), bool)
+    for number, split in enumerate(splits):
+        is_trained[number, split.train] = is_trained[number, split.val] = is_tested[number, split.test] = True
     found: dict[int, Leak] = {}
-    for positions, features, _ in summaries_by_class(examples):
-        plain, centred = unit(features), unit(without_class_mean(features))
-        for rows in blocks(centred):
-            here, similarity = positions[rows], plain[rows] @ plain[rows].T
-            suspect = (similarity > LOOKS_THE_SAME) & (centred[rows] @ centred[rows].T > NEAR_DUPLICATE)
-            suspect |= grouping.known[here, None] == grouping.known[here]
-            for side, split in zip(sides[:, here], splits, strict=True):
-                crossing = suspect & (side[:, None] == 2) & (side == 1)
-                for test in np.flatnonzero(crossing.any(1)):
-                    train = np.where(crossing[test], similarity[test], -2).argmax()
-                    found.setdefault(
-                        here[test], Leak(split.name, ids[here[test]], ids[here[train]], float(similarity[test, train]))
-                    )
-    for side, split in zip(sides, splits, strict=True):  # a group may also cross under other labels
-        trained = {group: position for position, group in enumerate(grouping.known.tolist()) if side[position] == 1}
-        for test in split.test.tolist():
-            if test not in found and (other := trained.get(grouping.known[test])) is not None:
-                pair = unit(clip_summaries(examples, [test, other]))
-                found[test] = Leak(split.name, ids[test], ids[other], float(pair[0] @ pair[1]))
+    for rows in blocks(sketch(similarity, everything, seed=0), np.ones_like(everything), seed=0):
+        features, residuals = unit(similarity.standardised(rows)), unit(similarity.residuals(rows))
+        cosines = features @ features.T
+        related = (cosines > NEAR_DUPLICATE[0]) & (residuals @ residuals.T > NEAR_DUPLICATE[1])
+        related |= np.equal.outer(grouping.known[rows], grouping.known[rows])
+        for split, trained, tested in zip(splits, is_trained[:, rows], is_tested[:, rows], strict=True):
+            crossing = related & np.outer(tested, trained)
+            for test in np.flatnonzero(crossing.any(1)):
+                train = np.where(crossing[test], cosines[test], -2).argmax()
+                leak = Leak(split.name, ids[rows[test]], ids[rows[train]], float(cosines[test, train]))
+                found.setdefault(int(rows[test]), leak)
+    for split, trained in zip(splits, is_trained, strict=True):  # a group may also lie in several blocks
+        of_group = dict(zip(grouping.known[trained].tolist(), everything[trained].tolist(), strict=True))
+        for position in split.test.tolist():
+            if position not in found and (other := of_group.get(grouping.known[position])) is not None:
+                pair = unit(similarity.standardised(np.array([position, other])))
+                found[position] = Leak(split.name, ids[position], ids[other], float(pair[0] @ pair[1]))
     return sorted(found.values(), key=lambda leak: -leak.similarity)

@@ -1,51 +1,117 @@
-"""One vector for each clip, by which clips are compared."""
+"""All that is known about some clips, in the form in which they are compared."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, fields, replace
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from msf.decoders.data.examples import Examples
-from msf.decoders.scaling import floored_scale
 from msf.decoders.scores.metrics import Floats, Positions
+from msf.pipeline.datasets.clips import Clip
+from msf.pipeline.datasets.labels import plain_spelling
+from msf.pipeline.media.footage import Pixels
+from msf.pipeline.media.signature import THUMBNAIL_PX, Signature
+from msf.pipeline.recipes import Recipe
+from msf.pipeline.store.shards import StreamIndex
+from msf.pipeline.store.signatures import read_signatures
+from msf.pipeline.store.store import Store, StoredClip
 
-SAMPLED_CLIPS = 2000
 SILENT_DB = -95
+SOUND_STEPS = 5  # a sound is averaged into as many steps as a video has by default
+DRIFT = 1.05  # in footage, a step differs this much more from a clip's other steps than from its neighbours
+
+Steps = NDArray[np.float16]  # (steps, dim)
+StepsOf = Callable[[StoredClip], Steps]
+Texts = NDArray[np.object_]
+NO_STEPS: Steps = np.empty((0, 0), np.float16)
 
 
-def summaries_by_class(examples: Examples) -> Iterator[tuple[Positions, Floats, Floats]]:
-    """For each set of labels: its clips, their standardised mean features, and a sample of the other clips'."""
-    indices = examples.labels.indices
-    sampled = np.sort(np.random.default_rng(0).permutation(len(indices))[:SAMPLED_CLIPS]).tolist()
-    sample = clip_summaries(examples, sampled)
-    mean, scale = sample.mean(0), floored_scale(sample.std(0))
-    sample = (sample - mean) * scale
-    by_labels = defaultdict(list)
-    for position, labels in enumerate(indices):
-        by_labels[labels].append(position)
-    for labels, positions in by_labels.items():
-        if len(positions) > 1:
-            features = clip_summaries(examples, positions)
-            features -= mean
-            features *= scale
-            yield np.array(positions), features, sample[[indices[at] != labels for at in sampled]]
+@dataclass(frozen=True)
+class Summaries:
+    """Columns with a row for each clip."""
+
+    files: Texts
+    labels: Texts  # all of a clip's, as one text
+    formats: Texts  # "" if unknown
+    created_at: NDArray[np.float64]  # NaN if unknown
+    backgrounds: Pixels  # (clips, THUMBNAIL_PX, THUMBNAIL_PX, 3); zero if unknown
+    means: NDArray[np.float16]  # (clips, dim) over time; zero if the clip lacks the stream
+    spreads: Floats  # the variance over time, summed over dim; NaN without one, as for a photograph
+    has_features: NDArray[np.bool_]
+    kinds: Texts  # "video" (also photographs), "sound" or "vectors": imported steps that are no sequence in time
+
+    def __len__(self) -> int:
+        return len(self.files)
+
+    def __getitem__(self, rows: Positions) -> "Summaries":
+        return Summaries(**{name: column[rows] for name, column in self.columns().items()})
+
+    def columns(self) -> dict[str, NDArray[Any]]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    def followed_by(self, other: "Summaries") -> "Summaries":
+        return Summaries(**{name: np.concatenate([c, getattr(other, name)]) for name, c in self.columns().items()})
+
+    @property
+    def has_background(self) -> NDArray[np.bool_]:
+        return np.asarray(self.backgrounds.any((1, 2, 3)))
 
 
-def clip_summaries(examples: Examples, positions: Sequence[int]) -> Floats:
-    """Means over time in the store's first stream: rgb, if it has that. A clip without it resembles nothing.
+def compared_stream(store: Store, streams: Sequence[str] | None = None) -> StreamIndex:
+    """The stream that shows most of the scene: frames if there are any, and flow last."""
+    indexes = [store.index(name) for name in streams or store.streams]
+    return min(indexes, key=lambda index: (not index.dim, index.recipe.kind != "frames", index.recipe.kind == "flow"))
 
-    Sound gives the slopes of its spectrum: loudness and tilt would make all of a class look like one recording.
-    """
-    index = next(index for index in map(examples.store.index, examples.store.streams) if index.dim)
-    summaries = np.empty((len(positions), index.dim), np.float32)
-    for row, position in enumerate(positions):
-        key = examples.labels.keys[position]
-        if index.steps(key) and index.recipe.is_audio:
-            values = index.read(key).values.astype(np.float32)
-            audible = values[values.mean(1) >= min(SILENT_DB, values.mean(1).max())].mean(0)
-            summaries[row] = np.diff(audible, prepend=audible[0])
-        elif index.steps(key):
-            summaries[row] = index.read(key).values.mean(0, dtype=np.float32)
-        else:
-            summaries[row] = np.random.default_rng(position).standard_normal(index.dim)
+
+def summarise_stored(
+    store: Store, index: StreamIndex, clips: Sequence[StoredClip], steps_of: StepsOf | None = None
+) -> Summaries:
+    """`steps_of` reads a clip's features in this stream, if they are not stored under its key."""
+
+    def stored_steps(clip: StoredClip) -> Steps:
+        return index.read(clip.key).values if clip.key and index.steps(clip.key) else NO_STEPS
+
+    by_fingerprint = read_signatures(store.path)
+    signatures = [by_fingerprint.get(clip.fingerprint or "") for clip in clips]
+    steps = map(steps_of or stored_steps, clips)
+    return summarise([clip.clip for clip in clips], signatures, steps, index.recipe, index.dim)
+
+
+def summarise(
+    clips: Sequence[Clip], signatures: Sequence[Signature | None], steps: Iterable[Steps], recipe: Recipe, dim: int
+) -> Summaries:
+    known = [signature or Signature() for signature in signatures]
+    summaries = Summaries(
+        files=np.array([clip.file for clip in clips], object),
+        labels=np.array([";".join(sorted(map(plain_spelling, clip.labels))) for clip in clips], object),
+        formats=np.array([signature.format for signature in known], object),
+        created_at=np.array([signature.created_at or np.nan for signature in known]),
+        backgrounds=np.zeros((len(clips), THUMBNAIL_PX, THUMBNAIL_PX, 3), np.uint8),
+        means=np.zeros((len(clips), max(dim, 1)), np.float16),
+        spreads=np.full(len(clips), np.nan, np.float32),
+        has_features=np.zeros(len(clips), bool),
+        kinds=np.array(["sound" if recipe.is_audio else "video"] * len(clips), object),
+    )
+    neighbour_spread = 0.0
+    for row, (values, signature) in enumerate(zip(steps, known, strict=True)):
+        if signature.background is not None and not recipe.is_audio:
+            summaries.backgrounds[row] = signature.background
+        if len(values):
+            sequence = _spectral_slopes(values) if recipe.is_audio else values.astype(np.float32)
+            summaries.means[row] = mean = sequence.mean(0)
+            summaries.has_features[row] = True
+            if len(sequence) > 1:
+                summaries.spreads[row] = np.square(sequence - mean).sum() / (len(sequence) - 1)
+                neighbour_spread += float(np.square(np.diff(sequence, axis=0)).sum()) / (len(sequence) - 1) / 2
+    if recipe.is_imported and np.nansum(summaries.spreads) <= DRIFT * neighbour_spread:
+        return replace(summaries, kinds=np.array(["vectors"] * len(clips), object))
     return summaries
+
+
+def _spectral_slopes(spectrogram: Steps) -> Floats:
+    """Loudness and tilt would make all of a class look like one recording, so only differences between bands count."""
+    loudness = spectrogram.mean(1, dtype=np.float32)
+    audible = spectrogram[loudness >= min(SILENT_DB, loudness.max())]
+    parts = np.array([part.mean(0, np.float32) for part in np.array_split(audible, min(SOUND_STEPS, len(audible)))])
+    return np.diff(parts, prepend=parts[:, :1])
