@@ -1,6 +1,6 @@
-"""A file's signature: how and when it was recorded, and a thumbnail of its background.
+"""A file's signature: how and when it was recorded, and thumbnails of its background and its first frame.
 
-Clips of one recording tend to share these. Only keyframes are decoded, so a signature costs a few milliseconds.
+Clips of one recording tend to share the former, and copies the latter. Only keyframes are decoded, so a signature costs a few milliseconds.
 """
 
 from contextlib import suppress
@@ -15,7 +15,8 @@ from msf.pipeline.media.kinds import files_of, kind_of
 from msf.pipeline.media.sampling import spread_over
 from msf.pipeline.system.errors import NoVideoError
 
-THUMBNAIL_PX = 16
+THUMBNAIL_PX, FIRST_FRAME_PX = 16, 24
+SCALED_PX = 96  # FFmpeg is inexact if it scales all the way
 FRAMES = 5  # at most; their median leaves out what moves
 SECONDS_A_FRAME = 10  # a shorter file gives fewer frames, since it seldom has more keyframes
 EARLIEST_YEAR = 1995  # cameras without a clock write 1904, 1970 or 1980
@@ -26,6 +27,8 @@ class Signature:
     format: str = ""  # size, rate, codec, encoder and camera, as one text that is only compared
     created_at: float | None = None  # seconds since 1970, by the file's own tags
     background: Pixels | None = None  # (THUMBNAIL_PX, THUMBNAIL_PX, 3); sound has none
+    first_frame: Pixels | None = None  # (FIRST_FRAME_PX, FIRST_FRAME_PX), grey
+    duration_s: float | None = None  # by the header
 
 
 def read_signature(path: Path) -> Signature:
@@ -47,8 +50,8 @@ def _of_images(path: Path) -> Signature:
         taken = str(tags.get_ifd(ExifTags.IFD.Exif).get(ExifTags.Base.DateTimeOriginal, ""))
     stills = Stills(path, frames_per_s=1, pulse=lambda: None)
     pictures = stills.pictures(spread_over(range(len(stills.times_s)), FRAMES))
-    frames = [picture.rgb(THUMBNAIL_PX, THUMBNAIL_PX) for picture in pictures]
-    return Signature(format_, _timestamp(taken.replace(":", "-", 2)), _median(frames))
+    frames = [picture.rgb(SCALED_PX, SCALED_PX) for picture in pictures]
+    return Signature(format_, _timestamp(taken.replace(":", "-", 2)), *_thumbnails(frames))
 
 
 def _of_container(path: Path) -> Signature:
@@ -76,12 +79,19 @@ def _of_container(path: Path) -> Signature:
                     container.seek((container.start_time or 0) + duration * number // wanted)
                 frame = next(container.decode(stream))
                 display = Display(frame, float(stream.sample_aspect_ratio or 1))
-                frames.append(VideoPicture(frame, display).rgb(THUMBNAIL_PX, THUMBNAIL_PX))
-        return Signature(format_, created_at, _median(frames) if frames else None)
+                frames.append(VideoPicture(frame, display).rgb(SCALED_PX, SCALED_PX))
+        return Signature(format_, created_at, *_thumbnails(frames), duration / av.time_base or None)
 
 
-def _median(frames: list[Pixels]) -> Pixels:
-    return np.asarray(np.median(frames, axis=0), np.uint8)
+def _thumbnails(frames: list[Pixels]) -> tuple[Pixels | None, Pixels | None]:
+    """The background and the first frame."""
+    import cv2
+
+    if not frames:
+        return None, None
+    small = [cv2.resize(frame, (THUMBNAIL_PX,) * 2, interpolation=cv2.INTER_AREA) for frame in frames]
+    first = cv2.resize(cv2.cvtColor(frames[0], cv2.COLOR_RGB2GRAY), (FIRST_FRAME_PX,) * 2, interpolation=cv2.INTER_AREA)
+    return np.asarray(np.median(small, axis=0), np.uint8), np.asarray(first, np.uint8)
 
 
 def _timestamp(text: str) -> float | None:

@@ -6,36 +6,45 @@ from pathlib import Path
 
 import numpy as np
 
-from msf.pipeline.media.signature import THUMBNAIL_PX, Signature
+from msf.pipeline.media.signature import FIRST_FRAME_PX, THUMBNAIL_PX, Signature
 from msf.pipeline.system.files import write_bytes
 from msf.pipeline.system.hashing import digest_bytes, digest_files
 
 FOLDER = "signatures"
+ROW = np.dtype(  # zero stands for unknown
+    [
+        ("fingerprint", "S32"),
+        ("format", "S128"),
+        ("created_at", "<f8"),
+        ("background", "u1", (THUMBNAIL_PX, THUMBNAIL_PX, 3)),
+        ("first_frame", "u1", (FIRST_FRAME_PX, FIRST_FRAME_PX)),
+        ("duration_s", "<f8"),
+    ]
+)
 
 
 def write_signatures(store: Path, signatures: Mapping[str, Signature]) -> None:
-    blank = np.zeros((THUMBNAIL_PX, THUMBNAIL_PX, 3), np.uint8)
-    rows = signatures.values()
-    content = io.BytesIO()
-    np.savez(
-        content,
-        fingerprints=np.array([fingerprint.encode() for fingerprint in signatures]),
-        formats=np.array([row.format.encode(errors="replace") for row in rows]),
-        created_at=np.array([row.created_at or 0 for row in rows], np.float64),
-        backgrounds=np.array([blank if row.background is None else row.background for row in rows]),
-    )
-    write_bytes(store / FOLDER / f"{digest_bytes(content.getvalue())}.npz", content.getvalue())
+    table = np.zeros(len(signatures), ROW)
+    for row, (fingerprint, signature) in zip(table, signatures.items(), strict=True):
+        row["fingerprint"], row["format"] = fingerprint, signature.format.encode("ascii", "replace")
+        for name in ("created_at", "background", "first_frame", "duration_s"):
+            if (value := getattr(signature, name)) is not None:
+                row[name] = value
+    np.save(content := io.BytesIO(), table)
+    write_bytes(store / FOLDER / f"{digest_bytes(content.getvalue())}.npy", content.getvalue())
 
 
 def read_signatures(store: Path) -> dict[str, Signature]:
     """A damaged file is passed over, so the next `extract` reads its signatures again."""
-    signatures = {}
-    for path in sorted((store / FOLDER).glob("[!.]*.npz")):
-        if digest_files(path) == path.stem:
-            with np.load(path) as file:
-                columns = (file[name] for name in ("fingerprints", "formats", "created_at", "backgrounds"))
-                for fingerprint, format_, created_at, background in zip(*columns, strict=True):
-                    signatures[fingerprint.decode()] = Signature(
-                        format_.decode(), float(created_at) or None, background if background.any() else None
-                    )
-    return signatures
+    return {
+        row["fingerprint"].decode(): Signature(
+            row["format"].decode(),
+            float(row["created_at"]) or None,
+            row["background"] if row["background"].any() else None,
+            row["first_frame"] if row["first_frame"].any() else None,
+            float(row["duration_s"]) or None,
+        )
+        for path in sorted((store / FOLDER).glob("[!.]*.npy"))
+        if digest_files(path) == path.stem
+        for row in np.load(path)
+    }
