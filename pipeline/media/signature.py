@@ -1,6 +1,7 @@
 """A file's signature: how and when it was recorded, and thumbnails of its background and its first frame.
 
-Clips of one recording tend to share the former, and copies the latter. Only keyframes are decoded, so a signature costs a few milliseconds.
+Clips of one recording tend to share the background, and copies the first frame.
+Only keyframes are decoded, so a signature costs a few milliseconds.
 """
 
 from contextlib import suppress
