@@ -50,7 +50,7 @@ def best_hint(similarity: Similarity, rows: Positions) -> Hint | None:
         checked = _some_of(groups)
         agreements, counts = _agreements(similarity, checked), np.array([len(group) for group in checked])
         pairs = counts * (counts - 1) / 2
-        agreement = np.average(agreements, weights=counts) * len(shared) / len(rows)
+        agreement = float(np.average(agreements, weights=counts)) * len(shared) / len(rows)
         if agreement > most and agreements @ pairs > LEAST_DEVIATIONS * deviation * np.sqrt(pairs.sum()):
             best, most = Hint(source, groups), agreement
     return best and Hint(best.source, [group for group in best.groups if _is_plausible(similarity, group)])

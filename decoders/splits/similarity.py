@@ -61,7 +61,8 @@ class Similarity:
 
     def residuals(self, rows: Positions) -> Floats:
         """Standardised features less their class's mean. What is left is the scene and the people."""
-        return self.standardised(rows) - self.class_means[self.classes[rows]] * self.summaries.has_features[rows, None]
+        class_means = self.class_means[self.classes[rows]] * self.summaries.has_features[rows, None]
+        return np.asarray(self.standardised(rows) - class_means)
 
     def log_odds(self, rows: Positions) -> Floats:
         """(rows, rows)"""
