@@ -64,8 +64,15 @@ def recipes_of_recordings(
     stored = store.recipes if store and has_recordings(store) else {}
     event_s = shortest_events_s(source.clips)
     frame_rate = partial(_frame_rate, source, tuple(recipes))
-    steady = steady_recipes(recipes, rate_hz=options.rate, event_s=event_s, stored=stored, frame_rate=frame_rate)
-    if options.rate is None and not stored:
+    steady = steady_recipes(
+        recipes,
+        rate_hz=options.rate,
+        sound_step_s=options.sound_step,
+        event_s=event_s,
+        stored=stored,
+        frame_rate=frame_rate,
+    )
+    if not (options.rate or options.sound_step or stored):
         rates = ", ".join(f"{recipe.name} {rate_of(recipe):.3g}" for recipe in steady if recipe.view is None)
         reason = f"the shortest class lasts about {event_s:.2g} s" if event_s else "no event is labelled yet"
         log.info(f"Steps a second: {rates} ({reason}; --rate chooses another).")

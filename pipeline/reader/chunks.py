@@ -83,7 +83,7 @@ def _spectrograms(
     """Silence follows sound that ends before the recording; a mute file has no steps."""
     from msf.pipeline.streams.spectrogram import log_mel
 
-    rate_hz, sound = recipe.rate_hz / recipe.hop, Sound(path, recipe.rate_hz, pulse)
+    rate_hz, sound = recipe.rate_hz / recipe.hop, Sound(path, recipe.rate_hz, pulse, by_channel=True)
     with nullcontext() if path.is_dir() else open_container(path) as container:
         for chunk in chunks:
             if container is None or main_sound_stream(container) is None:

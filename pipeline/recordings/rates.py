@@ -8,7 +8,7 @@ from statistics import median
 from msf.pipeline.datasets.clips import Clip
 from msf.pipeline.datasets.labels import plain_spelling
 from msf.pipeline.media.sampling import Sampling
-from msf.pipeline.recipes import Recipe, Spectrogram
+from msf.pipeline.recipes import Recipe
 from msf.pipeline.recordings.features import rate_of
 
 STEPS_PER_EVENT = 12  # of the class with the shortest ones; a boundary is then off by a few percent of its length
@@ -16,7 +16,6 @@ VIDEO_RATES_HZ, UNLABELLED_VIDEO_HZ = (2, 5, 10, 15, 30, 60, 120), 10
 SOUND_RATES_HZ, UNLABELLED_SOUND_HZ = (50, 100, 200, 400, 800), 200
 FEWEST_EVENTS = 3  # a slip of the hand must not set the rate
 FLOW_STEPS_PER_RGB_STEP, LOWEST_RGB_HZ = 5, 2
-SHORTEST_WINDOW = 512  # samples; with fewer, the lowest mel bands hold no frequency
 
 
 def shortest_events_s(rows: Sequence[Clip]) -> float | None:
@@ -33,6 +32,7 @@ def steady_recipes(
     recipes: Sequence[Recipe],
     *,
     rate_hz: float | None,
+    sound_step_s: float | None = None,
     event_s: float | None,
     stored: Mapping[str, Recipe],
     frame_rate: Callable[[], float],
@@ -51,9 +51,11 @@ def steady_recipes(
     steady = []
     for recipe in recipes:
         if recipe.sound:
-            needed_hz = _first_enough(SOUND_RATES_HZ, event_s) or UNLABELLED_SOUND_HZ
-            sound_hz = (None if pictures else rate_hz) or stored_hz.get(recipe.stream, needed_hz)
-            steady.append(replace(recipe, sound=_sound_at(recipe.sound, sound_hz)))
+            # An ultrasonic band comes with a finer step of its own.
+            needed_hz = max(rate_of(recipe), _first_enough(SOUND_RATES_HZ, event_s) or UNLABELLED_SOUND_HZ)
+            given_hz = 1 / sound_step_s if sound_step_s else None if pictures else rate_hz
+            sound_hz = given_hz or stored_hz.get(recipe.stream, needed_hz)
+            steady.append(replace(recipe, sound=recipe.sound.with_step(1 / sound_hz)))
         else:
             assert video_hz
             is_sparse = not recipe.flow and any(other.flow for other in pictures)
@@ -79,9 +81,3 @@ def _pictures_at(recipe: Recipe, rate_hz: float) -> Recipe:
     if flow and flow.context_s:
         flow = replace(flow, context_s=min(max(round(flow.context_s * rate_hz), 1), 2) / rate_hz)
     return replace(recipe, sampling=Sampling("rate", None, rate_hz, recipe.sampling.folder_fps), flow=flow)
-
-
-def _sound_at(sound: Spectrogram, rate_hz: float) -> Spectrogram:
-    """The window follows the hop, as the least power of two that is half as long again."""
-    hop = max(1, round(sound.rate_hz / rate_hz))
-    return replace(sound, hop=hop, window=max(SHORTEST_WINDOW, 1 << (3 * hop // 2).bit_length()))
