@@ -10,6 +10,7 @@ from statistics import median
 from msf.pipeline.cluster.compute import Compute
 from msf.pipeline.datasets.clips import Source
 from msf.pipeline.media.chunks import CHUNKS_PER_TASK, Chunk, chunk_key, count_chunks
+from msf.pipeline.media.kinds import kind_of
 from msf.pipeline.presets import RecipeOptions
 from msf.pipeline.reader.process import DECODE_TIMEOUT_S, read_safely, stop_readers
 from msf.pipeline.reader.protocol import Ended, FileJob, Survey
@@ -38,14 +39,18 @@ FILES_FOR_FRAME_RATE = 5
 FLUSH_AFTER_BYTES = 8 << 20  # a shard is built in memory, which must not grow with the length of a recording
 SHARES_PER_JOB = 4  # a file of more than a quarter of one job's share is divided among all the jobs of an array
 
+Missing = list[tuple[StoredClip, dict[Chunk, tuple[Recipe, ...]]]]  # each file's chunks, and the recipes they lack
+
 
 def wants_recordings(source: Source, output: PathLike, *, asked: bool) -> bool:
     """A store of recordings stays one without the flag. A manifest of segments gets a line about it."""
     store = Store(output) if is_store(output) else None
     if store and has_recordings(store):
-        return True
-    if asked and store and store.listings:
+        asked = True
+    elif asked and store and store.listings:
         raise MsfError(f"{output} holds clips, and recordings need a store of their own; choose another.")
+    if asked and all(kind_of(clip.file) == "features" for clip in source.clips):
+        raise UsageError(f"recordings are made from media, and {source.location} has features; those become clips.")
     if not asked and any(clip.segment.suffix and clip.labels for clip in source.clips):
         log.info(
             "Each row with times becomes a clip of its own. To label every moment of these files instead, "
@@ -100,11 +105,7 @@ def store_recordings(
         listing = register_source(source, names, writer, mine.__contains__, recordings=True)
         listed = [recording for recording in recordings_of(writer.store, listing) if recording.clip.id in mine]
         missing = _missing_chunks(listed, recipes, writer, timeout_s)
-        for clip, chunks in missing:
-            for chunk in [chunk for chunk in chunks if clip.id in shared]:
-                if not compute.owns(chunk.number // CHUNKS_PER_TASK):
-                    del chunks[chunk]
-        _compute(missing, writer, compute, timeout_s)
+        _compute(_share_of(missing, shared, compute), writer, compute, timeout_s)
     listed_now = [recording for recording in recordings_of(writer.store, listing) if recording.clip.id in mine]
     if compute.shard is None:  # the usual gaps are those of the whole set
         with_labels(writer.store, [recording for recording in listed_now if recording.is_stored])
@@ -112,16 +113,22 @@ def store_recordings(
     return tally_recordings(listed_now), computed
 
 
-Missing = list[tuple[StoredClip, dict[Chunk, tuple[Recipe, ...]]]]
-
-
-def _files_to_share(root: Path, files: Iterable[str], compute: Compute) -> set[str]:
+def _files_to_share(root: Path, files: Iterable[str], compute: Compute) -> list[str]:
     """Every job of an array must hash a file to work on it, so only the long ones are shared."""
     if compute.shard is None:
-        return set()
+        return []
     sizes = {file: stamp_of(root, file).size for file in files}
     share_bytes = sum(sizes.values()) / int(compute.shard.partition("/")[2])
-    return {file for file, size in sizes.items() if size * SHARES_PER_JOB > share_bytes}
+    return [file for file, size in sizes.items() if size * SHARES_PER_JOB > share_bytes]
+
+
+def _share_of(missing: Missing, shared: Sequence[str], compute: Compute) -> Missing:
+    """The tasks of a shared file are dealt to the jobs in turn, and each file starts with another job."""
+
+    def is_mine(file: str, chunk: Chunk) -> bool:
+        return file not in shared or compute.owns(shared.index(file) + chunk.number // CHUNKS_PER_TASK)
+
+    return [(clip, {chunk: chunks[chunk] for chunk in chunks if is_mine(clip.id, chunk)}) for clip, chunks in missing]
 
 
 def _survey(path: Path, recipes: tuple[Recipe, ...], timeout_s: float = DECODE_TIMEOUT_S) -> Survey | str:
@@ -143,7 +150,6 @@ def _frame_rate(source: Source, recipes: tuple[Recipe, ...]) -> float:
 def _missing_chunks(
     listed: Sequence[ListedRecording], recipes: Sequence[Recipe], writer: StoreWriter, timeout_s: float
 ) -> Missing:
-    """For each file that needs work, its chunks with the recipes that each lacks."""
     by_content = {r.clip.fingerprint: r for r in listed if r.clip.fingerprint and not r.is_stored}
     unmeasured = [recording.clip for recording in by_content.values() if recording.duration_s is None]
     found = in_threads(lambda clip: _survey(clip.path, tuple(recipes), timeout_s), unmeasured, "Measuring", "files")

@@ -33,6 +33,11 @@ def rows_by_file(rows: Iterable[Clip]) -> dict[str, list[Clip]]:
     return dict(by_file)
 
 
+def is_annotated(row: Clip) -> bool:
+    """Whether it has a label, or says which time was scored."""
+    return bool(row.labels) or row.scored_from_s is not None or row.scored_to_s is not None
+
+
 def whole_file(rows: Sequence[Clip], source: Path) -> Clip:
     """One file's rows as a clip without labels. Any of them may give its group, split and fold."""
     columns: dict[str, Any] = {}
@@ -67,18 +72,22 @@ def known_duration_s(store: Store, fingerprint: str | None) -> float | None:
 
 
 def listed_recordings(store: Store) -> list[ListedRecording]:
-    """By id. If two sources list the same content, the one that labelled it last is used."""
-    listed = [
-        recording for listing in store.listings if listing.recordings for recording in recordings_of(store, listing)
-    ]
-    newest = {_content(recording): recording.clip.listing for recording in sorted(listed, key=_precedence)}
+    """By id. If two sources list the same content, its rows, group, split and fold are each the newest given."""
+    listings = [listing for listing in store.listings if listing.recordings]
+    listed = [recording for listing in listings for recording in recordings_of(store, listing)]
+    newest: dict[str, Listing] = {}
+    columns: defaultdict[str, dict[str, Any]] = defaultdict(dict)
+    for recording in sorted(listed, key=_precedence):
+        newest[_content(recording)] = recording.clip.listing
+        columns[_content(recording)] |= _given_columns(recording.clip.clip)
     by_id: dict[str, ListedRecording] = {}
     for recording in sorted(listed, key=lambda recording: recording.clip.listing.source.location):
         if newest[_content(recording)] is recording.clip.listing:
-            name = recording.clip.id
+            name, clip = recording.clip.id, recording.clip.clip
             while name in by_id:
                 name = f"{recording.clip.listing.source.root.name or 'other'}/{name}"
-            by_id[name] = replace(recording, clip=replace(recording.clip, id=name))
+            clip = replace(clip, **columns[_content(recording)] | _given_columns(clip))
+            by_id[name] = replace(recording, clip=replace(recording.clip, id=name, clip=clip))
     return [by_id[name] for name in sorted(by_id)]
 
 
@@ -100,5 +109,10 @@ def _content(recording: ListedRecording) -> str:
     return recording.clip.key or recording.clip.attempt
 
 
+def _given_columns(clip: Clip) -> dict[str, Any]:
+    return {name: value for name in WHOLE_FILE_COLUMNS if (value := getattr(clip, name)) is not None}
+
+
 def _precedence(recording: ListedRecording) -> tuple[bool, float]:
-    return any(row.labels for row in recording.rows), recording.clip.listing.listed_at
+    """Listing a source again changes nothing, so it does not undo another's corrections."""
+    return any(map(is_annotated, recording.rows)), max(map(recording.clip.listing.since, recording.rows))

@@ -17,6 +17,7 @@ from msf.pipeline.recordings.labels import bouts_of, label_warnings
 from msf.pipeline.recordings.listed import (
     WHOLE_FILE_COLUMNS,
     ListedRecording,
+    is_annotated,
     listed_recordings,
     rows_by_file,
     whole_file,
@@ -119,7 +120,7 @@ def _relabel(listed: Sequence[ListedRecording], manifest: Path) -> list[ListedRe
     source = read_manifest(manifest, must_exist=False)
     by_path = {os.fspath(recording.clip.path): position for position, recording in enumerate(listed)}
     by_name = NameIndex([recording.clip.clip.file for recording in listed])
-    has_rows = any(row.labels or row.scored_from_s is not None or row.scored_to_s for row in source.clips)
+    has_rows = any(map(is_annotated, source.clips))
     found: defaultdict[int, list[Clip]] = defaultdict(list)
     missing = []
     for file, rows in rows_by_file(source.clips).items():

@@ -132,6 +132,15 @@ def test_relabelling_extracts_nothing_and_keeps_the_rate(song, tmp_path):
         extract(labels, store, rate=400)
 
 
+def test_corrections_keep_the_group_and_outlast_a_rerun_of_the_first_sheet(song, tmp_path):
+    store = shutil.copytree(song / "store", tmp_path / "store")
+    first = sheet(tmp_path / "first.csv", f"{song}/a.flac,x,1,44,bird", header="path,label,start_s,end_s,group")
+    for source in (first, sheet(tmp_path / "corrected.csv", f"{song}/a.flac,x,2,44"), first):
+        extract(source, store)
+    (recording,) = stored_recordings(Store(store))
+    assert (recording.bouts, recording.group) == ((Bout("x", 2, 44),), "bird")
+
+
 def test_inspect_and_export_know_recordings(song, tmp_path):
     summary = inspect(song / "store")
     assert (summary.clips, summary.classes) == (1, {"chirp": 44})
