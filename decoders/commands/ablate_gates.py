@@ -22,12 +22,14 @@ from msf.pipeline.cluster.compute import Compute
 from msf.pipeline.store.store import Store
 from msf.pipeline.system.arguments import command, split_names
 from msf.pipeline.system.errors import MsfError, check_seed
-from msf.pipeline.system.files import PathLike
+from msf.pipeline.system.files import PathLike, read_json, write_json
 from msf.pipeline.system.hashing import digest_json
-from msf.pipeline.system.outputs import claim_folder
+from msf.pipeline.system.log import log, warnings_so_far
+from msf.pipeline.system.outputs import claim_folder, sole_writer
 from msf.pipeline.system.spreadsheets import write_table
 
 SEEDS = (0, 1, 2)
+DATA_FILE = ".data.json"  # a hash of the sequences that results.csv is about
 
 
 @dataclass(frozen=True)
@@ -73,7 +75,6 @@ def ablate_gates(
     used = {name: every if name == "motion" else with_crops_only(every) for name in {v.family for v in variants}}
     if any(len(set(folds_of(chosen))) < 2 for chosen in used.values()):
         raise MsfError("an ablation needs two or more different sequences: one to train on, and one to score.")
-    claim_folder(folder, "gates", overwrite=overwrite)
 
     token, inputs = uuid.uuid4().hex, {family: inputs_digest(chosen) for family, chosen in used.items()}
     trials = []
@@ -86,13 +87,29 @@ def ablate_gates(
             trials.append(
                 GateTrial(variant, number, opened.path, names, folder / "gates" / f"{name}.safetensors", device, token)
             )
-    longest_first = sorted(trials, key=lambda c: (c.variant.family, -(c.variant.gate.n_max if c.variant.gate else 0)))
+    data = inputs_digest(every)
+    claim_folder(
+        folder, "gates", overwrite=overwrite, inputs=[store], of_other_data=_has_other_results(folder, data, trials)
+    )
+    longest_first = sorted(trials, key=lambda trial: (trial.variant.family, -getattr(trial.variant.gate, "n_max", 0)))
     packs = [[trial] for trial in longest_first]
     trained = run_missing_trials(packs, lambda pack: pack[0], run_trial, compute, needs=[folder, opened.path])
     if shard is not None:
         return GateAblation(folder, trained)
     comparison = GateComparison([result for trial in trials for result in load_trial(trial)])
     rows = comparison.result_rows()
-    write_table(folder / "results.csv", list(rows[0]), rows)
-    write_gate_ablation_report(folder, comparison)
+    for family in used:
+        if reason := comparison.bootstrap(comparison.family(family)[0]).why_no_interval:
+            log.warning(reason)
+    with sole_writer(folder):
+        write_json(folder / DATA_FILE, data)
+        write_table(folder / "results.csv", list(rows[0]), rows)
+        write_gate_ablation_report(folder, comparison, warnings_so_far())
     return GateAblation(folder, trained, comparison)
+
+
+def _has_other_results(folder: Path, data: str, trials: Sequence[GateTrial]) -> bool:
+    if (folder / DATA_FILE).exists():
+        return bool(read_json(folder / DATA_FILE) != data)
+    # A trial's name depends on its data.
+    return (folder / "results.csv").exists() and not any(trial.path.exists() for trial in trials)

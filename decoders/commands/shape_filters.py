@@ -12,6 +12,7 @@ from msf.pipeline.store.store import Store
 from msf.pipeline.system.arguments import command
 from msf.pipeline.system.errors import check_choice
 from msf.pipeline.system.files import PathLike, write_json
+from msf.pipeline.system.log import warnings_so_far
 from msf.pipeline.system.outputs import refuse_to_replace
 
 MAX_SPECTROGRAMS, MAX_PICTURES = 2000, 200  # of more clips, an even sample
@@ -32,7 +33,7 @@ def shape_filters(
     """Write shapes.json and report.html. No label is read, and no clip that the source marks as a test clip."""
     check_sizes(layers, taps, pool)
     opened, folder = Store(store), Path(output)
-    refuse_to_replace(folder, overwrite=overwrite)
+    refuse_to_replace(folder, overwrite=overwrite, inputs=[store, source])
     name = stream or next((name for name in ("spectrogram", *opened.streams) if name in opened.streams), "spectrogram")
     check_choice("stream", name, opened.streams)
     clips, recipe = usable_clips(opened, [name]), opened.recipes[name]
@@ -44,6 +45,6 @@ def shape_filters(
     shaped = shape_layers(correlation, layers=layers, taps=taps, pool=pool)
     axes = ("rows", "columns") if recipe.encoding else ("steps", "bands" if recipe.is_audio else "features")
     shapes = Shapes(folder, name, axes, correlation, shaped)
-    write_shapes_report(shapes)
-    write_json(folder / "shapes.json", shapes.to_dict())
+    write_json(folder / "shapes.json", shapes.to_dict() | {"warnings": warnings_so_far()})
+    write_shapes_report(shapes, warnings_so_far())
     return shapes

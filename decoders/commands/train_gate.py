@@ -11,14 +11,16 @@ from msf.decoders.tracking.gates.episodes import TruthTable
 from msf.decoders.tracking.gates.fit import GateSplit, fit_gates
 from msf.decoders.tracking.gates.model import GATE_SETTINGS, GateConfig
 from msf.decoders.tracking.gates.run import GateRun, load_gate
-from msf.decoders.tracking.gates.sequences import inputs_digest, labelled_sequences, with_crops_only
+from msf.decoders.tracking.gates.sequences import content_hashes, inputs_digest, labelled_sequences, with_crops_only
 from msf.pipeline.cluster.resources import worker_resources
 from msf.pipeline.store.store import Store
 from msf.pipeline.system.arguments import command
 from msf.pipeline.system.errors import check_choice, check_seed, preview
 from msf.pipeline.system.files import PathLike, write_json
 from msf.pipeline.system.hashing import digest_json
-from msf.pipeline.system.log import log, progress
+from msf.pipeline.system.log import count, log, progress, warnings_so_far
+
+FEW_IDENTITIES = 10
 
 
 @command
@@ -50,16 +52,19 @@ def train_gate(
         return load_gate(folder)
     truth_table = TruthTable(chosen, with_crops=with_crops)
     split, chosen_device = GateSplit.of(truth_table), worker_resources(device).device
-    with unfinished(folder, overwrite=overwrite) as scratch:
+    with unfinished(folder, overwrite=overwrite, key=key, inputs=[store]) as scratch:
         names = [cached.sequence.name for cached in chosen]
         log.info(f"Training the {config.cell} {config.cue} gate on {preview(names)}.")
         with progress("Training", config.epochs, "epochs") as advance:
             (fitted,) = fit_gates(
                 truth_table, config, [split], seed, chosen_device, checkpoint=scratch / key, on_epoch=advance
             )
+        if (held_out := fitted.metrics["test_identities"]) < FEW_IDENTITIES:
+            log.warning(f"the accuracy rests on {count(held_out, 'true track')}, and may not hold elsewhere.")
         (folder / CONFIG_FILE).unlink(missing_ok=True)
-        write_json(folder / "metrics.json", metrics := fitted.metrics | {"sequences": names})
-        write_gate_report(folder, config, metrics)
+        write_json(
+            folder / "metrics.json", metrics := fitted.metrics | {"sequences": names, "warnings": warnings_so_far()}
+        )
         description = {
             "key": key,
             "gate": asdict(config),
@@ -67,7 +72,8 @@ def train_gate(
             "dim": fitted.gate.dim,
             "temperature": fitted.temperature,
             "recipe": opened.recipes["detections"].to_dict() if with_crops else None,
-            "seen": [cached.boxes("truth").digest() for cached in chosen],
+            "seen": [digest for cached in chosen for digest in content_hashes(cached)],
         }
         save_model(folder, fitted.gate, description)
+        write_gate_report(folder, config, metrics)
     return load_gate(folder)

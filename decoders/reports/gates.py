@@ -35,15 +35,16 @@ def write_gate_report(folder: Path, config: GateConfig, metrics: Mapping[str, An
         f"The {config.cell} {config.cue} gate",
         f"Trained on {', '.join(metrics['sequences'])}. `msf track ablate` tells what it is worth on unseen video.",
         [
-            (f"{percent(metrics['accuracy'])} %", "of matches and rivals told right, for people set aside"),
+            (f"{percent(metrics['accuracy'])} %", "of links judged right, on identities held out from training"),
             (str(metrics["train_identities"]), "identities in training"),
             (millions(metrics["parameters"]), "parameters"),
         ],
         [Section("Training", f"Epoch {metrics['best_epoch']} is kept.", [figure]), Section("Settings", "", [settings])],
+        metrics["warnings"],
     ).write(folder / "report.html")
 
 
-def write_gate_ablation_report(folder: Path, comparison: GateComparison) -> None:
+def write_gate_ablation_report(folder: Path, comparison: GateComparison, warnings: Sequence[str]) -> None:
     sections, tiles = [], []
     for family in filter(comparison.family, TEXTS):
         variants = cell_variants(comparison, family)
@@ -66,7 +67,7 @@ def write_gate_ablation_report(folder: Path, comparison: GateComparison) -> None
         "over seeds. The 95 % intervals resample the true identities and the seeds, and differences are paired. "
         "Gates differ by several points from seed to seed, so a row with one seed is less sure than its interval."
     )
-    Page("Tracking ablation", lead, tiles, sections).write(folder / "report.html")
+    Page("Tracking ablation", lead, tiles, sections, warnings).write(folder / "report.html")
 
 
 def cell_variants(comparison: GateComparison, family: str) -> list[GateVariant]:
@@ -109,7 +110,7 @@ def _table(
             + [f"{comparison.mean(variant, measure):,.0f}" for measure in COUNTS]
             + [percent(float(np.mean(accuracies)) if accuracies else None), str(len(comparison.pooled[variant]))]
         )
-    columns = [title, *SHARES, "IDF1 less the bold row's", *COUNTS, "Episodes right, %", "Seeds"]
+    columns = [title, *SHARES, "IDF1 minus the bold row's", *COUNTS, "Episodes right, %", "Seeds"]
     return Table(name, columns, rows, variants.index(base))
 
 

@@ -1,5 +1,6 @@
 """The report of `msf shape-filters`."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ from msf.pipeline.system.log import count
 NEAR = 12
 
 
-def write_shapes_report(shapes: Shapes) -> None:
+def write_shapes_report(shapes: Shapes, warnings: Sequence[str]) -> None:
     correlation = Figure("correlation", "The correlation image, near the centre and as a whole")
     with correlation.axes(2.8, columns=2) as panels:
         for axes, radius in zip(panels, (NEAR, RADIUS), strict=True):
@@ -57,6 +58,7 @@ def write_shapes_report(shapes: Shapes) -> None:
             Section("The receptive field", f"In steps of the input, up to {RADIUS} from the centre.", [fields]),
             Section("The bound", bounds, [shapes_table(shapes)]),
         ],
+        warnings=warnings,
     ).write(shapes.path / "report.html")
 
 

@@ -8,9 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from msf.decoders.scaling import floored_scale
+from msf.decoders.tracking.camera_path import CameraPath
 from msf.decoders.tracking.settings import TrackerSettings
 from msf.pipeline.media.boxes import Boxes, Floats, Integers
-from msf.pipeline.sequences.cached import RANGE_FRAMES, CachedSequence
+from msf.pipeline.sequences.cached import CachedSequence
 
 SAMPLED_CROPS = 3000
 PRIOR = 0.3  # the probability of a match, before looking
@@ -26,14 +27,15 @@ class FrameDetections:
     xywh: Floats
     confidence: Floats
     features: Singles  # (detections, dim), standardised; no columns without footage
-    camera: Floats  # (4,), the motion into this frame
+    camera: Floats  # (4,), its motion since the last frame with detections
+    elapsed: int = 1  # frames since then
 
 
 class Cue(Protocol):
     """Evidence that a detection continues a track. `leaves` and `detections` list the pairs in question."""
 
     def advance(self, states: States, frame: FrameDetections) -> States:
-        """Called first in each frame. The result is also the state of a leaf that misses the frame."""
+        """Called first in each frame with detections. The result is also the state of a leaf that misses the frame."""
 
     def scores(self, states: States, leaves: Integers, detections: Integers) -> Floats:
         """Log-likelihood ratios."""
@@ -79,23 +81,35 @@ class Scaler:
 
 
 def frames_of(
-    cached: CachedSequence, scaler: Scaler | None, camera: Floats, on_frame: Callable[[int], None]
+    cached: CachedSequence, scaler: Scaler | None, camera: CameraPath, on_frame: Callable[[int], None]
 ) -> Iterator[FrameDetections]:
-    detections, numbers = cached.sequence.detections, np.arange(1, cached.sequence.frames + 2)
-    ranges = cached.features("detections") if scaler else None
-    confidence = confidences(detections)
-    features, offset = np.empty((len(detections), 0), np.float32), 0
-    for number, rows in enumerate(detections.spans(numbers), 1):
-        if scaler and ranges and (number - 1) % RANGE_FRAMES == 0:
-            features, offset = scaler(next(ranges)), rows.start
-        in_frame = features[rows.start - offset : rows.stop - offset]
-        yield FrameDetections(number, rows.start, detections.xywh[rows], confidence[rows], in_frame, camera[number - 1])
-        on_frame(1)
+    """Only the frames that have detections."""
+    detections, confidence = cached.sequence.detections, confidences(cached.sequence.detections)
+    ranges = (
+        map(scaler, cached.features("detections")) if scaler else iter([np.empty((len(detections), 0), np.float32)])
+    )
+    features, offset, previous = np.empty((0, 0), np.float32), 0, 0
+    for number, rows in detections.by_frame():
+        if rows.start >= offset + len(features):
+            features, offset = next(ranges), rows.start
+        in_frame, motion = features[rows.start - offset : rows.stop - offset], camera.between(previous, number)
+        yield FrameDetections(
+            number, rows.start, detections.xywh[rows], confidence[rows], in_frame, motion, number - previous
+        )
+        on_frame(number - previous)
+        previous = number
 
 
 def confidences(detections: Boxes) -> Floats:
+    """Within each class, since a detector is surer of some classes than of others."""
+    confidence, order = np.empty(len(detections)), np.argsort(detections.classes)
+    for rows in np.split(order, np.flatnonzero(np.diff(detections.classes[order])) + 1):
+        confidence[rows] = _relative(detections.scores[rows])
+    return confidence
+
+
+def _relative(scores: Floats) -> Floats:
     """Scores relative to their 90th percentile. Scores that are not probabilities count by their rank."""
-    scores = detections.scores
     if not len(scores) or scores.min() == scores.max():
         return np.ones(len(scores))
     if scores.min() >= 0 and scores.max() <= 1:

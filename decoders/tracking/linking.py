@@ -2,17 +2,17 @@
 
 from collections.abc import Callable
 
-import numpy as np
-
 from msf.decoders.tracking.appearance import LeastSquares
+from msf.decoders.tracking.camera_path import CameraPath
 from msf.decoders.tracking.frames import Cue, ReplacingCue, Scaler, frames_of
 from msf.decoders.tracking.mht.finishing import finish
 from msf.decoders.tracking.mht.hypotheses import MISS, Tracker
 from msf.decoders.tracking.motion.kalman import Kalman
 from msf.decoders.tracking.motion.noise import Noise
 from msf.decoders.tracking.motion.panning import camera_from_boxes
+from msf.decoders.tracking.motion.stride import stride_of
 from msf.decoders.tracking.settings import TrackerSettings
-from msf.pipeline.media.boxes import Boxes, Floats
+from msf.pipeline.media.boxes import Boxes
 from msf.pipeline.sequences.cached import CachedSequence
 
 
@@ -26,26 +26,30 @@ def track_cached(
     sequence, learned = cached.sequence, gate.replaces if gate else ()
     if not len(sequence.detections):
         return sequence.detections
-    camera = camera_of(cached) if settings.camera else np.zeros((sequence.frames, 4))
-    kalman = Kalman(sequence.fps, Noise.of(sequence.detections, camera, sequence.fps))
+    fps, stride = sequence.fps, stride_of(sequence.detections)
+    stride = stride if stride <= settings.memory_s * fps else 1  # no track would last from one look to the next
+    camera = camera_of(cached, stride) if settings.camera else CameraPath()
+    kalman = Kalman(fps, Noise.of(sequence.detections, camera, fps, stride))
     scaler = Scaler.of(cached) if cached.fingerprint and (settings.appearance or "appearance" in learned) else None
     cues: list[Cue] = [] if "motion" in learned else [kalman]
     if scaler and "appearance" not in learned:
-        cues.append(LeastSquares(scaler.sample, sequence.fps, settings))
+        cues.append(LeastSquares(scaler.sample, fps / stride, settings))
     if gate:
         cues.append(gate)
-    tracker = Tracker(kalman, cues, sequence.fps, settings)
-    tracks = tracker.run(frames_of(cached, scaler, camera, on_frame), len(sequence.detections))
+    tracker = Tracker(kalman, cues, fps, stride, settings)
+    tracks = tracker.run(frames_of(cached, scaler, camera, on_frame), sequence.detections.classes)
     linked = sequence.detections[tracks != MISS]
     linked.rows[:, 1] = tracks[tracks != MISS]
-    shortest, fill = settings.shortest_s * sequence.fps, settings.fill_s * sequence.fps
     return finish(
-        linked, camera, shortest=shortest, fill=fill, blur=settings.smoothing * kalman.noise.blur(sequence.fps)
+        linked,
+        camera,
+        shortest=settings.shortest_s * fps / stride,
+        fill=max(settings.fill_s * fps, 1.5 * stride - 1) if settings.fill_s else 0,
+        blur=settings.smoothing * kalman.noise.blur(fps),
     )
 
 
-def camera_of(cached: CachedSequence) -> Floats:
-    sequence = cached.sequence
-    return (
-        cached.camera() if cached.fingerprint else camera_from_boxes(sequence.detections, sequence.frames, sequence.fps)
-    )
+def camera_of(cached: CachedSequence, stride: int = 1) -> CameraPath:
+    if cached.fingerprint:
+        return CameraPath.of(cached.camera())
+    return camera_from_boxes(cached.sequence.detections, cached.sequence.fps, stride)

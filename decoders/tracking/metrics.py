@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
+from msf.decoders.tracking.motion.stride import stride_of
 from msf.pipeline.media.boxes import Boxes, Floats, Integers, overlaps
 
-DISTRACTORS = (2, 7, 8, 12)  # a person on a vehicle, a still person, a look-alike, a reflection
+PEDESTRIAN, DISTRACTORS = 1, (2, 7, 8, 12)  # MOT17's: a person on a vehicle, a still person, a look-alike, a reflection
 ROUNDING = float(np.finfo(float).eps)
 MATCH = 0.5 - ROUNDING
 HOTA_THRESHOLDS = np.arange(0.05, 0.99, 0.05) - ROUNDING
@@ -62,7 +63,8 @@ SHARES = ("HOTA", "MOTA", "IDF1")
 
 
 def score_tracks(tracks: Boxes, truth: Boxes) -> TrackScores:
-    frames = _frames(tracks, truth)
+    """If only every nth frame has ground truth, only those are scored."""
+    frames = _frames(tracks[np.isin(tracks.frames, truth.frames)] if stride_of(truth) > 1 else tracks, truth)
     true_boxes = np.bincount(_joined(true_ids for true_ids, _, _ in frames))
     track_boxes = np.bincount(_joined(track_ids for _, track_ids, _ in frames))
     frames = [frame for frame in frames if frame[2].size]
@@ -91,7 +93,8 @@ def _frames(tracks: Boxes, truth: Boxes) -> list[FrameOverlaps]:
     """Without the tracks' boxes that lie on distractors, and with both kinds of id counted from 0."""
     numbers = np.union1d(np.union1d(tracks.frames, truth.frames), [np.iinfo(np.int64).max])
     counts = truth.counts
-    is_distractor = np.isin(truth.classes, DISTRACTORS) & ~counts
+    has_mot17_classes = (truth.classes[counts] == PEDESTRIAN).all()  # with others, any ignored box excuses a track
+    is_distractor = ~counts & (np.isin(truth.classes, DISTRACTORS) | ~has_mot17_classes)
     true_ids, track_ids = (
         np.searchsorted(np.unique(truth.ids[counts]), truth.ids),
         np.unique(tracks.ids, return_inverse=True)[1],

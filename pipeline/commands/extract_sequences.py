@@ -11,7 +11,7 @@ from msf.pipeline.presets import CROP_PRESETS
 from msf.pipeline.reader.protocol import FrameRange
 from msf.pipeline.recipes import Camera, Encoding, Recipe
 from msf.pipeline.sequences.cached import CachedSequence
-from msf.pipeline.sequences.opening import find_sequences, open_sequence
+from msf.pipeline.sequences.opening import SequenceFiles, find_sequences, open_sequence
 from msf.pipeline.sequences.sequence import MotSequence
 from msf.pipeline.store.fingerprints import fingerprint_all, stamp_of
 from msf.pipeline.store.status import Fault
@@ -29,6 +29,8 @@ def extract_sequences(
     *,
     detections: PathLike | None = None,
     truth: PathLike | None = None,
+    detections_as: str | Sequence[str] | None = None,
+    truth_as: str | Sequence[str] | None = None,
     fps: float | None = None,
     preset: str = "default",
     backbone: str | None = None,
@@ -52,7 +54,11 @@ def extract_sequences(
     if len(paths) != 1 and (detections or truth):
         raise UsageError("--detections and --truth go with one sequence.")
     opened = [
-        open_sequence(path, detections=detections, truth=truth, fps=fps) for path in paths if compute.owns(path.name)
+        open_sequence(
+            SequenceFiles.find(path, detections, truth), detections_as=detections_as, truth_as=truth_as, fps=fps
+        )
+        for path in paths
+        if compute.owns(path.name)
     ]
     options = {"preset": preset, "backbone": backbone, "weights": weights}
     made_with = {name: str(value) for name, value in options.items() if value}

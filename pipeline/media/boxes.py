@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,6 @@ from msf.pipeline.system.hashing import digest_bytes
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
 COLUMNS = ("frame", "id", "x", "y", "w", "h", "score", "class", "visibility")
-PEDESTRIAN = 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +35,7 @@ class Boxes:
     def __getitem__(self, chosen: Any) -> "Boxes":
         return Boxes(self.rows[chosen])
 
-    @property
+    @cached_property
     def frames(self) -> Integers:
         return self.rows[:, 0].astype(np.int64)
 
@@ -63,13 +63,17 @@ class Boxes:
 
     @property
     def counts(self) -> NDArray[np.bool_]:
-        """Which boxes of ground truth are to be tracked: the pedestrians or, where there are none, all."""
-        flagged, pedestrians = self.scores != 0, self.classes == PEDESTRIAN
-        return np.asarray(flagged & pedestrians if pedestrians.any() else flagged)
+        """Which boxes of ground truth are to be tracked. MOT17 marks all but its pedestrians with 0."""
+        return np.asarray(self.scores != 0)
+
+    def by_frame(self) -> Iterator[tuple[int, slice]]:
+        """Each frame that has boxes, and their rows."""
+        numbers = np.unique(self.frames)
+        return zip(numbers.tolist(), self.spans(np.append(numbers, numbers[-1:] + 1)), strict=True)
 
     def spans(self, frames: Sequence[int] | Integers) -> Iterator[slice]:
         """The rows from each of the ascending frame numbers up to the next one."""
-        bounds = np.searchsorted(self.rows[:, 0], frames).tolist()
+        bounds = np.searchsorted(self.frames, frames).tolist()
         return map(slice, bounds, bounds[1:])
 
     def digest(self) -> str:

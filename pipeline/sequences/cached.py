@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from msf.pipeline.media.boxes import Boxes, Floats
+from msf.pipeline.media.boxes import Boxes, Floats, Integers
 from msf.pipeline.reader.protocol import FrameRange
 from msf.pipeline.sequences.sequence import MotSequence
 from msf.pipeline.store.store import Store
@@ -15,6 +15,7 @@ from msf.pipeline.system.files import read_json, write_json
 from msf.pipeline.system.hashing import digest_bytes, digest_json
 
 RANGE_FRAMES = 10
+CAMERA_GAP_S = 10.0  # the camera's motion is measured through gaps between detections up to this long
 LEAST_VISIBILITY = 0.2  # a crop of ground truth that shows less is of someone else
 
 
@@ -32,18 +33,25 @@ class CachedSequence:
         return truth[truth.counts & (truth.visibility >= LEAST_VISIBILITY)]
 
     def frame_ranges(self, *streams: str) -> Iterator[FrameRange]:
-        sequence = self.sequence
-        bounds = [*range(1, sequence.frames + 1, RANGE_FRAMES), sequence.frames + 1]
+        """The ranges in which any of the streams has work to do, so that empty parts of the footage cost nothing."""
+        sequence, boxes = self.sequence, {stream: self.boxes(stream) for stream in streams}
         scale = np.ones(9)
         scale[2:6] = sequence.size * 2
-        boxes = {stream: self.boxes(stream) for stream in streams}
-        for first, stop, *spans in zip(
-            bounds, bounds[1:], *(table.spans(bounds) for table in boxes.values()), strict=False
-        ):
+        for number in np.unique(np.concatenate(list(map(self._range_numbers, streams)))).tolist():
+            first = number * RANGE_FRAMES + 1
+            stop = min(first + RANGE_FRAMES, sequence.frames + 1)
             shares = {
-                stream: Boxes(boxes[stream].rows[span] / scale) for stream, span in zip(streams, spans, strict=True)
+                name: Boxes(table.rows[next(table.spans([first, stop]))] / scale) for name, table in boxes.items()
             }
             yield FrameRange((first - 1) / sequence.fps, (stop - 1) / sequence.fps, range(first, stop), shares)
+
+    def _range_numbers(self, stream: str) -> Integers:
+        numbers = np.unique((self.boxes(stream).frames - 1) // RANGE_FRAMES)
+        if stream != "camera":
+            return numbers
+        gaps = np.diff(numbers)
+        bridged = np.flatnonzero((gaps > 1) & ((gaps - 1) * RANGE_FRAMES <= CAMERA_GAP_S * self.sequence.fps))
+        return np.concatenate([numbers, *(np.arange(numbers[at] + 1, numbers[at + 1]) for at in bridged)])
 
     def key(self, frame_range: FrameRange, stream: str) -> str:
         places = digest_bytes(frame_range.boxes[stream].rows[:, [0, 2, 3, 4, 5]].tobytes())
@@ -55,7 +63,8 @@ class CachedSequence:
     def has(self, stream: str) -> bool:
         if not (self.store and self.fingerprint and stream in self.store.recipes):
             return False
-        return all(map(self.store.index(stream).__contains__, self.keys(stream)))
+        keys = self.keys(stream)
+        return bool(keys) and all(map(self.store.index(stream).__contains__, keys))
 
     def features(self, stream: str) -> Iterator[NDArray[np.float16]]:
         """(steps, dim) for each frame range in turn, so that a long sequence is never in memory."""
@@ -65,10 +74,11 @@ class CachedSequence:
 
     def camera(self) -> Floats:
         """(frames, 4): the motion into each frame, as `camera_motion` gives it but in pixels."""
-        if not self.has("camera"):
-            return np.zeros((self.sequence.frames, 4))
-        width = self.sequence.size[0]
-        return np.asarray(np.concatenate(list(self.features("camera")), dtype=np.float64) * [1, 1, width, width])
+        motions, width = np.zeros((self.sequence.frames, 4)), self.sequence.size[0]
+        if self.has("camera"):
+            for frame_range, values in zip(self.frame_ranges("camera"), self.features("camera"), strict=True):
+                motions[np.array(frame_range.frames) - 1] = values.astype(np.float64) * [1, 1, width, width]
+        return motions
 
     def write_table(self) -> None:
         """Replace the sequence's table, also if the sequence has moved."""

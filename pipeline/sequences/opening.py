@@ -2,70 +2,156 @@
 
 import configparser
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
 from msf.pipeline.media.boxes import Boxes
-from msf.pipeline.media.kinds import is_hidden, kind_of, natural_order, without_suffix
+from msf.pipeline.media.kinds import files_of, is_hidden, kind_of, natural_order, without_suffix
 from msf.pipeline.reader.process import survey
+from msf.pipeline.sequences.conventions import MAX_FRAMES, Conventions, Size
 from msf.pipeline.sequences.sequence import MotSequence
-from msf.pipeline.sequences.text import MAX_FRAMES, read_boxes
+from msf.pipeline.sequences.text import read_box_text
+from msf.pipeline.sequences.yolo import NAME_FILES, class_names, read_yolo_folder
 from msf.pipeline.system.errors import MsfError, UnreadableError, check_range, first_line, preview
 from msf.pipeline.system.files import PathLike
-from msf.pipeline.system.log import log
+from msf.pipeline.system.log import count, log
 from msf.pipeline.system.spreadsheets import read_text
 
 ASSUMED_FPS = 25.0
+MOT17_CLASSES = ["pedestrian", "person on vehicle"]  # how its list begins
+
+
+@dataclass(frozen=True)
+class SequenceFiles:
+    """Where the parts of a sequence are. Finding them reads only seqinfo.ini."""
+
+    location: Path
+    info: dict[str, str]
+    footage: Path | None
+    detections: Path | None
+    truth: Path | None
+
+    @classmethod
+    def find(cls, path: PathLike, detections: PathLike | None = None, truth: PathLike | None = None) -> "SequenceFiles":
+        location = Path(os.path.abspath(path))  # noqa: PTH100 (links must keep their names)
+        for given in (path, detections, truth):
+            if given and not Path(given).exists():
+                raise MsfError(f"no file or folder {given}.")
+        info = _read_info(location)
+        return cls(
+            location,
+            info,
+            _footage_in(location, info.get("imdir", "img1")) if location.is_dir() else location,
+            Path(detections) if detections else _entry(location, "det", "det.txt") or _entry(location, "labels"),
+            Path(truth) if truth else _entry(location, "gt", "gt.txt"),
+        )
+
+    def inputs(self) -> list[Path]:
+        """Every file that is read, and those that the sequence has although others were named in their place."""
+        usual = [_entry(self.location, *names) for names in (("seqinfo.ini",), ("det", "det.txt"), ("gt", "gt.txt"))]
+        paths = [path for path in (self.location, self.detections, self.truth, *usual) if path]
+        folders = [path for path in (self.detections, self.truth) if path and path.is_dir()]
+        paths += [file for folder in folders for file in folder.rglob("*.txt")]
+        paths += [self.truth.parent / name for name in NAME_FILES] if self.truth else []
+        return paths + (files_of(self.footage) if self.footage else [])
+
+    def would_be_footage(self, video: Path) -> bool:
+        """Whether a new video at this path would compete with the footage when the folder is opened again."""
+        if video.parent.resolve() != self.location.resolve():
+            return False
+        if not self.footage or self.footage == self.location:
+            return True
+        return self.footage.is_file() and (_is_main_video(video) or not _is_main_video(self.footage))
 
 
 def open_sequence(
-    path: PathLike,
+    files: SequenceFiles,
     *,
-    detections: PathLike | None = None,
-    truth: PathLike | None = None,
+    detections_as: str | Sequence[str] | None = None,
+    truth_as: str | Sequence[str] | None = None,
     fps: float | None = None,
-    detect: Callable[[Path, int, tuple[int, int]], Boxes] | None = None,
+    detect: Callable[[Path, int, Size], Boxes] | None = None,
 ) -> MotSequence:
     """`detect(footage, frames, size)` is called if there is no file of detections."""
     check_range("--fps", fps, 0.01, 10_000)
-    location = Path(os.path.abspath(path))  # noqa: PTH100 (links must keep their names)
-    if not location.exists():
-        raise MsfError(f"no file or folder {path}.")
-    info = _read_info(location)
-    footage = _footage_in(location, info.get("imdir", "img1")) if location.is_dir() else location
-    try:
-        width, height, rate, length = (
-            float(info.get(key, "0").replace(",", ".")) for key in ("imwidth", "imheight", "framerate", "seqlength")
-        )
-        if not all(0 <= value <= MAX_FRAMES for value in (width, height, rate, length)):
-            raise ValueError("a size, rate or length is out of range")
-    except ValueError as error:
-        raise MsfError(f"{location / 'seqinfo.ini'}: {first_line(error)}.") from error
-    size, frames = (int(width), int(height)), int(length)
-    if footage:
-        try:
-            found = survey(footage)
-        except UnreadableError as error:
-            raise MsfError(f"cannot read {footage}: {error}.") from error
-        size, frames = size if all(size) else found.size, found.frames
-        rate = rate or (0 if footage.is_dir() else round(found.frames / found.end_s, 6))
-
-    true_file = Path(truth) if truth else _entry(location, "gt", "gt.txt")
-    true_boxes = read_boxes(true_file, frames=frames or None, is_truth=True) if true_file else None
-    if file := Path(detections) if detections else _entry(location, "det", "det.txt"):
-        boxes = read_boxes(file, frames=frames or None)
-    elif footage and detect:
-        boxes = detect(footage, frames, size)
+    stated = Conventions.parse("--detections-as", detections_as), Conventions.parse("--truth-as", truth_as)
+    size, rate, frames = _picture_facts(files)
+    truth = None
+    if files.truth:
+        truth = _with_scored_classes(files.truth, *_read(files, files.truth, stated[1], frames, size, is_truth=True))
+    if files.detections:
+        boxes, classes = _read(files, files.detections, stated[0], frames, size, is_truth=False)
+    elif files.footage and detect and frames and size:
+        boxes, classes = detect(files.footage, frames, size), {}
     else:
-        raise MsfError(f"{path} has no det/det.txt; name a file of detections with --detections.")
-    if not all(size):
+        raise MsfError(f"{files.location} has no det/det.txt; name a file of detections with --detections.")
+    if len(classes) > 1:
+        log.info(f"The detections have {len(classes)} classes, which are tracked apart: {_listed(classes)}.")
+    if not size:
         right, bottom = (boxes.xywh[:, :2] + boxes.xywh[:, 2:]).max(0, initial=1)
         size = round(right), round(bottom)
     if not (fps or rate):
-        log.info(f"{location.name} does not tell its frame rate; taking {ASSUMED_FPS:g}, which --fps changes.")
-    frames = frames or max(int(table.frames.max(initial=1)) for table in (boxes, true_boxes) if table is not None)
-    name = without_suffix(location.name)
-    return MotSequence(name, location, footage, size, fps or rate or ASSUMED_FPS, frames, boxes, true_boxes)
+        log.info(f"{files.location.name} does not tell its frame rate; taking {ASSUMED_FPS:g}, which --fps changes.")
+    frames = frames or max(int(table.frames.max(initial=1)) for table in (boxes, truth) if table is not None)
+    name, fps = without_suffix(files.location.name), fps or rate or ASSUMED_FPS
+    return MotSequence(name, files.location, files.footage, size, fps, frames, boxes, truth, classes)
+
+
+def _picture_facts(files: SequenceFiles) -> tuple[Size | None, float | None, int | None]:
+    """The size, the frame rate and the number of frames, as far as seqinfo.ini and the footage tell them."""
+    keys = ("imwidth", "imheight", "framerate", "seqlength")
+    try:
+        width, height, rate, length = (float(files.info.get(key, "0").replace(",", ".")) for key in keys)
+        if not all(0 <= value <= MAX_FRAMES for value in (width, height, rate, length)):
+            raise ValueError("a size, rate or length is out of range")
+    except ValueError as error:
+        raise MsfError(f"{files.location / 'seqinfo.ini'}: {first_line(error)}.") from error
+    size = (int(width), int(height)) if min(width, height) >= 1 else None
+    if not files.footage:
+        return size, rate or None, int(length) or None
+    try:
+        found = survey(files.footage)
+    except UnreadableError as error:
+        raise MsfError(f"cannot read {files.footage}: {error}.") from error
+    measured_rate = None if files.footage.is_dir() else round(found.frames / found.end_s, 6)
+    return size or found.size, rate or measured_rate, found.frames
+
+
+def _read(
+    files: SequenceFiles, path: Path, stated: Conventions, frames: int | None, size: Size | None, *, is_truth: bool
+) -> tuple[Boxes, dict[int, str]]:
+    if path.is_dir():
+        images = [file.stem for file in files_of(files.footage)] if files.footage and files.footage.is_dir() else []
+        names = [without_suffix(place.name) for place in (files.location, files.footage) if place]
+        found = read_yolo_folder(path, stated, frames=frames, images=images, names=names, is_truth=is_truth)
+    else:
+        found = read_box_text(path, is_truth=is_truth)
+    if not len(boxes := found.boxes(stated, frames, size)):
+        log.warning(f"{path} has no boxes.")
+    return boxes, found.classes if stated.has_classes else {}
+
+
+def _with_scored_classes(path: Path, truth: Boxes, classes: dict[int, str]) -> Boxes:
+    """All classes are scored, unless labels.txt shows them to be MOT17's, of which only pedestrians are."""
+    listed = [] if path.is_dir() else class_names(path.parent)
+    if [name.lower().replace("_", " ") for name in listed[:2]] == MOT17_CLASSES:
+        truth.rows[truth.classes != 1, 6] = 0
+    names = classes | {number: name for number, name in enumerate(listed, 1) if not classes.get(number)}
+    scored = {number: names.get(number, "") for number in np.unique(truth.classes[truth.counts]).tolist()}
+    if len(scored) > 1:
+        log.info(f"The ground truth has {len(scored)} classes, which are all scored, as one: {_listed(scored)}.")
+    if not scored and len(truth):
+        log.warning(f"there are no scores: the seventh column of {path} marks every box with 0, as one to ignore.")
+    elif ignored := len(np.unique(truth.ids[~truth.counts])):
+        log.info(f"{path} marks boxes of {count(ignored, 'id')} as ones to ignore; they are not scored.")
+    return truth
+
+
+def _listed(classes: dict[int, str]) -> str:
+    return preview((f"{number} {name}".strip() for number, name in classes.items()), limit=10)
 
 
 def find_sequences(path: Path) -> list[Path]:
@@ -99,13 +185,17 @@ def _read_info(folder: Path) -> dict[str, str]:
 
 
 def _footage_in(folder: Path, frames_folder: str) -> Path | None:
-    if frames := _entry(folder, frames_folder):
+    if frames := _entry(folder, frames_folder) or _entry(folder, "images"):
         return frames
     files = sorted(entry for entry in folder.iterdir() if not is_hidden(entry.name))
     videos = [file for file in files if kind_of(file.name) == "video"]
-    videos = [file for file in videos if file.stem.lower() in ("video", folder.name.lower())] or videos
+    videos = [file for file in videos if _is_main_video(file)] or videos
     if len(videos) > 1:
         raise MsfError(
             f"{folder} holds several videos ({preview(v.name for v in videos)}); name one, with --detections."
         )
     return videos[0] if videos else folder if sum(kind_of(file.name) == "image" for file in files) > 1 else None
+
+
+def _is_main_video(file: Path) -> bool:
+    return file.stem.lower() in ("video", file.absolute().parent.name.lower())

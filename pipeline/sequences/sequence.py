@@ -1,6 +1,6 @@
 """A sequence to track: its footage, detections and ground truth."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from msf.pipeline.media.boxes import Boxes
@@ -16,3 +16,4 @@ class MotSequence:
     frames: int
     detections: Boxes
     truth: Boxes | None = None
+    classes: dict[int, str] = field(default_factory=dict)  # of the detections, with their names or ""

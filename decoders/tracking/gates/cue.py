@@ -10,6 +10,7 @@ from msf.decoders.tracking.settings import TrackerSettings
 from msf.pipeline.media.boxes import Floats, Integers, centred
 
 LAST_BOX = slice(0, 4)
+MAX_EMPTY_STEPS = 160  # the longest episode that the ablation trains on
 
 
 class LearnedCue:
@@ -32,10 +33,10 @@ class LearnedCue:
         if "appearance" in self.before and len(self.boxes):
             self.crops = self.gate.embed("appearance", torch.from_numpy(frame.features)[None])
         if "motion" in self.before and len(states):
-            states[:, self.before["motion"]] = states[:, self.after["motion"]]
-            self._step(
-                states, "motion", torch.zeros(1, len(states), self.gate.branches["motion"].project.bias.shape[-1])
-            )
+            nothing = torch.zeros(1, len(states), self.gate.branches["motion"].project.bias.shape[-1])
+            for _ in range(min(frame.elapsed, MAX_EMPTY_STEPS)):
+                states[:, self.before["motion"]] = states[:, self.after["motion"]]
+                self._step(states, "motion", nothing)
         return states
 
     def scores(self, states: States, leaves: Integers, detections: Integers) -> Floats:

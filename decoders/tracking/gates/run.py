@@ -8,8 +8,10 @@ from msf.decoders.members import Members
 from msf.decoders.runs.folder import loading_model, read_description, read_metrics
 from msf.decoders.tracking.gates.cue import LearnedCue
 from msf.decoders.tracking.gates.model import GateConfig, TrackGate
+from msf.decoders.tracking.gates.sequences import content_hashes
 from msf.decoders.tracking.settings import TrackerSettings
 from msf.pipeline.recipes import Recipe
+from msf.pipeline.sequences.cached import CachedSequence
 from msf.pipeline.system.errors import MsfError
 from msf.pipeline.system.files import PathLike
 
@@ -20,11 +22,14 @@ class GateRun:
     gate: TrackGate
     temperature: float
     recipe: Recipe | None  # of the crops; a motion gate has none
-    trained_on: list[str]  # hashes of the sequences' ground truth
+    trained_on: list[str]  # hashes of the sequences' ground truth and footage
 
     @property
     def metrics(self) -> dict[str, Any]:
         return read_metrics(self.path)
+
+    def has_trained_on(self, cached: CachedSequence) -> bool:
+        return any(digest in self.trained_on for digest in content_hashes(cached))
 
     def cue(self, size: tuple[int, int], settings: TrackerSettings) -> LearnedCue:
         return LearnedCue(self.gate, self.temperature, size, settings)

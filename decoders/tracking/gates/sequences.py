@@ -34,6 +34,11 @@ def with_crops_only(sequences: Sequence[CachedSequence]) -> list[CachedSequence]
     return filmed
 
 
+def content_hashes(cached: CachedSequence) -> list[str]:
+    """Of its footage and of its ground truth. Sequences that share either show the same scene."""
+    return [digest for digest in (cached.fingerprint, cached.boxes("truth").digest()) if digest]
+
+
 def inputs_digest(sequences: Sequence[CachedSequence]) -> str:
     facts = []
     for cached in sequences:

@@ -14,6 +14,7 @@ from msf.decoders.tracking.gates.cue import LearnedCue
 from msf.decoders.tracking.gates.episodes import TruthTable
 from msf.decoders.tracking.gates.fit import GateSplit, fit_gates
 from msf.decoders.tracking.gates.model import CELLS, CUES, GATE_SETTINGS, GateConfig
+from msf.decoders.tracking.gates.sequences import content_hashes
 from msf.decoders.tracking.linking import track_cached
 from msf.decoders.tracking.metrics import TrackScores, score_tracks
 from msf.decoders.tracking.settings import TRACKER_SETTINGS, TrackerSettings
@@ -71,12 +72,12 @@ def gate_variants(cues: Sequence[str], tables: Sequence[str], settings: Mapping[
 
 def folds_of(sequences: Sequence[CachedSequence]) -> list[int]:
     """Sequences with the same footage or ground truth share a fold: MOT17 has each video three times."""
-    groups: dict[str | None, int] = {}
+    groups: dict[str, int] = {}
     folds: list[int] = []
     for cached in sequences:
-        marks = [mark for mark in (cached.fingerprint, cached.boxes("truth").digest()) if mark]
-        folds.append(next((groups[mark] for mark in marks if mark in groups), len(set(groups.values()))))
-        groups |= dict.fromkeys(marks, folds[-1])
+        hashes = content_hashes(cached)
+        folds.append(next((groups[digest] for digest in hashes if digest in groups), len(set(groups.values()))))
+        groups |= dict.fromkeys(hashes, folds[-1])
     return [fold % FOLDS for fold in folds]
 
 

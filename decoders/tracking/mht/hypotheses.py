@@ -3,7 +3,7 @@
 A track's score is a log-likelihood ratio: the gain of its first detection, plus that of each later link.
 
     trust(d)   = detection_gain + confidence_weight * log confidence(d)
-    birth(d)   = trust(d) - birth_cost
+    birth(d)   = trust(d) - birth_cost + log stride
     link(l, d) = trust(d) - gap_cost(l) + sum over cues of score(l, d)
 
 A miss adds nothing, since a gap is paid for when it ends. The global hypothesis is the set of leaves with the greatest
@@ -17,6 +17,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.optimize import linear_sum_assignment
 
 from msf.decoders.tracking.frames import Cue, FrameDetections, States
 from msf.decoders.tracking.mht.independent_set import heaviest_set
@@ -29,6 +30,7 @@ SCAN_FRAMES = (5, 30)  # the least and the most
 DECISIONS_A_SCAN = 4  # one global hypothesis decides several frames, which saves time
 MAX_BRANCHES = 4000  # a frame, over all trees
 USUAL_GAP_S = 0.2
+MAX_RIVALS = 5  # running tracks with one detection in their gates; with more, it is in a pile
 
 
 @dataclass(frozen=True)
@@ -54,27 +56,31 @@ class Leaves:
 class Tracker:
     """The Kalman filter always gates. It also scores, if it is among the `cues`."""
 
-    def __init__(self, kalman: Kalman, cues: Sequence[Cue], fps: float, settings: TrackerSettings) -> None:
-        self.kalman, self.cues, self.fps, self.settings = kalman, cues, fps, settings
+    def __init__(self, kalman: Kalman, cues: Sequence[Cue], fps: float, stride: int, settings: TrackerSettings) -> None:
+        """The detector looked at every `stride`th frame, so a track that is absent between two looks is not missed."""
+        self.kalman, self.cues, self.fps, self.stride, self.settings = kalman, cues, fps, stride, settings
         self.models: list[Cue] = [kalman, *(cue for cue in cues if cue is not kalman)]
-        self.scan = int(np.clip(round(settings.scan_s * fps), *SCAN_FRAMES))
+        self.scan = int(np.clip(round(settings.scan_s * fps / stride), *SCAN_FRAMES))
 
-    def run(self, frames: Iterable[FrameDetections], detections: int) -> Integers:
-        """For each detection, its track's first detection, or -1."""
-        tracks = np.full(detections, MISS)
+    def run(self, frames: Iterable[FrameDetections], classes: Integers) -> Integers:
+        """For each detection, of which `classes` has one, its track's first detection, or -1."""
+        tracks, group = np.full(len(classes), MISS), -(-self.scan // DECISIONS_A_SCAN)
         leaves = None
         for frame in frames:
-            if not len(frame.xywh) and not (leaves and len(leaves.tree)):
-                continue
-            leaves = self._grow(leaves or self._no_leaves(frame), frame)
-            if leaves.path.shape[1] >= self.scan + (group := -(-self.scan // DECISIONS_A_SCAN)):
+            if leaves and self._is_lost(frame.number - leaves.last_frame - 1).all():
+                self._decide(leaves, leaves.path.shape[1], tracks)
+                leaves = None
+            leaves = self._grow(leaves or self._no_leaves(frame), frame, classes)
+            if leaves.path.shape[1] >= self.scan + group:
                 leaves = self._decide(leaves, group, tracks)
                 is_open = (leaves.path != MISS).any(1)
-                is_lost = frame.number - leaves.last_frame > self.settings.memory_s * self.fps
-                leaves = leaves[np.flatnonzero(is_open | ~is_lost)]
+                leaves = leaves[np.flatnonzero(is_open | ~self._is_lost(frame.number - leaves.last_frame))]
         if leaves:
             self._decide(leaves, leaves.path.shape[1], tracks)
         return tracks
+
+    def _is_lost(self, missed: Integers) -> NDArray[np.bool_]:
+        return np.asarray(missed > self.settings.memory_s * self.fps)
 
     def _no_leaves(self, frame: FrameDetections) -> Leaves:
         none = np.empty(0, np.int64)
@@ -87,20 +93,30 @@ class Tracker:
             [cue.start(frame, none) for cue in self.models],
         )
 
-    def _grow(self, leaves: Leaves, frame: FrameDetections) -> Leaves:
+    def _grow(self, leaves: Leaves, frame: FrameDetections, classes: Integers) -> Leaves:
         """Every leaf gets a child for a miss, the best get children for detections, and detections root new trees."""
         settings = self.settings
         states = [cue.advance(state, frame) for cue, state in zip(self.models, leaves.states, strict=True)]
         missed = frame.number - leaves.last_frame - 1
-        in_gate = (self.kalman.distances(states[0]) < settings.gate) & (missed <= settings.memory_s * self.fps)[:, None]
+        in_gate = (self.kalman.distances(states[0]) < settings.gate) & ~self._is_lost(missed)[:, None]
+        in_gate &= classes[leaves.tree, None] == classes[frame.first : frame.first + len(frame.xywh)]
+        is_leader = _ranks(leaves.tree, -leaves.gains.sum(1)) == 0  # its tree's best leaf
+        in_pile = in_gate[is_leader & (missed < 1.5 * self.stride - 1)].sum(0) > MAX_RIVALS
+        in_gate[np.ix_(~is_leader, in_pile)] = False
         parents, found = np.nonzero(in_gate)  # the possible links: a leaf, and a detection
 
         trust = settings.detection_gain + settings.confidence_weight * np.log(frame.confidence.clip(1e-3, 1))
-        births = trust - settings.birth_cost  # (detections,)
+        births = trust - settings.birth_cost + np.log(self.stride)  # (detections,)
         gains = trust[found] - self._gap_costs(missed)[parents]  # (links,)
         for cue, state in zip(self.models, states, strict=True):
             if cue in self.cues and len(found):
                 gains += cue.scores(state, parents, found)
+
+        if in_pile.any():  # Looking ahead would cost much there and settle nothing, so those links are chosen now.
+            kept = np.union1d(
+                np.flatnonzero(~in_pile[found]), _assigned(parents, found, (gains - births[found]) * is_leader[parents])
+            )
+            parents, found, gains = parents[kept], found[kept], gains[kept]
 
         best = births.copy()  # each detection's greatest gain, from a birth or a link
         np.maximum.at(best, found, gains)
@@ -127,6 +143,7 @@ class Tracker:
 
     def _gap_costs(self, missed: Integers) -> Floats:
         """miss_cost + gap_cost * log(1 + gap / 0.2 s), and 0 without a gap."""
+        missed = (np.rint((missed + 1) / self.stride) - 1).clip(min=0) * self.stride  # only frames that were looked at
         length = np.log1p(missed / self.fps / USUAL_GAP_S)
         return np.asarray(self.settings.miss_cost * (missed > 0) + self.settings.gap_cost * length)
 
@@ -161,6 +178,16 @@ class Tracker:
             left.regrets[:, frames:],
             left.states,
         )
+
+
+def _assigned(parents: Integers, found: Integers, worth: Floats) -> Integers:
+    """The links with the greatest total worth in which no leaf and no detection comes twice."""
+    links = np.flatnonzero(worth > 0)
+    rows, columns = (np.unique(side[links], return_inverse=True)[1] for side in (parents, found))
+    table = np.full((rows.max(initial=0) + 1, columns.max(initial=0) + 1), MISS)
+    table[rows, columns] = links
+    chosen = table[linear_sum_assignment(np.append(worth, 0)[table], maximize=True)]
+    return np.asarray(chosen[chosen != MISS])
 
 
 def _ranks(groups: Integers, costs: Floats) -> Integers:

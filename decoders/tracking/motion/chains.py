@@ -4,10 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from msf.decoders.tracking.camera_path import CameraPath
 from msf.decoders.tracking.geometry import boxes_at, coordinates, moved
+from msf.decoders.tracking.motion.stride import is_one_stride
 from msf.pipeline.media.boxes import Boxes, Floats, Integers, overlaps
 
-LEAST_OVERLAP = 0.2
+LEAST_OVERLAP, MAX_ENLARGEMENT = 0.2, 2
 SAMPLED_FRAMES, FEWEST_CHAINS = 3000, 20
 
 
@@ -19,19 +21,21 @@ class Chains:
     steps: Floats  # (boxes, 4): to the successor, less the camera's motion, with the centre in heights of the box
 
     @classmethod
-    def of(cls, detections: Boxes, camera: Floats) -> "Chains":
+    def of(cls, detections: Boxes, camera: CameraPath, stride: int) -> "Chains":
         """Over the first few thousand frames that have boxes."""
         numbers = np.unique(detections.frames)[: SAMPLED_FRAMES + 1]
         spans = list(detections.spans(np.append(numbers, numbers[-1:] + 1)))
         size = spans[-1].stop + 1 if spans else 1
         following, steps = np.full(size, -1), np.full((size, 4), np.nan)
-        for at in np.flatnonzero(np.diff(numbers) == 1).tolist():
+        margin = np.log([1, 1, *[min(stride, MAX_ENLARGEMENT)] * 2])  # boxes some frames apart may no longer overlap
+        for at in np.flatnonzero(is_one_stride(np.diff(numbers), stride)).tolist():
             before, after = detections.xywh[spans[at]], detections.xywh[spans[at + 1]]
-            expected = moved(coordinates(before), camera[numbers[at]])
-            rows, successors = mutual_best(overlaps(boxes_at(expected), after))
+            expected = moved(coordinates(before), camera.between(numbers[at], numbers[at + 1]))
+            rows, successors = mutual_best(overlaps(boxes_at(expected + margin), boxes_at(coordinates(after) + margin)))
             starts = spans[at].start + rows
             following[starts] = spans[at + 1].start + successors
             steps[starts] = coordinates(after[successors]) - expected[rows]
+            steps[starts] *= stride / (numbers[at + 1] - numbers[at])
             steps[starts, :2] /= before[rows, 3:]
         return cls(following, steps)
 
@@ -43,6 +47,11 @@ class Chains:
             rows = self.following[rows]
         bends = bends[~np.isnan(bends[:, 0])]
         return np.zeros(4) if len(bends) < FEWEST_CHAINS else (np.quantile(np.abs(bends), 0.75, axis=0) / 1.15) ** 2
+
+    def speed(self) -> Floats:
+        """The variance of a step, from its upper quartile."""
+        steps = self.steps[self.following >= 0]
+        return np.asarray((np.quantile(np.abs(steps), 0.75, axis=0) / 1.15) ** 2) if len(steps) else np.zeros(4)
 
 
 def mutual_best(overlap: Floats) -> tuple[Integers, Integers]:

@@ -23,20 +23,26 @@ class Kalman:
     def advance(self, states: States, frame: FrameDetections) -> States:
         self.measured = coordinates(frame.xywh)
         value, rate, value_variance, covariance, rate_variance = (states := states.copy()).swapaxes(0, 1)
-        step_s, units = self.step_s, _units(value)
-        value += step_s * rate
-        value_variance += step_s * (2 * covariance + step_s * rate_variance + self.noise.drift * units)
-        covariance += step_s * rate_variance
-        rate_variance += step_s * self.noise.swerve * units
+        # n steps of the constant-velocity model at once, so that frames without detections cost nothing.
+        n, step_s, units = frame.elapsed, self.step_s, _units(value)
+        time_s, swerve = n * step_s, step_s * self.noise.swerve * units
+        value += time_s * rate
+        value_variance += time_s * (2 * covariance + time_s * rate_variance + self.noise.drift * units)
+        value_variance += step_s**2 * swerve * ((n - 1) * n * (2 * n - 1) / 6)
+        covariance += time_s * rate_variance + step_s * swerve * ((n - 1) * n / 2)
+        rate_variance += n * swerve
         if frame.camera.any():
             value[:] = moved(value, frame.camera)
         return states
 
     def distances(self, states: States) -> Floats:
         """(leaves, detections): the squared Mahalanobis distance of the centres, which is what gates."""
-        variance = self._variance(states)
-        x, y = ((self.measured[:, at] - states[:, VALUE, at, None]) ** 2 / variance[:, at, None] for at in (0, 1))
-        return np.asarray(x + y)
+        precision = 1 / self._variance(states)
+        x, y = (np.subtract.outer(states[:, VALUE, at], self.measured[:, at]) for at in (0, 1))
+        for at, offsets in enumerate((x, y)):  # in place, since these are the tracker's largest arrays
+            offsets *= offsets
+            offsets *= precision[:, at, None]
+        return np.asarray(np.add(x, y, out=x))
 
     def scores(self, states: States, leaves: Integers, detections: Integers) -> Floats:
         """Against an unrelated box. Its spread is in heights of the box, so that the picture's size does not matter."""

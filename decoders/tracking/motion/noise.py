@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from msf.decoders.tracking.camera_path import CameraPath
 from msf.decoders.tracking.motion.chains import Chains
 from msf.pipeline.media.boxes import Boxes, Floats
 
@@ -25,16 +26,23 @@ class Noise:
     speed: Floats
 
     @classmethod
-    def of(cls, detections: Boxes, camera: Floats, fps: float) -> "Noise":
-        """From how much chains of plainly overlapping boxes bend: over one frame, and over a longer lag."""
-        chains = Chains.of(detections, camera)
-        lag = max(2, round(LAG_S * fps))
-        measurement = np.maximum(MEASUREMENT**2, chains.bend(1) / 6)
-        lag_s = lag / fps
-        unexplained = chains.bend(lag) - 6 * measurement
-        unrest = (unexplained / (2 * DRIFT**2 * lag_s + 2 / 3 * SWERVE**2 * lag_s**3)).clip(1, 25)
-        return cls(measurement, DRIFT**2 * unrest, SWERVE**2 * unrest, SPEED**2 * unrest**0.5)
+    def of(cls, detections: Boxes, camera: CameraPath, fps: float, stride: int = 1) -> "Noise":
+        """From how much chains of plainly overlapping boxes bend: over one stride, and over a longer lag."""
+        chains, stride_s = Chains.of(detections, camera, stride), stride / fps
+        lag = max(2, round(LAG_S / stride_s))
+        skipped = _expected_bend(stride_s - 1 / fps)  # what is motion, not jitter, when frames are left out
+        measurement = np.maximum(MEASUREMENT**2, (chains.bend(1) - skipped) / 6)
+        unrest = ((chains.bend(lag) - 6 * measurement) / _expected_bend(lag * stride_s)).clip(1, 25)
+        speed = SPEED**2 * unrest**0.5
+        if stride > 1:  # a new track's first link then rests on this alone, so it must suit what is filmed
+            speed = np.maximum(speed, (chains.speed() - 2 * measurement) / stride_s**2)
+        return cls(measurement, DRIFT**2 * unrest, SWERVE**2 * unrest, speed)
 
     def blur(self, fps: float) -> Floats:
         """The frames over which a box drifts as far as it jitters: smoothing over more would cut corners."""
         return np.asarray(np.sqrt(self.measurement * fps / self.drift))
+
+
+def _expected_bend(lag_s: float) -> Floats:
+    """The variance of a second difference over this lag, under the usual drift and swerve."""
+    return np.asarray(2 * DRIFT**2 * lag_s + 2 / 3 * SWERVE**2 * lag_s**3)

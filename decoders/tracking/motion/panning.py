@@ -1,8 +1,12 @@
 """The camera's motion where there is no footage: the shift that the boxes of a frame have in common."""
 
+from itertools import pairwise
+
 import numpy as np
 
+from msf.decoders.tracking.camera_path import CameraPath
 from msf.decoders.tracking.motion.chains import Chains, mutual_best
+from msf.decoders.tracking.motion.stride import is_one_stride
 from msf.pipeline.media.boxes import Boxes, Floats, centred, overlaps
 
 VOTERS = 12  # the most boxes of a frame that are asked
@@ -12,16 +16,22 @@ LAG_S = 0.2
 STEADIER = 0.6  # the share of the paths' bends that may remain, for the shifts to count as a camera's
 
 
-def camera_from_boxes(detections: Boxes, frames: int, fps: float) -> Floats:
-    """(frames, 4). All zero unless it makes the paths much straighter, as it does not for the drift of a crowd."""
-    camera = np.zeros((frames, 4))
-    spans = list(detections.spans(np.arange(1, frames + 2)))
-    for at in range(1, frames):
-        before, after = detections.xywh[spans[at - 1]], detections.xywh[spans[at]]
-        camera[at, 2:] = _shift(before[:: len(before) // VOTERS + 1], after, PERSISTENCE * camera[at - 1, 2:])
-    still, lag = np.zeros_like(camera), max(1, round(LAG_S * fps))
-    with_it, without = (Chains.of(detections, motion).bend(lag)[:2].sum() for motion in (camera, still))
-    return camera if with_it < STEADIER * without else still
+def camera_from_boxes(detections: Boxes, fps: float, stride: int = 1) -> CameraPath:
+    """A still camera, unless the shifts make the paths much straighter, as they do not for the drift of a crowd."""
+    frames: list[int] = []
+    motions, shift = [], np.zeros(2)
+    for (earlier, rows), (later, next_rows) in pairwise(detections.by_frame()):
+        before, after, gap = detections.xywh[rows], detections.xywh[next_rows], later - earlier
+        if not is_one_stride(np.array(gap), stride):
+            shift = np.zeros(2)
+        elif (shift := _shift(before[:: len(before) // VOTERS + 1], after, PERSISTENCE * shift)).any():
+            frames += range(earlier + 1, later + 1)
+            motions += [(0, 0, *shift / gap)] * gap
+    if not frames:
+        return CameraPath()
+    moving, lag = CameraPath(np.array(frames), np.array(motions)), max(1, round(LAG_S * fps / stride))
+    with_it, without = (Chains.of(detections, path, stride).bend(lag)[:2].sum() for path in (moving, CameraPath()))
+    return moving if with_it < STEADIER * without else CameraPath()
 
 
 def _shift(before: Floats, after: Floats, expected: Floats) -> Floats:

@@ -88,3 +88,46 @@ def test_the_detector_finds_the_people_in_a_video(tmp_path):
     truth = read_boxes(scene / "gt/gt.txt", is_truth=True)
     assert score_tracks(result.tracks, truth[truth.frames <= 2]).summary()["IDF1"] > 0.6
     assert len(read_boxes(tmp_path / "out.det.txt")) >= len(result.tracks)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"output": "scene/gt/gt.txt"},
+        {"output": "scene/det/det.txt", "detections": "copy.txt"},
+        {"output": "scene/seqinfo.ini"},
+        {"output": "link.txt"},
+        {"output": "copy.txt", "detections": "copy.txt"},
+        {"output": "labels/video_1.txt", "detections": "labels"},
+        {"output": "store/kept.json", "store": "store"},
+        {"video": "scene/video.mp4"},
+    ],
+)
+def test_no_output_replaces_an_input(scenes, tmp_path, monkeypatch, options):
+    monkeypatch.chdir(tmp_path)
+    scene = shutil.copytree(scenes / "scene0", tmp_path / "scene")
+    for name in ("scene/seqinfo.ini", "copy.txt", "labels/video_1.txt", "store/kept.json"):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text("\n")
+    (tmp_path / "link.txt").symlink_to(scene / "gt/gt.txt")
+    before = {file: file.read_bytes() for file in tmp_path.rglob("*.*")}
+    with pytest.raises(MsfError, match="would destroy the input"):
+        track("scene", **options, overwrite=True)
+    assert {file: file.read_bytes() for file in tmp_path.rglob("*.*")} == before
+
+
+def test_a_drawn_video_does_not_become_the_footage(scenes, tmp_path):
+    scene = shutil.copytree(scenes / "scene0", tmp_path / "scene", ignore=shutil.ignore_patterns("*.mp4"))
+    with pytest.raises(MsfError, match="taken for the sequence's footage"):
+        track(scene, video=scene / "tracks.mp4")
+
+
+def test_footage_without_detections_is_not_extracted_and_sparse_ones_are_tracked(tmp_path):
+    truth = walkers(260, people=3)
+    shown = truth[(truth.frames > 210) | (truth.frames <= 50)]
+    scene = write_sequence(tmp_path / "scene", shown, detected(shown[shown.frames % 4 == 1], missed=0))
+    extract_sequences(scene, tmp_path / "store", **LIGHT)
+    (cached,) = stored_sequences(Store(tmp_path / "store")).values()
+    assert len(cached.keys("camera")) == 10 and cached.camera().shape == (260, 4)
+    result = track(scene, store=tmp_path / "store")
+    assert len(set(result.tracks.ids)) == 6 and result.scores["MOTA"] > 0.85

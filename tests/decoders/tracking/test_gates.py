@@ -15,6 +15,7 @@ from msf.decoders.tracking.gates.cue import LearnedCue
 from msf.decoders.tracking.gates.episodes import TruthTable
 from msf.decoders.tracking.gates.fit import GateSplit
 from msf.decoders.tracking.gates.model import CELLS, GateConfig, TrackGate
+from msf.decoders.tracking.gates.run import load_gate
 from msf.decoders.tracking.gates.trials import folds_of
 from msf.decoders.tracking.settings import TrackerSettings
 from msf.pipeline import MsfError, Store, extract_sequences
@@ -84,6 +85,32 @@ def test_the_ablation_scores_every_sequence_and_resumes(scenes, crops, tmp_path)
     assert ablate_gates(crops, tmp_path, **options).trained == 0
     with pytest.raises(MsfError, match="two or more"):
         ablate_gates(crops, tmp_path, sequences="scene0")
+    with pytest.raises(MsfError, match="results of other data"):
+        ablate_gates(crops, tmp_path, sequences="scene0,scene1", **options)
+    assert read_csv(tmp_path / "results.csv") == rows
+
+
+def test_the_ablation_takes_no_folder_of_the_users(crops, tmp_path):
+    (tmp_path / "gates").mkdir()
+    (tmp_path / "gates/north.jpg").touch()
+    with pytest.raises(MsfError, match="--overwrite"):
+        ablate_gates(crops, tmp_path)
+    for command in (ablate_gates, train_gate):
+        with pytest.raises(MsfError, match="would destroy the input"):
+            command(crops, crops, overwrite=True)
+
+
+def test_a_failing_report_loses_no_gate(crops, tmp_path, monkeypatch):
+    options = {"cue": "motion", "settings": QUICK | {"epochs": 1, "batches": 2}}
+    with monkeypatch.context() as patch:
+        patch.setattr("msf.decoders.commands.train_gate.write_gate_report", lambda *arguments: 1 / 0)
+        with pytest.raises(ZeroDivisionError):
+            train_gate(crops, tmp_path, **options)
+    temperature = load_gate(tmp_path).temperature
+    run = train_gate(crops, tmp_path, **options)
+    assert run.temperature == temperature
+    assert "rests on 3 true tracks" in run.metrics["warnings"][0]
+    assert "rests on 3 true tracks" in (tmp_path / "report.html").read_text()
 
 
 def test_one_video_with_two_detectors_is_one_fold(scenes, crops, tmp_path):

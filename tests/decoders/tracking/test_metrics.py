@@ -37,3 +37,8 @@ def test_no_tracks_score_zero():
     assert score_tracks(Boxes.of([]), walkers(5)).summary() | {"FN": 0, "ML": 0} == dict.fromkeys(
         ("HOTA", "MOTA", "IDF1", "IDSW", "MT", "ML", "FP", "FN", "Frag"), 0
     )
+
+
+def test_ground_truth_on_every_nth_frame_scores_only_those_frames():
+    truth = walkers(50)
+    assert score_tracks(truth, truth[truth.frames % 10 == 0]).summary()["MOTA"] == 1
