@@ -24,7 +24,7 @@ def tone(path, hz, *, seconds=1.0, rate=16_000, seed=0):
     return path
 
 
-def heard(path):
+def spectrogram_of(path):
     return features_of(path, ["spectrogram"])["spectrogram"]
 
 
@@ -49,7 +49,7 @@ def test_the_spectrogram_equals_a_reference_however_the_samples_arrive():
 )
 def test_any_format_rate_and_channel_count_gives_the_same_pitch_and_length(tmp_path, words):
     name, *options = words.split()
-    found = heard(ffmpeg("-i", tone(tmp_path / "in.wav", 1000), *options, tmp_path / name))
+    found = spectrogram_of(ffmpeg("-i", tone(tmp_path / "in.wav", 1000), *options, tmp_path / name))
     assert np.median(found.values.argmax(1)) == mel_filters(RECIPE)[32].argmax()  # bin 32 is 1 kHz
     assert found.duration_s == pytest.approx(1, abs=0.06) and not found.damage
 
@@ -70,7 +70,7 @@ def test_odd_sounds_give_no_nan_and_files_without_sound_are_listed(tmp_path):
 
 def test_a_late_soundtrack_keeps_its_time_and_a_segment_its_own_part(tmp_path):
     video, beep = make_clip(tmp_path / "v.mp4"), tone(tmp_path / "t.wav", 2000, seconds=0.4)
-    found = heard(
+    found = spectrogram_of(
         ffmpeg("-i", video, "-itsoffset", 0.6, "-i", beep, "-c:v", "copy", "-c:a", "flac", tmp_path / "late.mkv")
     )
     assert found.times_s[found.values.max(1) > -20][[0, -1]] == pytest.approx([0.6, 1.0], abs=0.03)
@@ -108,7 +108,7 @@ def test_a_folder_of_sounds_needs_no_option(tmp_path):
     assert [row["label"] for row in predict(run, both, timeline=True).rows] == ["low", "high"]
 
 
-def test_fusion_hears_what_it_cannot_see_and_credits_the_sound(videos, tmp_path):
+def test_fusion_uses_the_sound_where_pictures_are_alike(videos, tmp_path):
     for label, looks, hz in (("hum", "still_square", 300), ("whistle", "still_square", 3000), ("mute", "disc_up", 0)):
         (tmp_path / "clips" / label).mkdir(parents=True)
         for at in range(12):
@@ -123,8 +123,8 @@ def test_fusion_hears_what_it_cannot_see_and_credits_the_sound(videos, tmp_path)
     result = ablate(
         store, tmp_path / "ablation", decoder="anchored", streams=["rgb", "rgb,spectrogram"], folds=3, workers=1
     )
-    seeing, both = (row.score.value for row in result.comparison.rows)
-    assert both > 0.95 and seeing < 0.85
+    visual, both = (row.score.value for row in result.comparison.rows)
+    assert both > 0.95 and visual < 0.85
     worth = (tmp_path / "ablation/tables/streams.md").read_text().splitlines()
     lost = {line.split("|")[1].strip(): float(line.split("|")[-2]) for line in worth[2:]}
     assert lost["spectrogram"] > 25

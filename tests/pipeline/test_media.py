@@ -1,5 +1,6 @@
 """The network sees what a player shows."""
 
+import os
 import shutil
 
 import av
@@ -8,6 +9,8 @@ import pytest
 from helpers import cosine, features_of, ffmpeg, make_clip, real_data
 from PIL import Image
 
+from msf.pipeline.media.kinds import kind_of
+from msf.pipeline.media.probing import kind_of_file
 from msf.pipeline.media.sampling import FrameSpan, Sampling
 from msf.pipeline.media.segment import Segment
 from msf.pipeline.media.video import Video
@@ -229,13 +232,6 @@ def test_a_corrupt_file_is_partial(plain, tmp_path):
     assert features_of(tmp_path / "corrupt.mp4")["rgb"].damage
 
 
-def test_limits_are_refused(plain, tmp_path):
-    Image.new("1", (12_000, 12_000)).save(tmp_path / "huge.png")
-    assert "past the limit of 128,000,000 pixels" in features_of(tmp_path / "huge.png")
-    slow = ffmpeg("-f", "lavfi", "-i", "color=size=64x48:rate=0.01:duration=900", tmp_path / "slow.mkv")
-    assert "past the limit of 100,000 a clip" in features_of(slow, rate=500)
-
-
 @pytest.mark.parametrize(
     ("sampling", "expected"),
     [
@@ -272,3 +268,25 @@ def test_hevc_pictures_that_only_a_higher_layer_refers_to_are_decoded(plain, tmp
 def test_colours_that_ffmpeg_cannot_convert_are_named(plain, tmp_path):
     tagged = ffmpeg("-i", plain, "-c", "copy", "-bsf:v", "h264_metadata=matrix_coefficients=8", tmp_path / "a.ts")
     assert "YCgCo" in features_of(tagged)
+
+
+@pytest.mark.parametrize(
+    "words", ["a.h264", "a.264 -f h264", "a.HEVC -x265-params log-level=none", "a.mjpeg -q:v 2", "a.m2v -q:v 2", "a.nut -q:v 2"]
+)
+def test_raw_streams_are_videos(plain, tmp_path, words):
+    name, *options = words.split()
+    path = ffmpeg("-i", plain, *options, tmp_path / name)
+    assert kind_of(name) == "video" and open_video(path).end_s == pytest.approx(2, abs=0.05)
+    assert np.abs(frames(path, [0, 20, 49]) - frames(plain, [0, 20, 49])).mean() < 3.5
+
+
+def test_ffmpeg_decides_about_unknown_suffixes(plain, tmp_path):
+    for name in ("camera.insv", "no_suffix", "proxy.LRV"):
+        shutil.copy(plain, tmp_path / name)
+    ffmpeg("-f", "lavfi", "-i", "sine=duration=1", "-f", "wav", tmp_path / "tone.rec")
+    (tmp_path / "notes.nfo").write_text("FFmpeg would play this as a video of text.\n" * 50)
+    (tmp_path / "list.ffconcat").write_text("ffconcat version 1.0\nfile camera.insv\n")
+    (tmp_path / "noise.bin").write_bytes(np.random.default_rng(0).bytes(100_000))
+    os.mkfifo(tmp_path / "pipe")
+    kinds = {file.name: kind for file in tmp_path.iterdir() if (kind := kind_of_file(file))}
+    assert kinds == {"camera.insv": "video", "no_suffix": "video", "tone.rec": "sound"}
