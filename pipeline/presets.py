@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass, replace
 from typing import TypeVar
 
 from msf.pipeline.flow import METHODS
+from msf.pipeline.media.footage import PREPROCESSING_VERSION
 from msf.pipeline.media.region import Region
 from msf.pipeline.media.sampling import Sampling
 from msf.pipeline.recipes import Encoding, Flow, Recipe, Spectrogram
@@ -25,7 +26,7 @@ SPECTROGRAM = Recipe("spectrogram", "spectrogram", sound=Spectrogram())
 
 def _preset(rgb: Recipe, flow: Recipe) -> dict[str, Recipe]:
     recipes = (rgb, flow, replace(flow, stream="flow_y"), SPECTROGRAM)
-    return {recipe.stream: replace(recipe, version=1) for recipe in recipes}
+    return {recipe.stream: replace(recipe, version=PREPROCESSING_VERSION) for recipe in recipes}
 
 
 PRESETS = {

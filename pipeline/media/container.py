@@ -83,7 +83,7 @@ def index_packets(path: Path, pulse: Callable[[], None]) -> PacketIndex:
             damage = f"reading stopped early: {first_line(error)}"
         # The parsers' remarks are left out: they also come for undamaged files, such as streams cut between keyframes.
         faults = [text.strip() for _, source, text in complaints if source == container.format.name]
-        pts, dts, durations, is_key, is_hidden = np.array(rows, np.int64).reshape(-1, 5).T
+        pts, dts, durations, is_key, is_hidden = np.frombuffer(rows, np.int64).reshape(-1, 5).T
         shown = is_hidden == 0  # an edit list hides packets that are still needed as references
         if not shown.any():
             raise UnreadableError("the file has no frames")

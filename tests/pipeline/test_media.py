@@ -271,7 +271,8 @@ def test_colours_that_ffmpeg_cannot_convert_are_named(plain, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "words", ["a.h264", "a.264 -f h264", "a.HEVC -x265-params log-level=none", "a.mjpeg -q:v 2", "a.m2v -q:v 2", "a.nut -q:v 2"]
+    "words",
+    ["a.h264", "a.264 -f h264", "a.HEVC -x265-params log-level=none", "a.mjpeg -q:v 2", "a.m2v -q:v 2", "a.nut -q:v 2"],
 )
 def test_raw_streams_are_videos(plain, tmp_path, words):
     name, *options = words.split()
