@@ -158,6 +158,10 @@ def demo(output: str, overwrite: bool) -> None:
 @option("--rate", type=float, metavar="HZ", help="Steps a second. Default for recordings: what the events need.")
 @option("--folder-fps", type=float, metavar="FPS", help="The frame rate of folders of frames. Default: 25.")
 @option("--region", metavar="X,Y,W,H", help="Use only this part of the picture, in pixels from its top left.")
+@option("--band", metavar="LOW,HIGH", help="The spectrogram's band, in Hz. Default: 50,16000, or wider for ultrasound.")
+@option(
+    "--sound-step", type=float, metavar="SECONDS", help="The spectrogram's step. Default: 0.02, less for ultrasound."
+)
 @option("--views", metavar="mirror", help="Also cache mirrored clips, which training then uses.")
 @option("--background", metavar="LABEL", help="Make a class of the gaps between a manifest's segments.")
 @option("--root", metavar="DIR", help="What the paths of a manifest or list are relative to.")

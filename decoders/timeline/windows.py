@@ -12,6 +12,7 @@ from msf.decoders.runs.prediction_csv import class_columns
 from msf.decoders.runs.run import Run
 from msf.decoders.scores.metrics import Floats
 from msf.decoders.task import Task
+from msf.decoders.timeline.pauses import ShortenedTime
 from msf.pipeline.cluster.compute import Compute
 from msf.pipeline.encoder.schedule import ClipRequest
 from msf.pipeline.media.segment import Segment
@@ -39,12 +40,12 @@ class Windows:
         length_s = length_s or min([run.clip_s, *seen_s]) or 1.0
         return cls(length_s, stride_s or length_s / STRIDES_A_WINDOW)
 
-    def over(self, duration_s: float) -> list[Segment]:
+    def over(self, duration_s: float, time: ShortenedTime) -> list[Segment]:
         """The last window ends with the recording."""
-        room_s = max(0.0, duration_s - self.length_s)
+        room_s = max(0.0, float(time.from_file(duration_s)) - self.length_s)
         if (strides := math.ceil(room_s / self.stride_s - 1e-6)) > MAX_WINDOWS:
             raise UnreadableError(f"{strides:,} windows are past the limit of {MAX_WINDOWS:,}; use a longer --stride")
-        starts_s = [min(room_s, number * self.stride_s) for number in range(strides + 1)]
+        starts_s = time.to_file((np.arange(strides + 1) * self.stride_s).clip(max=room_s)).tolist()
         return [Segment(start_s, min(duration_s, start_s + self.length_s)) for start_s in starts_s]
 
 
@@ -75,12 +76,13 @@ def compute_timelines(
 ) -> Iterator[Timeline]:
     """A timeline for each whole file. Those that fail, or decode only in part, are added to `faults`."""
     orders: dict[str, list[ClipRequest]] = {}
+    times: dict[str, ShortenedTime] = {}
     for name, order in recordings:
         try:
             if name not in orders:
-                orders[name] = [
-                    replace(order, segment=s) for s in windows.over(survey(order.path, order.recipes).end_s)
-                ]
+                found = survey(order.path, order.recipes)
+                times[name] = ShortenedTime(found.pauses_s, margin_s=windows.length_s + windows.stride_s)
+                orders[name] = [replace(order, segment=s) for s in windows.over(found.end_s, times[name])]
         except UnreadableError as error:
             faults.failed.append(Fault(name, str(error)))
     judged = dict(predict_media(run, [order for own in orders.values() for order in own], compute, by_shot=True))
@@ -90,27 +92,29 @@ def compute_timelines(
         if reason := next(filter(None, reasons), None):
             (faults.partial if seen else faults.failed).append(Fault(name, reason))
         if seen:
-            yield _timeline(name, seen, windows, run.classifier.task, min_confidence)
+            yield _timeline(name, seen, windows, times[name], run.classifier.task, min_confidence)
 
 
 def _timeline(
     name: str,
     seen: Sequence[tuple[Segment, ClipPrediction]],
     windows: Windows,
+    time: ShortenedTime,
     task: Task,
     min_confidence: float,
 ) -> Timeline:
     """Each cell of time is a mean of the shots that cover it, weighted by their steps and their window's nearness."""
-    end_s = seen[-1][0].end_s or 0
+    end_s = float(time.from_file(seen[-1][0].end_s or 0))
     edges_s = np.linspace(0, end_s, max(1, round(4 * end_s / windows.stride_s)) + 1)
     centres_s = (edges_s[1:] + edges_s[:-1]) / 2
+    edges_s = time.to_file(edges_s)  # the centres stay in the shortened time
     classes, streams = seen[0][1].probabilities.shape[1], seen[0][1].stream_use.shape[1]
     sums, totals = np.zeros((len(centres_s), classes + streams), np.float32), np.zeros((len(centres_s), 1), np.float32)
     reach_s = max(windows.length_s / 2, windows.stride_s)
     for segment, judged in seen:
-        middle_s = ((segment.start_s or 0) + (segment.end_s or 0)) / 2
+        middle_s = float(time.from_file(segment.start_s or 0)) + ((segment.end_s or 0) - (segment.start_s or 0)) / 2
         cells = slice(*np.searchsorted(centres_s, [middle_s - reach_s, middle_s + reach_s]))
-        shots = np.searchsorted(judged.cuts_s, centres_s[cells])
+        shots = np.searchsorted(time.from_file(judged.cuts_s), centres_s[cells])
         weights = ((1.001 - np.abs(centres_s[cells] - middle_s) / reach_s) * np.array(judged.steps)[shots])[:, None]
         sums[cells] += weights * np.hstack([judged.probabilities, judged.stream_use])[shots]
         totals[cells] += weights

@@ -1,18 +1,18 @@
 """`msf extract`: list a source, find what the store lacks, and compute that."""
 
 import time
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from msf.pipeline.cluster.compute import Compute
+from msf.pipeline.commands.extract_recipes import choose_recipes, stored_recipes
 from msf.pipeline.commands.extract_recordings import recipes_of_recordings, store_recordings, wants_recordings
 from msf.pipeline.commands.extract_signatures import extract_signatures
 from msf.pipeline.commands.import_features import holds_features, import_features
 from msf.pipeline.datasets.background import with_background
-from msf.pipeline.datasets.clips import Source
 from msf.pipeline.datasets.folders import MEDIA
 from msf.pipeline.datasets.labels import merge_spellings
 from msf.pipeline.datasets.sources import list_source
@@ -25,7 +25,7 @@ from msf.pipeline.recordings.gaps import scored_gaps
 from msf.pipeline.store.fingerprints import stamp_of
 from msf.pipeline.store.registration import register_source, report_other_sources
 from msf.pipeline.store.status import Tally, tally
-from msf.pipeline.store.store import Store, StoredClip, is_store
+from msf.pipeline.store.store import StoredClip
 from msf.pipeline.store.writer import StoreWriter, check_destination
 from msf.pipeline.streams import DEFAULT_STREAMS
 from msf.pipeline.system.arguments import command, split_names
@@ -72,7 +72,9 @@ def extract(
     if all(kind_of(clip.file) == "features" for clip in listed.clips):
         counts, computed = import_features(listed, output, streams=split_names(streams), overwrite=overwrite)
         return Extraction(**vars(counts), computed=computed, seconds=time.monotonic() - started)
-    recipes = options.recipes(split_names(streams) or default_streams(listed), split_names(views))
+    recipes = choose_recipes(
+        options, listed, output, streams=split_names(streams), views=split_names(views), overwrite=overwrite
+    )
     if recordings := wants_recordings(listed, output, asked=recordings):
         recipes = recipes_of_recordings(recipes, listed, output, options, overwrite=overwrite)
     check_destination(output, recipes, overwrite=overwrite)
@@ -108,19 +110,11 @@ def fetch_weights(**recipe_options: Any) -> list[str]:
     return sorted({recipe.encoding.backbone.name for recipe in recipes if recipe.encoding})
 
 
-def default_streams(source: Source) -> Sequence[str]:
-    """Those of sound if most files are sound; else those of video, unless there are only images."""
-    kinds = Counter(kind_of(clip.file) or "video" for clip in source.clips)
-    if kinds["sound"] > max(kinds["video"], kinds["image"] - 1):
-        return DEFAULT_STREAMS["sound"]
-    return DEFAULT_STREAMS["image" if kinds["image"] and not kinds["video"] else "video"]
-
-
 def check_before_writing(recipes: Sequence[Recipe], compute: Compute, output: PathLike) -> None:
     """A job that cannot run must not claim a stream for its recipe, nor replace one."""
     if compute.device != "auto":
         compute.device_kind()  # refuses a device that is not here
-    stored = Store(output).recipes if is_store(output) else {}
+    stored = stored_recipes(output)
     if new := [recipe for recipe in recipes if stored.get(recipe.name) != recipe]:
         from msf.pipeline.backbones.runner import check_encoding
         from msf.pipeline.encoder.schedule import fetch_weights_of

@@ -7,6 +7,8 @@ from pathlib import Path
 
 from msf.pipeline.cluster.compute import Compute
 from msf.pipeline.commands.extract import Extraction, check_before_writing
+from msf.pipeline.commands.extract_recipes import stored_recipes, with_stored_versions
+from msf.pipeline.media.footage import PREPROCESSING_VERSION
 from msf.pipeline.presets import CROP_PRESETS
 from msf.pipeline.reader.protocol import FrameRange
 from msf.pipeline.recipes import Camera, Encoding, Recipe
@@ -83,6 +85,8 @@ def cache_sequences(
         Recipe("truth", "crops", encoding=encoding),
         Recipe("camera", "camera", camera=Camera()),
     ]
+    newest = [replace(recipe, version=PREPROCESSING_VERSION) for recipe in recipes]
+    recipes = with_stored_versions(newest, stored_recipes(output), overwrite=overwrite)
     check_destination(output, recipes, overwrite=overwrite)
     if any(sequence.footage for sequence in sequences):
         check_before_writing(recipes, compute, output)
