@@ -1,0 +1,1 @@
+"""What `train_decoder`, `ablate`, `evaluate` and `predict` do with recordings."""

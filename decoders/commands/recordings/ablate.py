@@ -1,0 +1,145 @@
+"""`msf ablate` on stores of recordings."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from msf.decoders.ablation.grid import Variant
+from msf.decoders.ablation.stores import store_names
+from msf.decoders.config import config_digest
+from msf.decoders.learning.resumable import run_missing_trials
+from msf.decoders.reports.recordings.comparison import write_recording_ablation_report
+from msf.decoders.reports.recordings.run import write_recording_report
+from msf.decoders.runs.folder import is_finished, read_description, unfinished
+from msf.decoders.segmentation.comparison import RecordingComparison
+from msf.decoders.segmentation.finishing import finish_run, fit_with_progress
+from msf.decoders.segmentation.plan import RecordingPlan, labelled
+from msf.decoders.segmentation.results import BOUT_COLUMNS
+from msf.decoders.segmentation.run import RecordingRun
+from msf.decoders.segmentation.trials import RecordingGrid, RecordingTrial, TrialWork, run_trial
+from msf.pipeline.cluster.compute import Compute
+from msf.pipeline.cluster.resources import worker_resources
+from msf.pipeline.recordings.stored import has_recordings, stored_recordings
+from msf.pipeline.store.store import Store
+from msf.pipeline.system.errors import MsfError
+from msf.pipeline.system.files import PathLike
+from msf.pipeline.system.hashing import digest_json
+from msf.pipeline.system.log import count, log
+from msf.pipeline.system.outputs import claim_folder
+from msf.pipeline.system.spreadsheets import write_table
+
+
+def ablate_on_recordings(
+    stores: Sequence[Store],
+    folder: Path,
+    grid: RecordingGrid,
+    compute: Compute,
+    *,
+    manifest: PathLike | None,
+    test_lists: Sequence[PathLike],
+    refit: bool,
+    keep_case: bool,
+    source: PathLike | None,
+    overwrite: bool,
+) -> tuple[int, RecordingComparison | None, RecordingRun | None]:
+    """How many trials it trained and, unless it is a job of an array, the comparison and the winner."""
+    if clips := [store.path for store in stores if not has_recordings(store)]:
+        raise MsfError(f"{clips[0]} holds clips, which cannot be compared with recordings.")
+    variants = grid.variants(stores)
+    plans = _plans(stores, variants, manifest, test_lists, grid.folds, keep_case)
+    claim_folder(
+        folder, "cells", overwrite=overwrite, inputs=[manifest, *test_lists, *(store.path for store in stores)]
+    )
+    trials = []
+    for variant in variants:
+        for split in plans[0].folds.splits:
+            inputs = plans[variant.store].inputs_digest(variant.config.streams, split)
+            for seed in dict.fromkeys(grid.seeds):
+                name = config_digest(variant.config, seed, inputs)
+                trials.append(RecordingTrial(variant, split, seed, folder / "cells" / f"{name}.safetensors"))
+    for trial in trials if overwrite and compute.shard is None else ():
+        trial.path.unlink(missing_ok=True)
+    trained = run_missing_trials(
+        [[trial] for trial in trials],
+        lambda pack: TrialWork.of(pack[0], plans[pack[0].variant.store], compute.device),
+        run_trial,
+        compute,
+        needs=[folder, *(store.path for store in stores)],
+    )
+    if compute.shard is not None:
+        return trained, None, None
+
+    varied = [name for name, values in grid.axes.items() if len(values) > 1 and name in grid.settings]
+    results = {trial: trial.load(plans[trial.variant.store]) for trial in trials}
+    if failed := [trial for trial, result in results.items() if result is None]:
+        log.warning(f"the loss turned NaN in {count(len(failed), 'trial')}; results.csv lists them.")
+    comparison = RecordingComparison(plans, results, varied, store_names(stores))
+    device = compute.device if compute.is_embedded else "auto"
+    best = _best_run(folder / "best", comparison, grid.seeds[0], device, source, refit=refit, overwrite=overwrite)
+    _write_tables(folder, comparison)
+    write_recording_ablation_report(folder, comparison, grid.seeds[0], best.metrics, source)
+    return trained, comparison, best
+
+
+def _plans(
+    stores: Sequence[Store],
+    variants: Sequence[Variant],
+    manifest: PathLike | None,
+    test_lists: Sequence[PathLike],
+    folds: int | None,
+    keep_case: bool,
+) -> list[RecordingPlan]:
+    """For each store, the recordings that every configuration can use, with the first store's labels."""
+    listed = [stored_recordings(store, manifest, quiet=position > 0) for position, store in enumerate(stores)]
+    by_content = [{recording.fingerprint: recording for recording in recordings} for recordings in listed]
+    for variant in variants:
+        usable = by_content[variant.store].items()
+        by_content[variant.store] = {k: r for k, r in usable if any(r.stream(s).steps for s in variant.config.streams)}
+    shared = [recording for recording in listed[0] if all(recording.fingerprint in found for found in by_content)]
+    if not shared:
+        raise MsfError("the stores and stream subsets have no recording in common, so they cannot be compared.")
+    if len(shared) < len(listed[0]):
+        log.warning(f"comparing on the {count(len(shared), 'recording')} that every configuration has features of.")
+    recordings = labelled(shared, stores[0].filled())
+    first = RecordingPlan.of(recordings, test_lists=test_lists, folds=folds, keep_case=keep_case)
+    return [replace(first, excerpts=[excerpt.in_store(store) for excerpt in first.excerpts]) for store in stores]
+
+
+def _write_tables(folder: Path, comparison: RecordingComparison) -> None:
+    rows = comparison.result_rows()
+    write_table(folder / "results.csv", list(next(row for row in rows if row["status"] == "ok")), rows)
+    predictions = (
+        row | comparison.identity(trial.variant) | {"seed": trial.seed, "fold": trial.split.name}
+        for trial, result in comparison.results.items()
+        if result
+        for row in comparison.pool({trial: result}).rows()
+    )
+    columns = [*BOUT_COLUMNS, *comparison.identity(comparison.winner), "seed", "fold"]
+    write_table(folder / "predictions.csv", columns, predictions)
+
+
+def _best_run(
+    folder: Path,
+    comparison: RecordingComparison,
+    seed: int,
+    device: str,
+    source: PathLike | None,
+    *,
+    refit: bool,
+    overwrite: bool,
+) -> RecordingRun:
+    """With several folds every recording has been tested on, so the winner is then trained on all."""
+    winner = next(iter(comparison.finished[comparison.winner]))
+    plan = comparison.plans[winner.variant.store]
+    split = None if refit or len(plan.folds.splits) > 1 else winner.split
+    key = digest_json([[trial.path.name for trial in comparison.results], seed, split is None])
+    if is_finished(folder, key) and not overwrite:
+        return RecordingRun.load(folder, read_description(folder))
+    with unfinished(folder, overwrite=True, key=key) as scratch:
+        chosen_device = worker_resources(device).device
+        segmenter, training = fit_with_progress(plan, split, winner.config, seed, chosen_device, scratch / key)
+        winners = {fold: comparison.identity(variant) for fold, variant in comparison.fold_winners.items()}
+        results, facts = comparison.winner_results(seed), training.facts() | {"fold_winners": winners}
+        run = finish_run(folder, segmenter, plan, split, results, facts, key=key, seed=seed)
+        write_recording_report(folder, plan.describe(), run.config, results, run.metrics, source)
+    return run

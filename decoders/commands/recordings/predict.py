@@ -1,0 +1,101 @@
+"""`msf predict` for a run that labels recordings: a row for each bout, and what a scientist takes from them."""
+
+import os
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+
+from msf.decoders.bouts.ethogram import ethograms
+from msf.decoders.bouts.files import BoutOptions, bout_files, write_bout_files
+from msf.decoders.commands.recordings.sources import recordings_in
+from msf.decoders.runs.inference import Predictions
+from msf.decoders.runs.prediction_csv import class_columns
+from msf.decoders.segmentation.excerpts import Excerpt
+from msf.decoders.segmentation.results import BOUT_COLUMNS, bout_rows
+from msf.decoders.segmentation.run import RecordingRun
+from msf.pipeline.cluster.compute import Compute
+from msf.pipeline.datasets.sources import list_source
+from msf.pipeline.recordings.listed import listed_recordings, tally_recordings
+from msf.pipeline.recordings.stored import StoredRecording, stored_recordings
+from msf.pipeline.store.status import Fault
+from msf.pipeline.store.store import Store, is_store
+from msf.pipeline.system.files import PathLike
+from msf.pipeline.system.log import progress
+from msf.pipeline.system.outputs import refuse_to_replace
+from msf.pipeline.system.spreadsheets import write_table
+
+
+def predict_recordings(
+    run: RecordingRun,
+    sources: Sequence[PathLike],
+    output: Path | None,
+    options: BoutOptions,
+    compute: Compute,
+    *,
+    probabilities: bool,
+    min_confidence: float,
+    overwrite: bool,
+) -> Predictions:
+    """With `probabilities`, OUT.probabilities.csv has a row for every step."""
+    named = [_names(source) for source in sources]
+    names = list(dict.fromkeys(name for by_id in named for name in by_id.values()))
+    steps_file = output.with_suffix(".probabilities.csv") if output and probabilities else None
+    for path in filter(None, [steps_file, *(bout_files(output, names, options) if output else ())]):
+        refuse_to_replace(path, overwrite=overwrite, inputs=sources)
+    result = Predictions()
+    with ExitStack() as stack:
+        recordings: dict[str, StoredRecording] = {}
+        for source, name_of in zip(sources, named, strict=True):
+            recordings |= _usable(run, stack.enter_context(recordings_in(run, source, compute)), name_of, result)
+        result.clips = len(recordings)
+        with progress("Labelling", len(recordings), "recordings") as advance:
+            for name, recording in recordings.items():
+                found = run.segmenter.label(Excerpt.whole(recording), min_confidence=min_confidence).found
+                result.rows += bout_rows(name, found, run.classes)
+                advance(1)
+        if output:
+            write_table(output, BOUT_COLUMNS, result.rows)
+            media = {name: (recording.path, recording.duration_s) for name, recording in recordings.items()}
+            result.files = [
+                output,
+                *write_bout_files(output, ethograms(result.rows, media), run.classes, options, names),
+            ]
+        if steps_file:
+            _write_probabilities(steps_file, run, recordings)
+            result.files.append(steps_file)
+    return result
+
+
+def _usable(
+    run: RecordingRun, store: Store, name_of: Mapping[str, str], result: Predictions
+) -> dict[str, StoredRecording]:
+    """By name. The others are added to `result` as failed or pending."""
+    states, streams = tally_recordings(listed_recordings(store)), run.config.streams
+    result.pending += states.pending
+    result.failed += [Fault(name_of[fault.path], fault.reason) for fault in states.failed]
+    result.partial += [Fault(name_of[fault.path], fault.reason) for fault in states.partial]
+    usable = {}
+    for recording in stored_recordings(store, quiet=True):
+        if any(recording.stream(stream).steps for stream in streams):
+            usable[name_of[recording.id]] = recording
+        else:
+            result.failed.append(Fault(name_of[recording.id], f"it has no {' or '.join(streams)}"))
+    return usable
+
+
+def _write_probabilities(path: Path, run: RecordingRun, recordings: Mapping[str, StoredRecording]) -> None:
+    rows = (
+        {"path": name, "time_s": round(time_s, 4)} | class_columns(values, run.classes)
+        for name, recording in recordings.items()
+        for time_s, values in run.segmenter.class_probabilities(Excerpt.whole(recording))
+    )
+    write_table(path, ["path", "time_s", *(f"p_{name}" for name in run.classes)], rows)
+
+
+def _names(source: PathLike) -> dict[str, str]:
+    """From each recording's id in its store to its `path` in the output: for media, as the user would name it."""
+    if is_store(source):
+        return {recording.clip.id: recording.clip.id for recording in listed_recordings(Store(source))}
+    listed = list_source(source)
+    spell = str if Path(source).is_absolute() else os.path.relpath
+    return {clip.file: spell(listed.root / clip.file) for clip in listed.clips}

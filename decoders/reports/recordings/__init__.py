@@ -1,0 +1,1 @@
+"""The reports of decoders that label recordings."""

@@ -1,0 +1,89 @@
+"""The decoders of recordings by name, and how a name, a store and the user's settings become a `StepConfig`."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from msf.decoders.members import Members
+from msf.decoders.segmentation.config import STEP_SETTINGS, StepConfig
+from msf.decoders.segmentation.inputs import step_rate_hz
+from msf.decoders.segmentation.models.base import StepNetwork
+from msf.decoders.segmentation.models.conv_lstm import ConvLstm
+from msf.decoders.segmentation.models.probe import StepProbe
+from msf.decoders.segmentation.models.recurrent import (
+    StepBilinear,
+    StepCombined,
+    StepSeparate,
+    StepSingle,
+    StepStochastic,
+)
+from msf.decoders.segmentation.models.spectrogram_cnn import CnnConvLstm
+from msf.decoders.segmentation.models.temporal_convolution import MultiStageTcn
+from msf.decoders.segmentation.task import StepLabels
+from msf.pipeline.store.store import Store
+from msf.pipeline.system.errors import UsageError, check_choice
+
+
+@dataclass(frozen=True)
+class Entry:
+    kind: type[StepNetwork]
+    settings: Mapping[str, Any] = field(default_factory=dict)
+
+
+COMMON: dict[str, Any] = {
+    "embed": 64,
+    "hidden": 32,
+    "crop": 128,
+    "batch_size": 8,
+    "epochs": 30,
+    "learning_rate": 4e-3,
+    "cosine": True,
+    "weight_decay": 0.05,
+    "dropout": 0.2,
+    "stretch": 1.4,
+    "noise": 0.5,
+    "mixup": 0.4,
+    "stream_dropout": 0.2,
+    "test_gate": "probabilities",
+}
+RECURRENT: dict[str, Any] = {"crop": 64, "batch_size": 16, "learning_rate": 1e-2, "hidden": 48}
+CNN: dict[str, Any] = {"channels": 8, "layers": 3, "depth": 4}
+DEFAULT = "conv-lstm"
+DECODERS = {
+    "single": Entry(StepSingle, RECURRENT),
+    "separate": Entry(StepSeparate, RECURRENT),
+    "combined": Entry(StepCombined, RECURRENT),
+    "stochastic": Entry(StepStochastic, RECURRENT),
+    "bilinear": Entry(StepBilinear, RECURRENT),
+    "linear": Entry(StepProbe, {"decoding": "argmax", "centring": "off", "mixup": 0.0, "noise": 0.0, "epochs": 10}),
+    "ms-tcn": Entry(MultiStageTcn, {"decoding": "argmax", "stages": 3, "depth": 6, "smoothing": 0.15}),
+    DEFAULT: Entry(ConvLstm, {"members": 2, "depth": 4}),
+    "shaped-cnn": Entry(CnnConvLstm, CNN),
+    "square-cnn": Entry(CnnConvLstm, CNN | {"shape": "square"}),
+}
+NETWORK_RATE_HZ = 50  # denser steps are merged down to about this
+
+
+def configure(store: Store, decoder: str | None, streams: Sequence[str], settings: Mapping[str, Any]) -> StepConfig:
+    name = decoder or DEFAULT
+    check_choice("decoder for recordings", name, DECODERS)
+    for key in settings:
+        check_choice("setting for recordings", key, STEP_SETTINGS)
+    if settings.get("test_gate") == "sampled":
+        raise UsageError('test_gate is "sampled", but for recordings it must be "argmax" or "probabilities".')
+    entry, chosen = DECODERS[name], store.filled(streams)
+    if entry.kind.reads_images:
+        chosen = [stream for stream in chosen if store.recipes[stream].is_audio]
+        if not chosen:
+            raise UsageError(f"{name} needs a spectrogram; add one with `msf extract --streams spectrogram`.")
+    if entry.kind.one_stream:
+        chosen = [stream for stream in (*streams, *chosen) if stream in chosen][:1]
+    stride = max(1, round(step_rate_hz([store.recipes[stream] for stream in chosen]) / NETWORK_RATE_HZ))
+    defaults = {**COMMON, **entry.settings, "stride": stride}
+    defaults["crop"] *= stride
+    return StepConfig(decoder=name, streams=tuple(chosen), **{**defaults, **settings})
+
+
+def build(members: Members, config: StepConfig, widths: Sequence[int], task: StepLabels) -> StepNetwork:
+    check_choice("decoder for recordings", config.decoder, DECODERS)
+    return DECODERS[config.decoder].kind(members, config, widths, task)

@@ -1,0 +1,73 @@
+"""Whether to subtract a running mean from the features, and how far it reaches.
+
+A recording's mean is mostly its scene, which a network on few recordings learns in place of the action. But a state
+that outlasts the mean's reach, such as sleep, vanishes with it. So a linear probe decides, on held-out excerpts.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from msf.decoders.segmentation.excerpts import Excerpt
+from msf.decoders.segmentation.inputs import Inputs, steps_of
+from msf.decoders.segmentation.task import StepLabels
+
+REACH_BOUTS = 3  # the mean reaches this many long bouts to either side
+LONG_BOUT_QUANTILE = 0.9
+LONGEST_REACH_STEPS = 1024
+SPANS, SPAN_STEPS, FOLDS = 32, 128, 4
+RIDGE = 1.0  # for each row, with features of unit variance
+
+
+def choose_reach(inputs: Inputs, excerpts: Sequence[Excerpt], task: StepLabels) -> int:
+    """In steps; 0 leaves the features as they are."""
+    config = inputs.config
+    labels = np.concatenate([excerpt.truth.labels for excerpt in excerpts])
+    lengths_s = np.concatenate([excerpt.truth.lengths_s for excerpt in excerpts])
+    long_s = max((np.quantile(lengths_s[labels == c], LONG_BOUT_QUANTILE) for c in np.unique(labels)), default=0)
+    reach = min(LONGEST_REACH_STEPS, max(config.crop // 2, round(REACH_BOUTS * long_s * inputs.rate_hz)))
+    if config.centring != "auto":
+        return reach if config.centring == "on" else 0
+    spans = _spans_about_bouts(excerpts, inputs.rate_hz, SPAN_STEPS * config.stride)
+    if len(spans) < FOLDS:
+        return 0
+    targets = [_targets(excerpt, steps, inputs.rate_hz, task)[:: config.stride] for excerpt, steps in spans]
+    plain, centred = (
+        _held_out_error([inputs.read(*span, reach=each)[:: config.stride] for span in spans], targets)
+        for each in (0, reach)
+    )
+    return reach if centred < plain else 0
+
+
+def _spans_about_bouts(excerpts: Sequence[Excerpt], rate_hz: float, length: int) -> list[tuple[Excerpt, range]]:
+    """In the order of their groups, so that a run of them is a fold."""
+    ordered = sorted(excerpts, key=lambda excerpt: excerpt.recording.group or "")
+    ends = np.cumsum([len(excerpt.truth) for excerpt in ordered])
+    spans = []
+    for bout in np.unique(np.linspace(0, ends[-1] - 1, SPANS).astype(int)) if ends[-1] else ():
+        at = int(np.searchsorted(ends, bout, side="right"))
+        excerpt, steps = ordered[at], steps_of(ordered[at], rate_hz)
+        start = round(excerpt.truth.starts_s[bout - ends[at]] * rate_hz) - steps.start - length // 2
+        spans.append((excerpt, steps[max(0, min(start, len(steps) - length)) :][:length]))
+    return spans
+
+
+def _targets(excerpt: Excerpt, steps: range, rate_hz: float, task: StepLabels) -> Tensor:
+    middles_s = (np.arange(steps.start, steps.stop + 1) + 0.5) / rate_hz
+    truth = excerpt.truth.within(steps.start / rate_hz, middles_s[-1])
+    return torch.from_numpy(truth.active(middles_s, task.classes)).float()
+
+
+def _held_out_error(rows: Sequence[Tensor], targets: Sequence[Tensor]) -> float:
+    """The squared error of ridge regression, in cross-validation. The rows' last column serves as the bias."""
+    folds = [
+        (torch.cat([rows[at] for at in fold]), torch.cat([targets[at] for at in fold]))
+        for fold in np.array_split(np.arange(len(rows)), FOLDS)
+    ]
+    grams, moments = torch.stack([x.T @ x for x, _ in folds]), torch.stack([x.T @ y for x, y in folds])
+    grams, moments = grams.sum(0) - grams, moments.sum(0) - moments
+    grams.diagonal(dim1=1, dim2=2)[:, :-1] += RIDGE * grams[:, -1, -1:]
+    weights = torch.linalg.solve(grams, moments)
+    return sum(float((x @ fitted - y).square().sum()) for (x, y), fitted in zip(folds, weights, strict=True))

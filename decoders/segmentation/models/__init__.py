@@ -1,0 +1,1 @@
+"""Networks that give class logits for every step."""

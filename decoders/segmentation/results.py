@@ -1,0 +1,96 @@
+"""A decoder's labels on its test excerpts, with their scores and intervals."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from msf.decoders.scores.intervals import GroupBootstrap, Interval
+from msf.decoders.scores.metrics import Floats, Positions
+from msf.decoders.scores.segmentation import Segmentation
+from msf.decoders.scores.segments import Agreement, SegmentScores
+from msf.decoders.segmentation.excerpts import Excerpt
+from msf.decoders.segmentation.segmenter import Labelling
+from msf.decoders.segmentation.task import StepLabels
+from msf.pipeline.system.errors import preview
+from msf.pipeline.system.files import write_json
+from msf.pipeline.system.log import log, warnings_so_far
+from msf.pipeline.system.spreadsheets import write_table
+
+BOUT_COLUMNS = ("path", "label", "start_s", "end_s", "confidence")
+
+Score = Callable[[SegmentScores, Floats | None], Floats]
+
+
+def bout_rows(path: str, found: Segmentation, classes: Sequence[str]) -> Iterator[dict[str, Any]]:
+    for label, start_s, end_s, confidence in found.rows():
+        if round(start_s, 4) < round(end_s, 4):
+            cells = (path, classes[label], round(start_s, 4), round(end_s, 4), round(confidence, 4))
+            yield dict(zip(BOUT_COLUMNS, cells, strict=True))
+
+
+@dataclass(frozen=True)
+class RecordingResults:
+    """An excerpt occurs once for each model that was tested on it."""
+
+    excerpts: Sequence[Excerpt]
+    groups: Positions
+    labellings: Sequence[Labelling]
+    classes: Sequence[str]
+
+    @cached_property
+    def scores(self) -> SegmentScores:
+        pairs = zip(self.excerpts, self.labellings, strict=True)
+        return SegmentScores([Agreement(e.truth, labelling.found, len(self.classes)) for e, labelling in pairs])
+
+    @cached_property
+    def summary(self) -> dict[str, Any]:
+        return self.scores.summary(self.classes)
+
+    def interval(self, score: Score, *, less: "RecordingResults | None" = None) -> Interval:
+        """Of a score or, paired by group, of its lead over that of other results on the same excerpts."""
+
+        def value(weights: Floats | None) -> Floats:
+            return score(self.scores, weights) - (score(less.scores, weights) if less else 0)
+
+        bootstrap = self._bootstrap(by_bouts=score is not SegmentScores.accuracy)
+        resampled = np.concatenate([value(weights) for weights in bootstrap.weights(self.groups)])
+        return bootstrap.interval(float(value(None)[0]), resampled, (-1 if less else 0, 1))
+
+    def _bootstrap(self, *, by_bouts: bool) -> GroupBootstrap:
+        bouts = [len(excerpt.truth) for excerpt in self.excerpts]
+        sizes = bouts if by_bouts and any(bouts) else [excerpt.truth.duration_s for excerpt in self.excerpts]
+        return GroupBootstrap(np.bincount(self.groups, sizes))
+
+    def rows(self) -> Iterator[dict[str, Any]]:
+        for excerpt, labelling in zip(self.excerpts, self.labellings, strict=True):
+            yield from bout_rows(excerpt.recording.id, labelling.found, self.classes)
+
+    def write(self, folder: Path, facts: Mapping[str, Any]) -> dict[str, Any]:
+        """predictions.csv and metrics.json, whose content is returned. `interval` is that of the accuracy."""
+        if reason := self._bootstrap(by_bouts=False).why_no_interval or self._bootstrap(by_bouts=True).why_no_interval:
+            log.warning(reason)
+        if untested := [f'"{name}"' for name, scores in self.summary["classes"].items() if not scores["true_bouts"]]:
+            log.warning(f"the test footage has no bout of {preview(untested)}, so the scores do not cover that.")
+        seconds = sum(excerpt.truth.duration_s for excerpt in self.excerpts)
+        silent = [
+            Agreement(e.truth, Segmentation.of([], e.truth.start_s, e.truth.end_s), len(self.classes))
+            for e in self.excerpts
+        ]
+        metrics = {
+            "task": StepLabels.name,
+            "interval": self.interval(SegmentScores.accuracy).bounds,
+            "segment_f1_interval": self.interval(SegmentScores.segment_f1).bounds,
+            **self.summary,
+            "background_share": sum(agreement.right_s for agreement in silent) / seconds,
+            "test_recordings": len({excerpt.recording.id for excerpt in self.excerpts}),
+            "test_groups": len(set(self.groups.tolist())),
+            **facts,
+            "warnings": warnings_so_far(),
+        }
+        write_table(folder / "predictions.csv", BOUT_COLUMNS, self.rows())
+        write_json(folder / "metrics.json", metrics)
+        return metrics

@@ -1,0 +1,59 @@
+"""A RUN that labels recordings, on disk. It has the files of any run, and its config.json names the task."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+from msf.decoders.runs.base import BaseRun, stored_at
+from msf.decoders.runs.folder import loading_model, save_model
+from msf.decoders.segmentation.config import StepConfig
+from msf.decoders.segmentation.segmenter import Segmenter
+from msf.decoders.segmentation.task import StepLabels
+from msf.pipeline.recipes import Recipe
+
+
+@dataclass(frozen=True, kw_only=True)
+class RecordingRun(BaseRun):
+    segmenter: Segmenter = field(repr=False)
+
+    @property
+    def config(self) -> StepConfig:
+        return self.segmenter.config
+
+    @property
+    def dims(self) -> list[int]:
+        return self.segmenter.inputs.dims
+
+    def save(self) -> None:
+        description = {
+            "key": self.key,
+            "task": StepLabels.name,
+            "config": asdict(self.config),
+            "seed": self.seed,
+            "classes": self.classes,
+            "overlapping": self.segmenter.task.overlapping,
+            "dims": self.dims,
+            "recipes": [recipe.to_dict() for recipe in self.recipes],
+            "store": str(self.store_path),
+            "store_from_run": os.path.relpath(self.store_path, self.path),
+        }
+        save_model(self.path, self.segmenter, description)
+
+    @classmethod
+    def load(cls, folder: Path, description: Mapping[str, Any]) -> "RecordingRun":
+        with loading_model(folder, description) as state:
+            recipes, classes = [Recipe.from_dict(recipe) for recipe in description["recipes"]], description["classes"]
+            config, task = StepConfig(**description["config"]), StepLabels(len(classes), description["overlapping"])
+            segmenter = Segmenter(config, recipes, description["dims"], task, description["seed"])
+            segmenter.load_state_dict(state)
+            return cls(
+                path=folder,
+                segmenter=segmenter.eval().requires_grad_(False),
+                classes=classes,
+                recipes=recipes,
+                store_path=stored_at(folder, description),
+                key=description["key"],
+                seed=description["seed"],
+            )

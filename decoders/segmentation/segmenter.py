@@ -1,0 +1,138 @@
+"""A trained decoder of recordings. Scores and predictions both come from here, chunk by chunk, on the CPU."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from msf.decoders.members import Members
+from msf.decoders.scores.metrics import Floats
+from msf.decoders.scores.segmentation import Row, Segmentation
+from msf.decoders.segmentation.boundaries import bouts_in_labels
+from msf.decoders.segmentation.catalogue import build
+from msf.decoders.segmentation.config import StepConfig
+from msf.decoders.segmentation.excerpts import Excerpt
+from msf.decoders.segmentation.inputs import Inputs, blocks, overlap, steps_of
+from msf.decoders.segmentation.semi_markov import MAX_AGE, Priors, viterbi
+from msf.decoders.segmentation.tape import PADDING_STEPS
+from msf.decoders.segmentation.task import StepLabels
+from msf.pipeline.recipes import Recipe
+
+CHUNK_STEPS = 2048
+MARGIN_CROPS = 2  # a chunk is read with this many training crops of context on either side
+GATE_POINTS = 400
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """What the network says about some steps of an excerpt. Only bouts within `core` are taken from it."""
+
+    steps: range
+    core: range
+    probabilities: Floats  # (steps * substeps, tracks, states)
+    gate: Floats | None  # (steps, streams)
+
+
+@dataclass(frozen=True)
+class Labelling:
+    found: Segmentation
+    gate: Floats | None  # (points, streams): the gate's mean in equal parts of the excerpt
+
+
+class Segmenter(nn.Module):
+    ending: Tensor
+    staying: Tensor
+    transitions: Tensor
+    evidence_weight: Tensor  # of a step's log-probabilities against the priors; 0 takes the likeliest state alone
+
+    def __init__(
+        self, config: StepConfig, recipes: Sequence[Recipe], dims: Sequence[int], task: StepLabels, seed: int
+    ) -> None:
+        super().__init__()
+        self.config, self.task = config, task
+        self.inputs = Inputs(config, recipes, dims)
+        seeds = np.random.SeedSequence(seed).generate_state(config.members).tolist()
+        self.network = build(Members(seeds), config, self.inputs.widths, task)
+        self.register_buffer("ending", torch.zeros(task.tracks, task.states, MAX_AGE))
+        self.register_buffer("staying", torch.zeros(task.tracks, task.states, MAX_AGE))
+        self.register_buffer("transitions", torch.zeros(task.tracks, task.states, task.states))
+        self.register_buffer("evidence_weight", torch.zeros(()))
+
+    @property
+    def label_s(self) -> float:
+        return 1 / self.inputs.rate_hz / self.config.substeps
+
+    def fit_priors(self, excerpts: Sequence[Excerpt]) -> None:
+        priors = Priors.fit([excerpt.truth for excerpt in excerpts], self.task, self.label_s)
+        for name, scores in vars(priors).items():
+            self.get_buffer(name).copy_(torch.from_numpy(scores))
+
+    def label(self, excerpt: Excerpt, *, min_confidence: float = 0) -> Labelling:
+        truth, steps = excerpt.truth, steps_of(excerpt, self.inputs.rate_hz)
+        points = min(GATE_POINTS, len(steps))
+        sums = np.zeros((points, len(self.config.streams)))
+
+        def rows() -> Iterator[Row]:
+            for chunk in self.chunks(excerpt):
+                if chunk.gate is not None:
+                    core = np.array(chunk.core)
+                    np.add.at(sums, (core - steps.start) * points // len(steps), chunk.gate[core - chunk.steps.start])
+                yield from self.decode(chunk, [float(self.evidence_weight)])[0]
+
+        found = Segmentation.of(rows(), truth.start_s, truth.end_s)
+        found = found.only(found.confidences >= min_confidence)
+        return Labelling(found, sums / sums.sum(1, keepdims=True) if self.network.gates_streams else None)
+
+    def label_each_way(self, excerpt: Excerpt, weights: Sequence[float], members: Sequence[int]) -> list[Segmentation]:
+        """As some of the members alone would label it, under each evidence weight."""
+        decoded: Iterable[Iterable[Iterable[Row]]] = zip(
+            *(self.decode(chunk, weights) for chunk in self.chunks(excerpt, members)), strict=True
+        )
+        return [Segmentation.of(chain(*rows), excerpt.truth.start_s, excerpt.truth.end_s) for rows in decoded]
+
+    def class_probabilities(self, excerpt: Excerpt) -> Iterator[tuple[float, Floats]]:
+        """For each step, the time of its middle and the network's probability of each class."""
+        for chunk in self.chunks(excerpt):
+            by_step = chunk.probabilities[..., 1:].reshape(len(chunk.steps), -1, self.task.classes).mean(1)
+            for step in chunk.core:
+                yield (step + 0.5) / self.inputs.rate_hz, by_step[step - chunk.steps.start]
+
+    def chunks(self, excerpt: Excerpt, members: Sequence[int] | None = None) -> Iterator[Chunk]:
+        config, steps = self.config, steps_of(excerpt, self.inputs.rate_hz)
+        margin, chosen = MARGIN_CROPS * config.crop, slice(None) if members is None else list(members)
+        for core in blocks(steps, CHUNK_STEPS):
+            seen = overlap(range(core.start - margin, core.stop + margin), steps)
+            first = seen.start - PADDING_STEPS * (seen.start == steps.start)
+            count = seen.stop + PADDING_STEPS * (seen.stop == steps.stop) - first
+            rows = self.inputs.read(excerpt, range(first, first + count + -count % config.stride))
+            with torch.no_grad():
+                output = self.network(rows[:, None])
+            kept = slice(seen.start - first, seen.stop - first)
+            logits = output.stages[-1][chosen, kept.start * config.substeps : kept.stop * config.substeps, 0]
+            gate = None
+            if self.network.gates_streams and output.log_gate is not None:
+                gate = output.log_gate[chosen, :, 0].exp().mean(0).repeat_interleave(config.stride, 0)[kept].numpy()
+            yield Chunk(seen, core, self.task.probabilities(logits).mean(0).numpy(), gate)
+
+    def decode(self, chunk: Chunk, weights: Sequence[float]) -> list[list[Row]]:
+        """The bouts in the chunk's core, under each evidence weight."""
+        paths = {0.0: chunk.probabilities.argmax(-1)}
+        if positive := [weight for weight in weights if weight]:
+            scales = np.array(positive)[:, None, None] / self.config.substeps
+            evidence = np.log(chunk.probabilities.clip(min=1e-12))[:, None] * scales
+            priors = Priors(*(scores.double().numpy() for scores in (self.ending, self.staying, self.transitions)))
+            paths |= dict(zip(positive, viterbi(evidence, priors).swapaxes(0, 1), strict=True))
+        rate_hz = self.inputs.rate_hz
+        first_s, from_s, to_s = chunk.steps.start / rate_hz, chunk.core.start / rate_hz, chunk.core.stop / rate_hz
+        return [
+            [
+                (label, max(from_s, first_s + start * self.label_s), min(to_s, first_s + end * self.label_s), sure)
+                for label, start, end, sure in bouts_in_labels(
+                    paths[weight], chunk.probabilities, self.task, refine=not self.config.causal
+                )
+            ]
+            for weight in weights
+        ]

@@ -1,0 +1,76 @@
+"""Choices that are made on validation excerpts: the usual one stays unless another is clearly better."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from scipy.special import stdtrit
+
+from msf.decoders.scores.metrics import Positions
+from msf.decoders.scores.segments import HEADLINE_IOU, Matches
+from msf.decoders.segmentation.excerpts import Excerpt
+from msf.decoders.segmentation.segmenter import Segmenter
+
+EVIDENCE_WEIGHTS = (1.0, 0.25, 4.0)  # the usual one first
+VALIDATED_STEPS = 10_000  # of the network
+FALSE_ALARMS = 0.05  # the chance that one of the rivals wins though it is no better
+
+# By excerpt: the bouts that were matched, and all bouts, counting both the true and the found ones.
+Validation = dict[str, tuple[int, int]]
+
+
+def validation_f1(validation: Validation) -> float | None:
+    matched, bouts = np.reshape(list(validation.values()), (-1, 2)).sum(0)
+    return float(matched / bouts) if bouts else None
+
+
+def clear_best(validations: Sequence[Validation], groups: Mapping[str, int] | None, *, favour_first: bool) -> int:
+    """The one with the best segment F1 on the excerpts that all have. If the first is favoured, a rival must also
+    pass a paired t-test against it, by group or else by excerpt."""
+    names = [name for name in validations[0] if all(name in validation for validation in validations)]
+    if not names:
+        return 0
+    units = np.unique([groups[name] for name in names] if groups else names, return_inverse=True)[1]
+    counts = np.array([[validation[name] for name in names] for validation in validations], float)
+    matched, bouts = (counts.transpose(2, 0, 1) @ (units[:, None] == np.arange(units.max() + 1))).astype(float)
+    totals = bouts.sum(1, keepdims=True).clip(min=1)
+    scores = matched.sum(1) / totals[:, 0]
+    best, degrees = int(scores.argmax()), int(units.max())
+    if not (favour_first and best):
+        return best
+    influences = (matched - scores[:, None] * bouts) / totals  # each unit's part in the error of a ratio
+    error = np.linalg.norm(influences[best] - influences[0]) * np.sqrt(1 + 1 / max(degrees, 1))
+    is_clear = degrees and scores[best] - scores[0] > error * stdtrit(degrees, 1 - FALSE_ALARMS / (len(scores) - 1))
+    return best if is_clear else 0
+
+
+def choose_decoding(
+    segmenter: Segmenter, excerpts: Sequence[Excerpt], held_out: Sequence[Positions]
+) -> tuple[float, Validation]:
+    """The evidence weight, and the result with it. An excerpt is labelled by the members that did not learn from it."""
+    config = segmenter.config
+    weights = (0.0,) if config.decoding == "argmax" or config.causal else EVIDENCE_WEIGHTS
+    validations: list[Validation] = [{} for _ in weights]
+    members_of: dict[int, list[int]] = {}
+    for member, positions in enumerate(held_out):
+        for at in positions.tolist():
+            members_of.setdefault(at, []).append(member)
+    most_s = VALIDATED_STEPS * config.stride / segmenter.inputs.rate_hz
+    first_s = sum(excerpts[at].truth.duration_s for at in held_out[0])  # the same for any number of members
+    for at, members in members_of.items():
+        excerpt = _busiest_part(excerpts[at], most_s / max(first_s, most_s))
+        for validation, found in zip(validations, segmenter.label_each_way(excerpt, weights, members), strict=True):
+            hits = len(Matches.of(excerpt.truth, found).at_least(HEADLINE_IOU).ious)
+            validation[excerpts[at].name] = (2 * hits, len(excerpt.truth) + len(found))
+    best = clear_best(validations, None, favour_first=True)
+    return weights[best], validations[best]
+
+
+def _busiest_part(excerpt: Excerpt, share: float) -> Excerpt:
+    """That share of it in which most bouts start."""
+    if share == 1:
+        return excerpt
+    truth, length_s = excerpt.truth, share * excerpt.truth.duration_s
+    starts_s = np.linspace(truth.start_s, truth.end_s - length_s, 64)
+    counts = np.searchsorted(truth.starts_s, starts_s + length_s) - np.searchsorted(truth.starts_s, starts_s)
+    start_s = float(starts_s[counts.argmax()])
+    return excerpt.within(start_s, start_s + length_s)

@@ -1,0 +1,169 @@
+import json
+import wave
+from itertools import pairwise
+
+import numpy as np
+import pytest
+from helpers import msf, read_csv
+from toy_recordings import QUICK, random_bouts, toy_recordings, write_recordings
+
+from msf.decoders import ablate, evaluate, explain, load_run, predict, train_decoder
+from msf.pipeline import extract
+from msf.pipeline.system.errors import MsfError, UsageError
+
+
+@pytest.fixture
+def no_reports(monkeypatch):
+    for name in ("train", "evaluate", "ablate"):
+        monkeypatch.setattr(f"msf.decoders.commands.recordings.{name}.write_recording_report", lambda *arguments: None)
+
+
+def train(store, folder, **options):
+    return train_decoder(store, folder, device="cpu", **options | {"settings": QUICK | options.get("settings", {})})
+
+
+@pytest.fixture(scope="module")
+def recordings(tmp_path_factory):
+    return toy_recordings(tmp_path_factory.mktemp("recordings"))
+
+
+@pytest.fixture(scope="module")
+def trained(recordings, tmp_path_factory):
+    return train(recordings, tmp_path_factory.mktemp("run"))
+
+
+def test_a_run_finds_the_bouts_of_held_out_recordings(trained):
+    metrics, (split,) = trained.metrics, json.loads((trained.path / "splits.json").read_text()).values()
+    assert metrics["segment_f1"] > 0.95 and metrics["accuracy"] > 0.95 > 0.6 > metrics["background_share"]
+    assert metrics["boundary_error_s"] < 0.03  # a step is 0.1 s
+    assert metrics["interval"][0] < metrics["accuracy"] <= metrics["interval"][1]
+    assert {row["path"] for row in read_csv(trained.path / "predictions.csv")} == set(split["test"])
+    assert not set(split["test"]) & set(split["train"])
+    assert "Ethograms" in (trained.path / "report.html").read_text()
+
+
+def test_a_loaded_run_predicts_what_was_scored(trained, recordings, tmp_path):
+    result = predict(load_run(trained.path), recordings, tmp_path / "out.csv", probabilities=True, bins=10)
+    scored, written = read_csv(trained.path / "predictions.csv"), read_csv(tmp_path / "out.csv")
+    assert list(written[0]) == ["path", "label", "start_s", "end_s", "confidence"]
+    assert [row for row in written if row["path"] in {each["path"] for each in scored}] == scored
+    assert len(read_csv(tmp_path / "out.summary.csv")) == 12 * 2
+    assert len(read_csv(tmp_path / "out.probabilities.csv")) == 12 * 250
+    assert all(path.exists() for path in result.files)
+    sure = predict(trained, recordings, min_confidence=float(np.median([row["confidence"] for row in result.rows])))
+    assert 0 < len(sure.rows) < len(result.rows)
+
+
+def test_training_repeats_and_is_not_done_twice(trained, recordings, tmp_path, no_reports):
+    weights = (trained.path / "weights.safetensors").read_bytes()
+    assert (train(recordings, tmp_path).path / "weights.safetensors").read_bytes() == weights
+    changed_at = (tmp_path / "weights.safetensors").stat().st_mtime_ns
+    assert (train(recordings, tmp_path).path / "weights.safetensors").stat().st_mtime_ns == changed_at
+
+
+def test_evaluate_scores_only_unseen_footage(trained, recordings, tmp_path, no_reports):
+    assert evaluate(trained, recordings, tmp_path / "same")["scored_s"] == trained.metrics["scored_s"]
+    other = evaluate(trained.path, toy_recordings(tmp_path / "store", 3, seed=1), tmp_path / "other")
+    assert other["test_recordings"] == 3 and other["segment_f1"] > 0.95
+    refitted = train(recordings, tmp_path / "run", refit=True, epochs=1)
+    with pytest.raises(MsfError, match="trained on"):
+        evaluate(refitted, recordings, tmp_path / "seen")
+
+
+def test_one_recording_is_tested_in_blocks_with_a_margin(tmp_path, no_reports):
+    store = toy_recordings(tmp_path / "store", 1, 400.0)
+    run = train(store, tmp_path / "run")
+    (split,) = json.loads((run.path / "splits.json").read_text()).values()
+    spans = sorted(tuple(map(float, name.partition("@")[2].split("-"))) for name in split["train"] + split["test"])
+    assert min(after[0] - before[1] for before, after in pairwise(spans)) > 1.9
+    assert run.metrics["segment_f1"] > 0.9 and "blocks of time" in " ".join(run.metrics["warnings"])
+    scored_s = evaluate(run, store, tmp_path / "again")["scored_s"]
+    assert run.metrics["scored_s"] - 0.01 < scored_s < run.metrics["scored_s"] + 8  # two test blocks may be neighbours
+
+
+def test_groups_that_each_hold_a_class_alone_are_tested_in_blocks(tmp_path, no_reports):
+    bouts = {"a": random_bouts(100, 0, ["groom"]), "b": random_bouts(100, 1, ["rear"])}
+    run = train(write_recordings(tmp_path / "store", bouts, 100.0), tmp_path / "run", epochs=1)
+    assert "blocks of time" in " ".join(run.metrics["warnings"])
+
+
+def test_unscored_time_is_neither_learned_nor_scored(tmp_path, no_reports):
+    every = {f"{n}.mp4": random_bouts(90, n) for n in range(6)}
+    early = {file: [bout for bout in bouts if bout[2] < 25] for file, bouts in every.items()}
+    late = {file: bouts[len(early[file]) :] for file, bouts in every.items()}
+    store = write_recordings(tmp_path / "store", early, 90.0, hidden=late)
+    run = train(store, tmp_path / "run")
+    assert run.metrics["scored_s"] <= 25 * run.metrics["test_recordings"]
+    assert len(predict(run, store).rows) == pytest.approx(sum(map(len, every.values())), rel=0.05)
+
+
+def test_overlapping_labels_are_predicted_together(tmp_path, no_reports):
+    bouts = {f"{n}": random_bouts(25, n, ["walk"]) + random_bouts(25, 99 + n, ["call"])[1:] for n in range(10)}
+    metrics = train(write_recordings(tmp_path / "store", bouts, 25.0), tmp_path / "run").metrics
+    assert metrics["segment_f1"] > 0.9 and metrics["accuracy"] > 0.9
+
+
+def test_a_class_in_a_300th_of_the_time_is_found(tmp_path, no_reports):
+    bouts = {f"{n}": [("jump", 20.0 + 30 * n, 21.0 + 30 * n)] for n in range(8)}
+    columns = {file: {"scored_from_s": 0.0, "scored_to_s": 300.0} for file in bouts}
+    store = write_recordings(tmp_path / "store", bouts, 300.0, columns=columns)
+    metrics = train(store, tmp_path / "run", epochs=2).metrics
+    assert metrics["segment_f1"] == 1 and metrics["background_share"] > 0.99
+
+
+def test_a_given_split_is_kept_and_its_leak_named(tmp_path, no_reports):
+    sides = ["train", "train", "val", "test"]
+    columns = {f"0-{n}.mp4": {"split": side, "group": f"mouse{n % 3}"} for n, side in enumerate(sides)}
+    run = train(toy_recordings(tmp_path / "store", 4, columns=columns), tmp_path / "run", epochs=1)
+    assert {row["path"] for row in read_csv(run.path / "predictions.csv")} == {"0-3.mp4"}
+    assert run.metrics["interval"] is None and run.metrics["val_score"] is not None
+    assert "may flatter" in " ".join(run.metrics["warnings"])
+
+
+def test_an_ablation_resumes_and_hands_over_the_default(recordings, tmp_path):
+    options = {"decoder": "linear,stochastic,conv-lstm", "folds": 2, "settings": QUICK, "device": "cpu", "workers": 1}
+    result = ablate(recordings, tmp_path, **options)
+    assert result.trained == len(result.results) == 6
+    assert load_run(tmp_path).config.decoder == "conv-lstm"
+    assert result.best.metrics["test_recordings"] == 12 and result.best.metrics["refit"]
+    assert min(row["accuracy"] for row in result.results) > 0.8
+    assert "The gate of stochastic" in (tmp_path / "report.html").read_text()
+    assert ablate(recordings, tmp_path, **options).trained == 0
+
+
+def test_what_does_not_fit_recordings_is_refused(trained, recordings, toy_store, tmp_path):
+    for options, message in (
+        ({"decoder": "anchored"}, "decoder for recordings"),
+        ({"decoder": "shaped-cnn"}, "needs a spectrogram"),
+        ({"settings": {"pooling": "mean"}}, "setting for recordings"),
+    ):
+        with pytest.raises(UsageError, match=message):
+            train(recordings, tmp_path / "run", **options)
+    with pytest.raises(UsageError, match="--window"):
+        predict(trained, recordings, timeline=True, window=1)
+    with pytest.raises(MsfError, match="holds clips"):
+        predict(trained, toy_store)
+    with pytest.raises(MsfError, match="labels clips"):
+        explain(trained.path, output=tmp_path / "explained")
+
+
+def test_sound_from_media_to_bouts(tmp_path):
+    rows, times_s = ["path,label,start_s,end_s"], np.arange(16_000 * 12) / 16_000
+    for number in range(6):
+        samples = 0.01 * np.random.default_rng(number).standard_normal(len(times_s))
+        for label, start_s, end_s in random_bouts(12, number, ["low", "high"]):
+            tone = np.sin(2 * np.pi * (500 if label == "low" else 3000) * times_s)
+            samples += 0.3 * tone * ((times_s >= start_s) & (times_s < end_s))
+            rows.append(f"{number}.wav,{label},{start_s},{end_s}")
+        with wave.open(str(tmp_path / f"{number}.wav"), "wb") as file:
+            file.setparams((1, 2, 16_000, 0, "NONE", ""))
+            file.writeframes((32_767 * samples).astype("<i2").tobytes())
+    (tmp_path / "labels.csv").write_text("\n".join(rows))
+    (tmp_path / "broken.wav").write_bytes(b"RIFF")
+    extract(tmp_path / "labels.csv", tmp_path / "store", recordings=True, rate=100, workers=1)
+    run = train(tmp_path / "store", tmp_path / "run", decoder="shaped-cnn", settings={"channels": 2, "crop": 128})
+    assert run.metrics["segment_f1"] > 0.85
+    result = msf("predict", "run", "0.wav", "broken.wav", "-o", "out.csv", "--workers", 1, cwd=tmp_path, status=3)
+    assert "Failed: broken.wav" in result.stderr
+    stored = [row for row in predict(run, tmp_path / "store").rows if row["path"] == "0.wav"]
+    assert read_csv(tmp_path / "out.csv") == [{key: str(value) for key, value in row.items()} for row in stored]
