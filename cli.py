@@ -218,7 +218,8 @@ def export(**arguments: Any) -> None:
     "--decoder",
     metavar="NAME",
     help="anchored (the default), single, separate, combined, stochastic, bilinear or linear; for sound, "
-    "shaped-cnn (the default) or square-cnn.",
+    "shaped-cnn (the default) or square-cnn; for recordings, conv-lstm (the default), ms-tcn "
+    "or any of these but anchored.",
 )
 @option("--streams", metavar="A,B", help="Default: all in the store.")
 @option("--seed", type=int, default=0, metavar="N", help="Of the model; the split stays the same.")
@@ -437,9 +438,11 @@ def show_scores(metrics: dict[str, Any]) -> None:
         "macro_f1": "macro-F1",
         "segment_f1": "segment F1",
     }
+    if "segment_f1_interval" in metrics:  # the headline for recordings
+        names = {"segment_f1": "segment F1", "accuracy": "accuracy over time"}
     scores = [f"{name} {100 * metrics[key]:.1f} %" for key, name in names.items() if key in metrics]
-    if metrics.get("interval"):
-        scores[0] += " (95 %: {:.1f} to {:.1f})".format(*(100 * bound for bound in metrics["interval"]))
+    if bounds := metrics.get("segment_f1_interval", metrics.get("interval")):
+        scores[0] += " (95 %: {:.1f} to {:.1f})".format(*(100 * bound for bound in bounds))
     say(
         f"Test {', '.join(scores)}"
         + (f", on {count(metrics['test_clips'], 'clip')}." if "test_clips" in metrics else ".")
@@ -448,11 +451,16 @@ def show_scores(metrics: dict[str, Any]) -> None:
 
 def show_ablation(result: "Ablation") -> None:
     from msf.decoders.reports.comparison import comparison_table
+    from msf.decoders.reports.recordings.comparison import recording_table
+    from msf.decoders.segmentation.comparison import RecordingComparison
 
     if not (result.comparison and result.best):
         say(f"Trained {count(result.trained, 'trial')}. {MERGE_SHARDS}")
         return
-    show_table(comparison_table(result.comparison, brief=True))
+    if isinstance(result.comparison, RecordingComparison):
+        show_table(recording_table(result.comparison, brief=True))
+    else:
+        show_table(comparison_table(result.comparison, brief=True))
     say(f"\nThe winner, by validation score, is in {result.best.path}. Choosing within each fold gives:")
     show_scores(result.best.metrics)
     say(f"Report: {result.path / 'report.html'}")

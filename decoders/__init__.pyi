@@ -3,12 +3,12 @@ from .commands.ablate_gates import ablate_gates as ablate_gates
 from .commands.demo import demo as demo
 from .commands.evaluate import evaluate as evaluate
 from .commands.explain import explain as explain
+from .commands.load_run import load_run as load_run
 from .commands.predict import predict as predict
 from .commands.shape_filters import shape_filters as shape_filters
 from .commands.track import track as track
 from .commands.train import train_decoder as train_decoder
 from .commands.train_gate import train_gate as train_gate
 from .dataset import StoreDataset as StoreDataset
-from .runs.run import load_run as load_run
 from .shaping.convolution import ShapedConv2d as ShapedConv2d
 from .shaping.lasso import learn_shapes as learn_shapes

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import product
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar, Self
 
 from msf.decoders.catalogue import configure, default_decoder
 from msf.decoders.config import SETTINGS, Config
@@ -31,19 +31,21 @@ class Variant:
 class Grid:
     """`axes` holds the values to try of `decoder`, `streams` and any setting."""
 
+    settings: ClassVar[Sequence[str]] = SETTINGS
+
     axes: dict[str, list[Any]] = field(default_factory=dict)
     seeds: list[int] = field(default_factory=lambda: [0])
     folds: int | None = None
 
     @classmethod
-    def read(cls, grid: PathLike | Mapping[str, Any] | None, overrides: Mapping[str, Any]) -> "Grid":
+    def read(cls, grid: PathLike | Mapping[str, Any] | None, overrides: Mapping[str, Any]) -> Self:
         content = dict(grid or {}) if grid is None or isinstance(grid, Mapping) else read_toml(Path(grid))
         if list(content) == ["grid"] and isinstance(content["grid"], dict):
             content = content["grid"]
         axes = {}
         for key, values in (*content.items(), *overrides.items()):
             name = PLURALS.get(key.lower(), key.lower().replace("-", "_"))
-            check_choice("grid key", name, ("decoder", "streams", "seeds", "folds", *SETTINGS))
+            check_choice("grid key", name, ("decoder", "streams", "seeds", "folds", *cls.settings))
             axes[name] = list(values) if isinstance(values, list | tuple) else [values]
             if not axes[name]:
                 raise UsageError(f"the grid lists no value for {key}.")
@@ -63,15 +65,18 @@ class Grid:
             check_seed(seed, "a seed")
         if (size := math.prod(map(len, self.axes.values()))) > MAX_VARIANTS:
             raise UsageError(f"the grid has {size:,} configurations, past the limit of {MAX_VARIANTS:,}.")
-        settings = {name: values for name, values in self.axes.items() if name in SETTINGS}
+        settings = {name: values for name, values in self.axes.items() if name in self.settings}
         variants = [
-            Variant(position, configure(store, decoder, streams, dict(zip(settings, values, strict=True))))
+            Variant(position, self._configure(store, decoder, streams, dict(zip(settings, values, strict=True))))
             for position, store in enumerate(stores)
             for subset in self.axes.get("streams", [None])
             for decoder, streams in self._decoders(store, split_names(subset) or store.filled())
             for values in product(*settings.values())
         ]
         return list(dict.fromkeys(variants))
+
+    def _configure(self, store: Store, decoder: str, streams: Sequence[str], settings: Mapping[str, Any]) -> Config:
+        return configure(store, decoder, streams, settings)
 
     def _decoders(self, store: Store, streams: Sequence[str]) -> list[tuple[str, Sequence[str]]]:
         """By default: each stream alone, the paper's ways to fuse them, the control, and the default decoder."""

@@ -12,6 +12,7 @@ from msf.decoders.ablation.stores import shared_examples, store_names
 from msf.decoders.ablation.trials import Pack, Trial, pack_trials, train_pack
 from msf.decoders.ablation.winner import best_run
 from msf.decoders.catalogue import DECODERS
+from msf.decoders.commands.recordings.ablate import ablate_on_recordings
 from msf.decoders.config import config_digest
 from msf.decoders.data.examples import Examples
 from msf.decoders.learning.fold_result import FoldResult
@@ -22,8 +23,12 @@ from msf.decoders.runs.folder import CONFIG_FILE
 from msf.decoders.runs.pooled import PooledResults
 from msf.decoders.runs.prediction_csv import prediction_columns, prediction_row
 from msf.decoders.runs.run import Run
+from msf.decoders.segmentation.comparison import RecordingComparison
+from msf.decoders.segmentation.run import RecordingRun
+from msf.decoders.segmentation.trials import RecordingGrid
 from msf.decoders.splits.plan import EvaluationPlan
 from msf.pipeline.cluster.compute import Compute
+from msf.pipeline.recordings.stored import has_recordings
 from msf.pipeline.store.store import Store
 from msf.pipeline.system.arguments import as_paths, command, split_names
 from msf.pipeline.system.errors import MsfError, UsageError
@@ -39,8 +44,8 @@ class Ablation:
 
     path: Path
     trained: int  # trials that this call trained
-    comparison: Comparison | None = field(default=None, repr=False)
-    best: Run | None = None
+    comparison: Comparison | RecordingComparison | None = field(default=None, repr=False)
+    best: Run | RecordingRun | None = None
 
     def __fspath__(self) -> str:
         """So it will do wherever its folder does."""
@@ -82,14 +87,18 @@ def ablate(
     """
     compute = Compute(device=device, workers=workers, scheduler=scheduler, cluster=cluster, shard=shard)
     given = {"decoder": split_names(decoder), "streams": streams, "seeds": seed, "epochs": epochs, "folds": folds}
-    layout = Grid.read(
-        grid, {**(settings or {}), **{key: value for key, value in given.items() if value or value == 0}}
-    )
+    overrides = {**(settings or {}), **{key: value for key, value in given.items() if value or value == 0}}
     opened, folder = [Store(path) for path in as_paths(stores)], Path(output).absolute()
     if not opened:
         raise UsageError("give at least one store.")
     if (folder / CONFIG_FILE).exists():
         raise MsfError(f"{output} holds a run, which would hide the ablation's best/; choose another name.")
+    if any(map(has_recordings, opened)):
+        return Ablation(folder, *ablate_on_recordings(
+            opened, folder, RecordingGrid.read(grid, overrides), compute, manifest=manifest,
+            test_lists=as_paths(test_list), refit=refit, keep_case=keep_case, source=source, overwrite=overwrite,
+        ))  # fmt: skip
+    layout = Grid.read(grid, overrides)
     variants = layout.variants(opened)
     pack_device = compute.device_kind()
     examples = shared_examples(opened, variants, manifest, keep_case)

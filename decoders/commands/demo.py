@@ -8,6 +8,7 @@ from msf.decoders.commands.predict import predict
 from msf.decoders.commands.train import train_decoder
 from msf.decoders.runs.inference import Predictions
 from msf.decoders.runs.run import Run
+from msf.decoders.segmentation.run import RecordingRun
 from msf.pipeline.commands.extract import extract
 from msf.pipeline.datasets.synthetic import render_dataset
 from msf.pipeline.system.arguments import command
@@ -20,7 +21,7 @@ CLIPS_A_CLASS = 20
 
 @dataclass(frozen=True)
 class Demo:
-    run: Run
+    run: Run | RecordingRun
     ablation: Ablation
     predictions: Predictions
 

@@ -7,6 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from msf.decoders.commands.load_run import load_run
+from msf.decoders.commands.recordings.evaluate import evaluate_on_recordings
+from msf.decoders.commands.recordings.options import refuse_clip_options
 from msf.decoders.data.cache import Cache
 from msf.decoders.data.examples import Examples, Labels, labelled_clips
 from msf.decoders.learning.fold_result import score_classifier
@@ -16,7 +19,8 @@ from msf.decoders.runs.folder import SEEN_FILE
 from msf.decoders.runs.inference import Predictions
 from msf.decoders.runs.pooled import PooledResults
 from msf.decoders.runs.prediction_csv import prediction_columns
-from msf.decoders.runs.run import Run, load_run
+from msf.decoders.runs.run import Run
+from msf.decoders.segmentation.run import RecordingRun
 from msf.decoders.splits.groups import find_groups
 from msf.decoders.task import MultiLabel, SingleLabel
 from msf.decoders.timeline.scores import Span, score_timelines
@@ -38,7 +42,7 @@ from msf.pipeline.system.spreadsheets import write_table
 
 @command
 def evaluate(
-    run: PathLike | Run,
+    run: PathLike | Run | RecordingRun,
     store: PathLike,
     output: PathLike,
     *,
@@ -58,10 +62,16 @@ def evaluate(
     Clips that the run was trained or validated on are left out. With `timeline`, `store` may also be a manifest:
     the run slides over each recording, and is scored against the labelled segments.
     """
-    model, folder = run if isinstance(run, Run) else load_run(run), Path(output)
+    model, folder = run if isinstance(run, Run | RecordingRun) else load_run(run), Path(output)
     refuse_to_replace(folder, overwrite=overwrite)
     if folder.resolve() == model.path.resolve():
         raise UsageError(f"{output} is the run itself; choose another folder.")
+    if isinstance(model, RecordingRun):
+        refuse_clip_options(window=window, stride=stride, background=background)
+        return evaluate_on_recordings(
+            model, store, folder, manifest=manifest, test_list=test_list, source=source,
+            min_confidence=min_confidence, compute=Compute(device=device),
+        )  # fmt: skip
     if timeline:
         windows = Windows.like(model, window, stride)
         return evaluate_timelines(

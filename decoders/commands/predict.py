@@ -5,12 +5,16 @@ from pathlib import Path
 
 from msf.decoders.bouts.ethogram import ethograms
 from msf.decoders.bouts.files import BoutOptions, bout_files, write_bout_files
+from msf.decoders.commands.load_run import load_run
+from msf.decoders.commands.recordings.options import refuse_clip_options
+from msf.decoders.commands.recordings.predict import predict_recordings
 from msf.decoders.data.cache import Cache
 from msf.decoders.data.examples import usable_clips
 from msf.decoders.runs.inference import Predictions, predict_media, requests_for
 from msf.decoders.runs.prediction_csv import prediction_columns, prediction_row
-from msf.decoders.runs.run import Run, load_run
+from msf.decoders.runs.run import Run
 from msf.decoders.scores.metrics import Floats
+from msf.decoders.segmentation.run import RecordingRun
 from msf.decoders.timeline.subtitles import subtitles
 from msf.decoders.timeline.windows import Windows, compute_timelines, segment_rows
 from msf.pipeline.cluster.compute import Compute
@@ -27,7 +31,7 @@ from msf.pipeline.system.spreadsheets import write_table
 
 @command
 def predict(
-    run: PathLike | Run,
+    run: PathLike | Run | RecordingRun,
     sources: PathLike | Sequence[PathLike],
     output: PathLike | None = None,
     *,
@@ -52,7 +56,13 @@ def predict(
         raise UsageError(f"{output} cannot take the predictions; name a CSV file.")
     if path:
         refuse_to_replace(path, overwrite=overwrite)
-    model = run if isinstance(run, Run) else load_run(run)
+    model = run if isinstance(run, Run | RecordingRun) else load_run(run)
+    if isinstance(model, RecordingRun):
+        refuse_clip_options(window=window, stride=stride)
+        return predict_recordings(
+            model, as_paths(sources), path, bout_options, compute,
+            probabilities=probabilities, min_confidence=min_confidence, overwrite=overwrite,
+        )  # fmt: skip
     if timeline:
         windows = Windows.like(model, window, stride)
         return predict_timelines(

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from msf.decoders.catalogue import configure
+from msf.decoders.commands.recordings.train import train_on_recordings
 from msf.decoders.config import config_digest
 from msf.decoders.data.cache import open_cache
 from msf.decoders.data.examples import Examples, labelled_clips
@@ -17,8 +18,10 @@ from msf.decoders.runs.finishing import finish_run, fit_with_progress, refit_on
 from msf.decoders.runs.folder import is_finished, unfinished
 from msf.decoders.runs.pooled import PooledResults
 from msf.decoders.runs.run import Run, load_run
+from msf.decoders.segmentation.run import RecordingRun
 from msf.decoders.splits.plan import EvaluationPlan
 from msf.pipeline.cluster.resources import worker_resources
+from msf.pipeline.recordings.stored import has_recordings
 from msf.pipeline.store.store import Store
 from msf.pipeline.system.arguments import as_paths, command, split_names
 from msf.pipeline.system.devices import training_dtype
@@ -44,13 +47,17 @@ def train_decoder(
     source: PathLike | None = None,
     device: str = "auto",
     overwrite: bool = False,
-) -> Run:
+) -> Run | RecordingRun:
     """Train on the store's labelled clips, score on held-out groups, and write a RUN with its report."""
     check_seed(seed)
     opened, folder, chosen_device = Store(store), Path(output), worker_resources(device).device
-    config = configure(
-        opened, decoder, split_names(streams), {**(settings or {}), **({} if epochs is None else {"epochs": epochs})}
-    )
+    settings = {**(settings or {}), **({} if epochs is None else {"epochs": epochs})}
+    if has_recordings(opened):
+        return train_on_recordings(
+            opened, folder, decoder=decoder, streams=streams, seed=seed, settings=settings, manifest=manifest,
+            test_list=test_list, refit=refit, keep_case=keep_case, source=source, device=device, overwrite=overwrite,
+        )  # fmt: skip
+    config = configure(opened, decoder, split_names(streams), settings)
     examples = Examples.of(opened, labelled_clips(opened, config.streams, manifest=manifest), keep_case=keep_case)
     study = EvaluationPlan.of(examples, config.streams, test_lists=as_paths(test_list), first_only=True)
     labels, (split,) = examples.labels, study.plan.splits

@@ -1,10 +1,11 @@
 """`shaped-cnn` and `square-cnn`: one small network on a spectrogram. Only where its nine taps lie differs."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import pairwise
 
 import numpy as np
 import torch
+from numpy.typing import ArrayLike
 from torch import Tensor, nn
 from torch.nn import functional as F
 
@@ -21,14 +22,15 @@ GAIN, MASKED_BANDS = 0.3, 0.15  # in training: the most that is added, in deviat
 
 
 class Block(nn.Module):
-    """A shaped convolution, max pooling by two, batch norm and ReLU, for one member at a time."""
+    """A shaped convolution, max pooling, batch norm and ReLU, for one member at a time."""
 
     taps: Tensor
     mean: Tensor
     variance: Tensor
 
-    def __init__(self, members: Members, inputs: int, outputs: int) -> None:
+    def __init__(self, members: Members, inputs: int, outputs: int, *, pooling: tuple[int, int] = (2, 2)) -> None:
         super().__init__()
+        self.pooling = pooling
         self.weight = members.parameter(outputs, inputs, len(SQUARE), fan_in=inputs * len(SQUARE))
         self.scale = nn.Parameter(torch.ones(len(members), outputs))
         self.shift = nn.Parameter(torch.zeros(len(members), outputs))
@@ -38,10 +40,21 @@ class Block(nn.Module):
 
     def forward(self, x: Tensor, member: int) -> Tensor:
         x = shaped_conv2d(x, self.weight[member].to(x.dtype), self.taps[member].tolist())
-        x = F.max_pool2d(x.contiguous(memory_format=torch.channels_last), 2, ceil_mode=True)
+        x = F.max_pool2d(x.contiguous(memory_format=torch.channels_last), self.pooling, ceil_mode=True)
         mean, variance = self.mean[member].data, self.variance[member].data  # updated in place
         learns = self.training and x[:, 0].numel() > 1
         return F.batch_norm(x, mean, variance, self.scale[member], self.shift[member], learns).relu_()
+
+
+def filter_shapes(config: Config, images: Iterable[ArrayLike], seed: int) -> list[Taps]:
+    """Each layer's taps. Only learned shapes read the images."""
+    if config.shape == "learned":
+        return learn_shapes(images, layers=config.layers)
+    if config.shape == "random":
+        random, near = np.random.default_rng(seed), candidates((3 * RANDOM_REACH,) * 2, 1, 4)
+        halves = (random.permutation(near[1:])[:4] for _ in range(config.layers))
+        return [np.vstack([near[:1], half, -half]) for half in halves]
+    return [SQUARE * (2 if config.shape == "dilated" else 1)] * config.layers
 
 
 class Cnn(Decoder):
@@ -62,20 +75,13 @@ class Cnn(Decoder):
             block.get_buffer("taps")[member] = torch.from_numpy(taps)
 
     def _shapes(self, member: int, sample: Sample) -> list[Taps]:
-        shape, layers = self.config.shape, self.config.layers
-        if shape == "learned":
-            batches = (self.standardised(batch, slice(member, member + 1)) for batch, _ in sample(CLIPS_FOR_SHAPES))
-            images = (
-                batch.features[0][0, :length, clip].float().cpu().numpy()
-                for batch in batches
-                for clip, length in enumerate(batch.lengths[0].tolist())
-            )
-            return learn_shapes(images, layers=layers)
-        if shape == "random":
-            random, near = np.random.default_rng(self.members.seeds[member]), candidates((3 * RANDOM_REACH,) * 2, 1, 4)
-            halves = (random.permutation(near[1:])[:4] for _ in range(layers))
-            return [np.vstack([near[:1], half, -half]) for half in halves]
-        return [SQUARE * (2 if shape == "dilated" else 1)] * layers
+        batches = (self.standardised(batch, slice(member, member + 1)) for batch, _ in sample(CLIPS_FOR_SHAPES))
+        images = (
+            batch.features[0][0, :length, clip].float().cpu().numpy()
+            for batch in batches
+            for clip, length in enumerate(batch.lengths[0].tolist())
+        )
+        return filter_shapes(self.config, images, self.members.seeds[member])
 
     def decode(self, batch: Batch) -> Output:
         images, lengths = (batch.features[0] * batch.valid[..., None]).transpose(1, 2), batch.lengths

@@ -52,6 +52,12 @@ def _verdict(findings: PooledResults, row: int) -> str:
     return f"Labelled {truth}; predicted {guess} ({probabilities.max():.0%})."
 
 
+def spectrogram_pixels(decibels: np.ndarray) -> Pixels:
+    """(steps, bands) as a grey picture, with time across."""
+    upright = decibels.T[::-1, :, None].astype(np.float32)
+    return np.asarray((255 * (1 + (upright - upright.max()) / SHOWN_DB)).clip(0, 255), np.uint8)
+
+
 def _strips(findings: PooledResults, row: int, recipes: Sequence[Recipe], shares: np.ndarray | None) -> list[Strip]:
     clip, store = findings.examples.clips[findings.test[row]], findings.examples.store
     pictures: dict[str, list[Pixels]] = {}
@@ -60,8 +66,7 @@ def _strips(findings: PooledResults, row: int, recipes: Sequence[Recipe], shares
             found = pictures_of(clip.path_under(findings.source), clip.clip.segment, seen)
             pictures = {name: shown for name, (_, shown) in found.items()}
     for name in (recipe.name for recipe in recipes if recipe.is_audio and store.index(recipe.name).steps(clip.key)):
-        decibels = store.index(name).read(clip.key or "").values.T[::-1, :, None].astype(np.float32)
-        levels = (255 * (1 + (decibels - decibels.max()) / SHOWN_DB)).clip(0, 255).astype(np.uint8)
+        levels = spectrogram_pixels(store.index(name).read(clip.key or "").values)
         pictures[name] = np.array_split(
             levels, min(levels.shape[1], THUMBNAILS if shares is None else len(shares)), axis=1
         )

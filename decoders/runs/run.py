@@ -125,6 +125,8 @@ def load_run(path: PathLike) -> Run:
     content = read_description(folder)
     if "gate" in content:
         raise MsfError(f"{path} is a tracking gate, which only `msf track run --gate` can use.")
+    if content.get("task") == "step-labels":
+        raise MsfError(f"{path} labels every moment of recordings, and this needs a run that labels clips.")
     with loading_model(folder, content) as state:
         config, classes = Config(**content["config"]), content["classes"]
         classifier = Classifier.restore(
