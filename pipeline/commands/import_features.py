@@ -3,19 +3,17 @@
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
-from pathlib import Path
+from dataclasses import replace
 from typing import Any
 from zipfile import BadZipFile
 
 import numpy as np
 from numpy.typing import NDArray
 
-from msf.pipeline.datasets.clips import Clip, Source
-from msf.pipeline.datasets.folders import MEDIA, walk
+from msf.pipeline.datasets.clips import Source
+from msf.pipeline.datasets.feature_files import Bundle, bundles_of
 from msf.pipeline.datasets.names import NameIndex
 from msf.pipeline.features import Features
-from msf.pipeline.media.kinds import kind_of, without_suffix
 from msf.pipeline.media.sampling import MAX_STEPS
 from msf.pipeline.recipes import Recipe
 from msf.pipeline.store.fingerprints import Stamp
@@ -29,37 +27,17 @@ from msf.pipeline.system.hashing import digest_files
 from msf.pipeline.system.log import count, log, progress
 
 TIMES, NOT_FEATURES = "timestamps_ms", ("timestamps_ms", "fps")
-VIDEO_FEATURES_NAME = re.compile(r"(.+?)_(timestamps_ms|fps|rgb|flow|resnet|r21d|s3d|i3d|clip|timm|vggish)")
 STREAM_NAME = re.compile(r"[A-Za-z][\w-]{0,63}", re.ASCII)
-UNNAMED = "features"
-
-
-@dataclass
-class Bundle:
-    """The files of one clip, each under the name of its array; an .npz file names its own."""
-
-    clip: Clip
-    files: dict[str, Path] = field(default_factory=dict)
-
-
-def holds_features(folder: Path) -> bool:
-    """Whether the folder has feature files and no media."""
-    found = False
-    for kind in (kind_of(name) for _, names in walk(folder) for name in names):
-        if kind in MEDIA:
-            return False
-        found |= kind == "features"
-    return found
 
 
 def import_features(listed: Source, output: PathLike, *, streams: Sequence[str], overwrite: bool) -> tuple[Tally, int]:
-    """Files that are named after clips of the store join those clips; otherwise they are a source of their own.
+    """Files that are named after clips of the store join those clips; otherwise they are a new source.
 
     `streams` renames the arrays, in alphabetical order. Returns the tally, and how many clips were written.
     """
-    bundles = _bundle(listed)
+    bundles = bundles_of(listed)
     names = _stream_names(bundles, streams)
-    partners = _partners(bundles, Store(output), listed) if is_store(output) else {}
+    partners = _partners(bundles, Store(output), listed, list(names.values())) if is_store(output) else {}
     counts, written, dims = Tally(), 0, dict[str, int]()
     recipes = [Recipe(name, "imported") for name in names.values()]
     with (
@@ -95,20 +73,6 @@ def import_features(listed: Source, output: PathLike, *, streams: Sequence[str],
     return counts, written
 
 
-def _bundle(source: Source) -> dict[str, Bundle]:
-    stems = [without_suffix(clip.file) for clip in source.clips]
-    suffixed = all(VIDEO_FEATURES_NAME.fullmatch(stem) for stem in stems)
-    bundles: dict[str, Bundle] = {}
-    for clip, stem in zip(source.clips, stems, strict=True):
-        name, array = match.groups() if suffixed and (match := VIDEO_FEATURES_NAME.fullmatch(stem)) else (stem, UNNAMED)
-        bundle = bundles.setdefault(name, Bundle(replace(clip, file=name)))
-        if bundle.files.setdefault(array, source.root / clip.file) != source.root / clip.file:
-            raise MsfError(
-                f"{bundle.files[array]} and {source.root / clip.file} are both features of {name}; keep one."
-            )
-    return bundles
-
-
 def _stream_names(bundles: dict[str, Bundle], given: Sequence[str]) -> dict[str, str]:
     """From the name of each array to the name of its stream."""
     found = set()
@@ -125,10 +89,26 @@ def _stream_names(bundles: dict[str, Bundle], given: Sequence[str]) -> dict[str,
     return dict(zip(arrays, given or arrays, strict=True))
 
 
-def _partners(bundles: dict[str, Bundle], store: Store, source: Source) -> dict[str, StoredClip]:
-    clips = [clip for clip in store.clips if clip.key and clip.listing.source.location != source.location]
+def _partners(bundles: dict[str, Bundle], store: Store, source: Source, streams: list[str]) -> dict[str, StoredClip]:
+    """The clips of the store that the files are named after. None, if the files are new clips.
+
+    A clip that was itself imported with these streams is no partner: equal names then say nothing about the content.
+    """
+    if any(listing.source.location == source.location for listing in store.listings):
+        return {}
+    clips = [clip for clip in store.clips if clip.key and not set(streams) & set(clip.listing.streams)]
     index = NameIndex([clip.id for clip in clips])
-    return {name: clips[found[0]] for name in bundles if (found := index.find(name))}
+    partners = {name: clips[found[0]] for name in bundles if (found := index.find(name))}
+    if 2 * len(partners) < min(len(bundles), len(clips)):  # a few names agree by chance
+        return {}
+    taken = {clip.id for clip in partners.values()}
+    namesakes = {clip.clip.id: clip for clip in clips if clip.id not in taken}
+    for name, clip in partners.items():
+        if clip.id == clip.clip.id and (other := namesakes.get(clip.id)):
+            raise MsfError(
+                f'"{name}" could be the features of {clip.path} or {other.path}; name them as `msf export` does.'
+            )
+    return partners
 
 
 def _register(
@@ -136,8 +116,7 @@ def _register(
 ) -> dict[str, StoredClip]:
     stamps = {}
     for name, bundle in bundles.items():
-        files = [file for _, file in sorted(bundle.files.items())]
-        stamps[name] = Stamp(digest_files(*files), sum(file.stat().st_size for file in files))
+        stamps[name] = Stamp(digest_files(*bundle.paths), sum(file.stat().st_size for file in bundle.paths))
     writer.add_fingerprints(
         {stamp.token: stamp.token for stamp in stamps.values() if stamp.token not in writer.store.fingerprints}
     )
@@ -183,7 +162,7 @@ def _load(
             raise UnreadableError(f"{name} has values that are not finite, or beyond float16's 65,504")
         if shape[1] != dims.setdefault(stream, shape[1]):
             raise UnreadableError(f"{name} has {shape[1]} values a step, where the other clips have {dims[stream]}")
-        # Without times of their own, the steps are spread over the clip, or one second apart.
+        # Without timestamps, the steps are spread over the clip, or one second apart.
         duration_s = known.duration_s if known and known.duration_s else float(shape[0])
         times_s = (clip.clip.segment.start_s or 0) + (np.arange(shape[0]) + 0.5) * duration_s / shape[0]
         if (stamps := arrays.get(TIMES)) is not None and stamps.shape == shape[:1] and (np.diff(stamps) > 0).all():

@@ -1,5 +1,6 @@
 """`msf inspect`: what a store holds, with every shard verified."""
 
+import time
 from collections import Counter
 from dataclasses import dataclass
 from typing import Any
@@ -8,12 +9,30 @@ from msf.pipeline.datasets.labels import merge_spellings
 from msf.pipeline.recordings.stored import has_recordings
 from msf.pipeline.recordings.summary import describe_time, summarise_recordings
 from msf.pipeline.sequences.cached import CachedSequence, stored_sequences
+from msf.pipeline.store.listings import MERGED_COLUMNS, Listing
 from msf.pipeline.store.status import Tally, tally
 from msf.pipeline.store.store import Store
 from msf.pipeline.system.arguments import command
 from msf.pipeline.system.errors import preview
 from msf.pipeline.system.files import PathLike
 from msf.pipeline.system.log import count
+
+
+@dataclass(frozen=True)
+class SourceSummary:
+    location: str
+    files: int
+    rows: int
+    columns: list[str]  # those that it gives values for
+    recordings: bool
+    extracted_at: str
+    absent: bool
+
+    def describe(self) -> str:
+        files = count(self.files, "recording" if self.recordings else "file")
+        columns = f" with {', '.join(self.columns)}" if self.columns else ""
+        absent = "; not there now" if self.absent else ""
+        return f"{self.location} ({files}, {count(self.rows, 'row')}{columns}; {self.extracted_at}{absent})"
 
 
 @dataclass(kw_only=True)
@@ -24,6 +43,7 @@ class StoreSummary(Tally):
     recordings: dict[str, dict[str, Any]]
     streams: dict[str, dict[str, Any]]
     sources: list[str]
+    source_tables: list[SourceSummary]
     sequences: dict[str, dict[str, Any]]
     damaged_shards: list[str]
     bytes: int
@@ -38,7 +58,7 @@ class StoreSummary(Tally):
         lines = [
             f"{held}, {self.bytes / 1e6:,.1f} MB",
             *([describe_time(self.recordings)] if self.recordings else []),
-            *(f"Source: {source}" for source in self.sources),
+            *(f"Source: {table.describe()}" for table in self.source_tables),
             *(f"Sequence {name}: {facts['summary']}" for name, facts in self.sequences.items()),
             *(
                 f"Stream {name}: {stream['summary']}; {stream['dim']} values a step"
@@ -76,8 +96,22 @@ def inspect(store: PathLike) -> StoreSummary:
         sequences={name: _facts_of(cached) for name, cached in stored_sequences(opened).items()},
         sources=[str(listing.source.location) for listing in opened.listings],
         format_version=opened.format_version,
+        source_tables=[_summary_of(listing) for listing in opened.listings],
         damaged_shards=[str(path) for index in indexes.values() for path in index.damaged],
         bytes=sum(shard.path.stat().st_size for index in indexes.values() for shard in index.shards),
+    )
+
+
+def _summary_of(listing: Listing) -> SourceSummary:
+    clips = listing.source.clips
+    return SourceSummary(
+        str(listing.source.location),
+        len(listing.stamps),
+        len(clips),
+        [column for column in MERGED_COLUMNS if any(getattr(clip, column) for clip in clips)],
+        listing.recordings,
+        time.strftime("%Y-%m-%d %H:%M", time.localtime(listing.listed_at)),
+        listing.is_absent,
     )
 
 

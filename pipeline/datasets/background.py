@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from msf.pipeline.datasets.clips import Clip, Source
+from msf.pipeline.datasets.clips import Clip, ReadOptions, Source
 from msf.pipeline.media.segment import Segment
 from msf.pipeline.system.errors import UsageError
 
@@ -41,7 +41,8 @@ def with_background(source: Source, label: str, gaps_s: Mapping[str, Sequence[tu
                 )
         kept = np.linspace(0, len(gaps) - 1, min(len(gaps), GAPS_PER_SEGMENT * len(clips))).round().astype(int)
         added += [gaps[at] for at in kept]
-    return replace(source, clips=source.clips + added)
+    options = replace(source.options or ReadOptions(), background=label)
+    return replace(source, clips=source.clips + added, options=options)
 
 
 def _start_s(clip: Clip) -> float:

@@ -1,7 +1,7 @@
 """A clip and what is known about it, apart from its features."""
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from msf.pipeline.media.segment import Segment
@@ -9,7 +9,7 @@ from msf.pipeline.media.segment import Segment
 SPLIT_NAMES = {
     **dict.fromkeys(("train", "training"), "train"),
     **dict.fromkeys(("val", "valid", "validation", "validate", "dev"), "val"),
-    **dict.fromkeys(("test", "testing"), "test"),
+    **dict.fromkeys(("test", "testing", "holdout", "hold-out", "heldout", "held-out"), "test"),
 }
 KINETICS_NAME = r"([\w-]{11})_\d{6}_\d{6}"  # a YouTube id, a start and an end
 # File names that tell which recording a clip was cut from.
@@ -46,10 +46,22 @@ class Clip:
 
 
 @dataclass(frozen=True)
+class ReadOptions:
+    """How a source was read. A store keeps them, so that it can read the source again."""
+
+    root: str | None = None  # what its paths are relative to
+    columns: dict[str, str] = field(default_factory=dict)  # from a role to the column that has it
+    folder_fps: float | None = None
+    background: str | None = None  # the label of the clips that were made of its gaps
+
+
+@dataclass(frozen=True)
 class Source:
     location: Path  # what the user named
     root: Path
     clips: list[Clip]  # a row each; rows of one segment may differ in subject or scored time
+    table: Path | None = None  # the one file that all its rows come from; None for a folder or a single media file
+    options: ReadOptions | None = None
 
     def merged(self) -> "Source":
         """With one clip for each segment, and without the rows that only say which time of a file was scored."""

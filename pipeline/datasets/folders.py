@@ -10,44 +10,74 @@ from msf.pipeline.media.kinds import is_hidden, kind_of, natural_order, numbered
 MEDIA = ("video", "image", "sound")
 
 
-def list_folder(root: Path, *, kinds: Collection[str] = MEDIA, frames_anywhere: bool = False) -> list[Clip]:
-    """Numbered images are the frames of one clip below a class folder, or with `frames_anywhere` at any depth."""
-    folders = {parts: names for parts, names in walk(root) if any(kind_of(name) in kinds for name in names)}
-    tops = {parts[0].lower() for parts in folders if parts}
+def list_folder(root: Path) -> list[Clip]:
+    return scan_folder(root)[0]
+
+
+def scan_folder(
+    root: Path, *, kinds: Collection[str] = MEDIA, frames_anywhere: bool = False, every_image: bool = False
+) -> tuple[list[Clip], list[str]]:
+    """The clips, and the files that are part of none.
+
+    Numbered images are the frames of one clip below a class folder, or with `frames_anywhere` at any depth. Beside a
+    video, an image is a thumbnail if it has the same name or, unless `every_image`, if it lies outside every class.
+    """
+    others: list[str] = []
+    everything = dict(walk(root, hidden=others))
+    tops = {
+        parts[0].lower() for parts, names in everything.items() if parts and any(kind_of(n) in kinds for n in names)
+    }
     class_depth = 2 if tops and tops <= SPLIT_NAMES.keys() else 1
     clips = []
-    for parts, names in folders.items():
-        films = {without_suffix(name) for name in names if kind_of(name) in ("video", "sound")}
-        is_one_clip = "image" in kinds and not films and (frames_anywhere or len(parts) > class_depth)
-        if is_one_clip and len(numbered_frames(names)) > (0 if len(parts) > class_depth else 1):
-            paths = [parts]
+    for parts, names in everything.items():
+        recordings = {without_suffix(name) for name in names if kind_of(name) in ("video", "sound")}
+        may_be_frames = "image" in kinds and not recordings and (frames_anywhere or len(parts) > class_depth)
+        frames = numbered_frames(names) if may_be_frames else []
+        if len(frames) > (0 if len(parts) > class_depth else 1):
+            used, paths = frames, [parts]
         else:
-            # Beside a video, an image is its thumbnail if it has the same name or lies outside every class.
-            is_extra = [bool(films) and (without_suffix(name) in films or len(parts) != class_depth) for name in names]
-            paths = [
-                (*parts, name)
-                for name, extra in zip(names, is_extra, strict=True)
-                if kind_of(name) in kinds and not (extra and kind_of(name) == "image")
+            keeps_images = not recordings or every_image or len(parts) == class_depth
+            used = [
+                name
+                for name in names
+                if (kind := kind_of(name)) in kinds
+                and (kind != "image" or (keeps_images and without_suffix(name) not in recordings))
             ]
+            paths = [(*parts, name) for name in used]
+        others += ["/".join((*parts, name)) for name in sorted(set(names).difference(used), key=natural_order)]
         for path in paths:
             labels = (path[class_depth - 1].strip(),) if len(path) > class_depth else ()
             split = SPLIT_NAMES[path[0].lower()] if class_depth == 2 and len(path) > 1 else None
             clips.append(Clip("/".join(path) or ".", labels=labels, split=split))
-    return clips
+    return clips, others
 
 
 def walk(
-    root: Path, parts: tuple[str, ...] = (), above: frozenset[int] = frozenset()
+    root: Path, *, skip_unreadable: bool = False, hidden: list[str] | None = None
 ) -> Iterator[tuple[tuple[str, ...], list[str]]]:
-    """Each folder under `root` with its visible files. Links are followed, except those that loop."""
-    folder = root.joinpath(*parts)
-    status = folder.stat()
-    if (identity := hash((status.st_dev, status.st_ino))) in above:
-        return
-    with os.scandir(folder) as scan:
-        entries = sorted((entry for entry in scan if not is_hidden(entry.name)), key=lambda e: natural_order(e.name))
-    is_folder = [os.path.isdir(entry) if entry.is_symlink() else entry.is_dir() for entry in entries]  # noqa: PTH112
-    yield parts, [entry.name for entry, flag in zip(entries, is_folder, strict=True) if not flag]
-    for entry, flag in zip(entries, is_folder, strict=True):
-        if flag:
-            yield from walk(root, (*parts, entry.name), above | {identity})
+    """Each folder under `root` with its visible files. Links are followed, except those that loop.
+
+    Hidden media are added to `hidden`, but for the "._" companions that macOS leaves.
+    """
+
+    def visit(parts: tuple[str, ...], above: frozenset[tuple[int, int]]) -> Iterator[tuple[tuple[str, ...], list[str]]]:
+        folder = root.joinpath(*parts)
+        if skip_unreadable and not os.access(folder, os.R_OK | os.X_OK):
+            return
+        status = folder.stat()
+        if (identity := (status.st_dev, status.st_ino)) in above:
+            return
+        with os.scandir(folder) as scan:
+            entries = sorted(scan, key=lambda entry: natural_order(entry.name))
+        files, folders = list[str](), list[str]()
+        for entry in entries:
+            if not is_hidden(entry.name):
+                is_folder = os.path.isdir(entry) if entry.is_symlink() else entry.is_dir()  # noqa: PTH112
+                (folders if is_folder else files).append(entry.name)
+            elif hidden is not None and kind_of(entry.name) and not entry.name.startswith("._"):
+                hidden.append("/".join((*parts, entry.name)))
+        yield parts, files
+        for name in folders:
+            yield from visit((*parts, name), above | {identity})
+
+    return visit((), frozenset())

@@ -1,71 +1,92 @@
-"""Manifests: a CSV with a `path` column, and optionally the others of `COLUMNS`."""
+"""Reading one file of labels, in any of the formats, as a source."""
 
 import os
-import re
-import unicodedata
-from dataclasses import replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from msf.pipeline.datasets.clips import SPLIT_NAMES, Clip, Source
-from msf.pipeline.datasets.folders import walk
-from msf.pipeline.datasets.labels import split_label_cells
-from msf.pipeline.media.kinds import kind_of, without_suffix
-from msf.pipeline.media.segment import Segment
+from msf.pipeline.datasets.clips import Clip, ReadOptions, Source
+from msf.pipeline.datasets.columns import check_roles
+from msf.pipeline.datasets.events import widen_points
+from msf.pipeline.datasets.finder import MediaFinder, absolute
+from msf.pipeline.datasets.formats import Format, format_of
+from msf.pipeline.datasets.label_file import LabelFile
+from msf.pipeline.datasets.notes import Notes
 from msf.pipeline.system.errors import MsfError
-from msf.pipeline.system.log import count, log
-from msf.pipeline.system.spreadsheets import Sheet, read_table
+from msf.pipeline.system.files import PathLike
 
-COLUMNS = ("path", "label", "group", "split", "fold", "start_s", "end_s", "subject", "scored_from_s", "scored_to_s")
-TIME_COLUMNS = ("start_s", "end_s", "scored_from_s", "scored_to_s")
-ALIASES = {
-    **dict.fromkeys(("file", "filename", "file_name", "filepath", "file_path", "video", "video_path"), "path"),
-    **dict.fromkeys(("labels", "class", "category"), "label"),
-    **dict.fromkeys(("groups", "group_id"), "group"),
-    **dict.fromkeys(("start", "start_time", "start_sec", "start_seconds"), "start_s"),
-    **dict.fromkeys(("end", "end_time", "end_sec", "end_seconds"), "end_s"),
-}
+# For other tables that name clips.
+ALIASES = dict.fromkeys(("file", "filename", "file_name", "filepath", "file_path", "video", "video_path"), "path")
 MAX_PROBLEMS_SHOWN = 200
-CLOCK = re.compile(r"(?:(?:(\d+):)?(\d+):)?(\d+\.?\d*(?:e[+-]?\d+)?|\.\d+)", re.IGNORECASE)
 
 
-def read_manifest(path: Path, *, root: Path | None = None, must_exist: bool = True) -> Source:
-    """Paths are relative to `root`, or else to the manifest. Rows that repeat a clip add their labels to it."""
-    base = root or path.parent
-    table = read_table(path, key_columns=("path", "youtube_id"), aliases=ALIASES)
-    if "path" not in table.columns:
-        table = _with_kinetics_paths(table, base)
-    problems = table.problems + [f'two columns are named "{name}"' for name in COLUMNS if table.columns.count(name) > 1]
-    labels = split_label_cells(row.get("label", "") for _, row in table.rows)
-    # A mark that this file does not use for decimals may stand between thousands.
-    times = " ".join(row.get(column, "") for _, row in table.rows for column in TIME_COLUMNS)
-    thousands = "," if table.delimiter == "," else "." if "," in times else ""
-    clips: dict[Clip, tuple[int, Clip]] = {}
-    for number, row in table.rows:
-        faults: list[str] = []
-        scored = _segment(row, ("scored_from_s", "scored_to_s"), thousands, faults)
-        clip = Clip(
-            _file(row.get("path", ""), base, faults, must_exist=must_exist),
-            _segment(row, ("start_s", "end_s"), thousands, faults),
-            labels[row.get("label", "")],
-            row.get("group") or None,
-            SPLIT_NAMES.get(row.get("split", "").lower()),
-            re.sub(r"^(\d+)[.,]0+$", r"\1", row.get("fold", "")) or None,
-            row.get("subject") or None,
-            scored.start_s,
-            scored.end_s,
-        )
-        identity = replace(clip, labels=(), group=None, split=None, fold=None)
-        if row.get("split") and clip.split is None:
-            faults.append(f'the split is "{row["split"]}", not train, val or test')
-        first_number, first = clips.get(identity, (number, clip))
-        if (first.group, first.split, first.fold) != (clip.group, clip.split, clip.fold):
-            faults.append(f"repeats the clip of row {first_number} with another group, split or fold")
-        if not faults:
-            merged = tuple(dict.fromkeys(first.labels + clip.labels))
-            clips[identity] = (first_number, replace(clip, labels=merged))
-        problems += [f"row {number}: {fault}" for fault in faults]
-    refuse_problems(path, problems)
-    return rooted_source(path, [clip for _, clip in clips.values()])
+@dataclass(frozen=True)
+class Manifest(os.PathLike[str]):
+    """A manifest's path with the roles of its columns, as in `Manifest("sheet.csv", {"label": "Verhalten"})`.
+
+    It can stand wherever a manifest's path can.
+    """
+
+    path: PathLike
+    columns: Mapping[str, str] = field(default_factory=dict)
+
+    def __fspath__(self) -> str:
+        return os.path.expanduser(self.path)  # noqa: PTH111
+
+    def __str__(self) -> str:
+        return os.fspath(self)
+
+
+def read_options(
+    source: PathLike, root: PathLike | None, columns: Mapping[str, str] | None = None, folder_fps: float | None = None
+) -> ReadOptions:
+    roles = {**(source.columns if isinstance(source, Manifest) else {}), **(columns or {})}
+    check_roles(roles)
+    return ReadOptions(None if root is None else absolute(Path(root)), roles, folder_fps)
+
+
+def read_manifest(path: PathLike, *, root: PathLike | None = None, must_exist: bool = True) -> Source:
+    """A table or an annotation file. Paths are relative to `root`, or else to the file."""
+    notes = Notes()
+    try:
+        return read_label_file(Path(path), read_options(path, root), notes, must_exist=must_exist)
+    finally:
+        notes.log()
+
+
+def read_label_file(path: Path, options: ReadOptions, notes: Notes, *, must_exist: bool = True) -> Source:
+    if not path.is_file():
+        raise MsfError(f"no file {path}.")
+    file = LabelFile(path, options, MediaFinder(Path(options.root or path.parent)), notes, must_exist)
+    clips = clips_in(file, format_of(file))
+    if not clips:
+        raise MsfError(f"{path} lists no clips whose files are under {file.base}.")
+    return replace(rooted_source(path, clips, options), table=path)
+
+
+def rooted_source(location: Path, clips: list[Clip], options: ReadOptions) -> Source:
+    """Make the clips' absolute paths relative to their common parent."""
+    root = os.path.commonpath({clip.file.rpartition("/")[0] or "/" for clip in clips})
+    clips = [replace(clip, file=clip.file[len(root) :].lstrip("/")) for clip in clips]
+    return Source(location, Path(root), clips, options=options)
+
+
+def clips_in(file: LabelFile, kind: Format) -> list[Clip]:
+    """With absolute paths. Rows that repeat a segment and its subject add their labels to it."""
+    kind.read(file)
+    clips: dict[tuple[object, ...], tuple[str, Clip]] = {}
+    for (place, _), clip in zip(file.rows, widen_points([clip for _, clip in file.rows], file.notes), strict=True):
+        start_s, end_s = clip.segment.start_s or 0, clip.segment.end_s
+        identity = (clip.file, clip.segment, clip.subject, clip.scored_from_s, clip.scored_to_s)
+        first_place, first = clips.setdefault(identity, (place, clip))
+        if end_s is not None and end_s <= start_s:
+            file.problems.append(f"{place}: end_s ({end_s:g}) is not after start_s ({start_s:g})")
+        elif (first.group, first.split, first.fold) != (clip.group, clip.split, clip.fold):
+            file.problems.append(f"{place}: repeats the clip of {first_place} with another group, split or fold")
+        elif first is not clip:
+            clips[identity] = (first_place, replace(first, labels=tuple(dict.fromkeys(first.labels + clip.labels))))
+    refuse_problems(file.path, file.problems)
+    return [clip for _, clip in clips.values()]
 
 
 def refuse_problems(path: Path, problems: list[str]) -> None:
@@ -74,63 +95,3 @@ def refuse_problems(path: Path, problems: list[str]) -> None:
         lines.append(f"... and {len(problems) - len(lines):,} more.")
     if lines:
         raise MsfError("\n".join(lines))
-
-
-def rooted_source(location: Path, clips: list[Clip]) -> Source:
-    """Make the clips' absolute paths relative to their common parent."""
-    if not clips:
-        raise MsfError(f"{location} lists no clips.")
-    root = os.path.commonpath({clip.file.rpartition("/")[0] or "/" for clip in clips})
-    return Source(location, Path(root), [replace(clip, file=clip.file[len(root) :].lstrip("/")) for clip in clips])
-
-
-def _file(cell: str, base: Path, faults: list[str], *, must_exist: bool) -> str:
-    if not cell or "\0" in cell:
-        faults.append("the path is empty")
-        return ""
-    # macOS and Windows spell accents, and separators, in their own ways.
-    spellings = [cell, *(unicodedata.normalize(form, cell.replace("\\", "/")) for form in ("NFC", "NFD"))]
-    for spelling in spellings:
-        if os.path.lexists(path := os.path.abspath(base / spelling)):  # noqa: PTH100 (links must keep their names)
-            return path
-    if must_exist:
-        faults.append(f'no file "{cell}" (paths are relative to the manifest, or to --root)')
-    return os.path.abspath(base / spellings[1])  # noqa: PTH100
-
-
-def _segment(row: dict[str, str], columns: tuple[str, str], thousands: str, faults: list[str]) -> Segment:
-    times: list[float | None] = []
-    for column in columns:
-        cell = row.get(column, "")
-        match = CLOCK.fullmatch(cell.replace(",", "."))
-        if cell and not match:
-            faults.append(f'{column} is "{cell}", not a time such as 83.5 or 1:23.5')
-        elif re.fullmatch(r"[1-9]\d{0,2}([.,])\d{3}", cell) and cell[-4] in thousands:
-            faults.append(
-                f'{column} is "{cell}", where "{cell[-4]}" may mark decimals or thousands; add a 0 or remove it'
-            )
-        parts = [float(part or 0) for part in match.groups()] if match else None
-        times.append(round(parts[0] * 3600 + parts[1] * 60 + parts[2], 6) if parts else None)
-    start_s, end_s = times
-    if end_s is not None and end_s <= (start_s or 0):
-        faults.append(f"{columns[1]} ({end_s:g}) is not after {columns[0]} ({start_s or 0:g})")
-    return Segment(start_s, end_s)
-
-
-def _with_kinetics_paths(table: Sheet, base: Path) -> Sheet:
-    """Kinetics lists YouTube ids. Its videos come trimmed, and every copy of it lacks some."""
-    files = {
-        without_suffix(name): "/".join((*parts, name))
-        for parts, names in walk(base)
-        for name in names
-        if kind_of(name) == "video"
-    }
-    rows = []
-    for number, row in table.rows:
-        name = row.get("youtube_id", "")
-        trimmed = f"{name}_{row.get('time_start', ''):0>6}_{row.get('time_end', ''):0>6}"
-        if file := files.get(trimmed) or files.get(name):
-            rows.append((number, {**row, "path": file, "group": name}))
-    if len(rows) < len(table.rows):
-        log.warning(f"skipped {count(len(table.rows) - len(rows), 'row')} whose videos are not under {base}.")
-    return replace(table, rows=rows)

@@ -1,50 +1,105 @@
 """Choosing the reader for a SOURCE."""
 
-import os
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from msf.pipeline.datasets.clips import Clip, Source
-from msf.pipeline.datasets.folders import MEDIA, list_folder
-from msf.pipeline.datasets.lists import read_list_source
-from msf.pipeline.datasets.manifest import read_manifest
-from msf.pipeline.system.errors import MsfError
+from msf.pipeline.datasets.annotated import read_annotations, with_annotations
+from msf.pipeline.datasets.clips import Clip, ReadOptions, Source
+from msf.pipeline.datasets.finder import absolute
+from msf.pipeline.datasets.folders import MEDIA, scan_folder
+from msf.pipeline.datasets.formats import LABEL_SUFFIXES
+from msf.pipeline.datasets.manifest import read_label_file, read_options, rooted_source
+from msf.pipeline.datasets.notes import Notes
+from msf.pipeline.media.kinds import kind_of
+from msf.pipeline.system.errors import MsfError, UsageError, preview
 from msf.pipeline.system.files import PathLike
 
-MANIFEST_NAME = "manifest.csv"
+MANIFEST_NAMES = ("manifest.csv", "manifest.tsv", "manifest.xlsx")
 
 
 def list_source(
-    source: PathLike, *, root: PathLike | None = None, kinds: Collection[str] = MEDIA, frames_anywhere: bool = False
+    source: PathLike,
+    *,
+    root: PathLike | None = None,
+    columns: Mapping[str, str] | None = None,
+    folder_fps: float | None = None,
+    kinds: Collection[str] = MEDIA,
+    frames_anywhere: bool = False,
+    to_predict: bool = False,
 ) -> Source:
-    """Every clip of a folder, a manifest, a published list or a single file."""
-    listed = _read(source, root, kinds, frames_anywhere)
-    return replace(listed, location=listed.location.resolve())  # one source, by whichever link it is reached
+    """Every clip of a folder, a file of labels or a single media file. Says how it was read and what was left out.
+
+    `to_predict` takes a folder's files whole, whatever annotations lie beside them, and photographs among videos too.
+    """
+    path, options, notes = Path(absolute(Path(source))), read_options(source, root, columns, folder_fps), Notes()
+    if not path.exists():
+        raise MsfError(f"no file or folder {source}.")
+    try:
+        listed = read_source(path, options, notes, kinds=kinds, frames_anywhere=frames_anywhere, to_predict=to_predict)
+        if listed.table and path.is_dir():
+            _count_unlisted(listed, path, notes)
+        return listed
+    finally:
+        notes.log()
+
+
+def read_source(
+    path: Path,
+    options: ReadOptions,
+    notes: Notes,
+    *,
+    kinds: Collection[str] = MEDIA,
+    frames_anywhere: bool = False,
+    to_predict: bool = False,
+    must_exist: bool = True,
+) -> Source:
+    """Its location is resolved, so that it is one source by whichever link it is reached."""
+    if table := manifest_in(path) if path.is_dir() else path if path.suffix.lower() in LABEL_SUFFIXES else None:
+        location = table.parent if table == manifest_in(table.parent) else table  # the same SOURCE as its folder
+        return replace(read_label_file(table, options, notes, must_exist=must_exist), location=location.resolve())
+    if not path.is_dir():
+        return Source(path.resolve(), path.parent, [Clip(path.name)], options=options)
+    clips, others = scan_folder(path, kinds=kinds, frames_anywhere=frames_anywhere, every_image=to_predict)
+    if not clips:
+        rows, unused = read_annotations(path, others, options, notes)
+        if rows:
+            _count_left_out(unused, notes, may_hold_labels=True)
+            return rooted_source(path.resolve(), rows, options)
+        found = f", only {preview(others, limit=3)}" if others else ""
+        raise MsfError(f"{path} holds no {' or '.join(sorted(kinds))} files{found}.")
+    unused = others
+    if not to_predict:
+        clips, unused = with_annotations(path, clips, others, options, notes)
+    if options.columns and len(unused) == len(others):
+        raise UsageError(
+            f"--column is given, but {path} has no manifest.csv or annotation file; name the table itself."
+        )
+    _count_left_out(unused, notes, may_hold_labels=not to_predict)
+    if clips[0].file == ".":
+        return Source(path.resolve(), path.parent, [Clip(path.name)], options=options)
+    return Source(path.resolve(), path, clips, options=options)
 
 
 def manifest_in(folder: Path) -> Path | None:
-    return next((file for file in folder.iterdir() if file.name.lower() == MANIFEST_NAME), None)
+    found = {file.name.lower(): file for file in folder.glob("[Mm][Aa][Nn]*")}
+    return next((found[name] for name in MANIFEST_NAMES if name in found), None)
 
 
-def _read(source: PathLike, root: PathLike | None, kinds: Collection[str], frames_anywhere: bool) -> Source:
-    path = Path(os.path.abspath(source))  # noqa: PTH100 (links must keep their names)
-    base = None if root is None else Path(root)
-    if not path.exists():
-        raise MsfError(f"no file or folder {source}.")
-    if path.is_dir():
-        if manifest := manifest_in(path):
-            return replace(read_manifest(manifest, root=base), location=path)
-        clips = list_folder(path, kinds=kinds, frames_anywhere=frames_anywhere)
-        if not clips:
-            raise MsfError(f"{source} holds no {' or '.join(sorted(kinds))} files.")
-        return Source(path, path.parent, [Clip(path.name)]) if clips[0].file == "." else Source(path, path, clips)
-    if path.name.lower() == MANIFEST_NAME:  # the same SOURCE as its folder
-        return replace(read_manifest(path, root=base), location=path.parent)
-    if path.suffix.lower() in (".csv", ".tsv"):
-        return read_manifest(path, root=base)
-    if path.suffix.lower() == ".txt":
-        return read_list_source(path, root=base)
-    if path.suffix.lower() in (".xlsx", ".xls", ".ods"):
-        raise MsfError(f'{source} is a workbook; save it as "CSV UTF-8".')
-    return Source(path, path.parent, [Clip(path.name)])
+def _count_left_out(files: list[str], notes: Notes, *, may_hold_labels: bool) -> None:
+    for file in files:
+        if "/." in f"/{file}":
+            notes.count("Left out {}", "hidden file", file)
+        elif kind_of(file) == "image":
+            notes.count("Left out {} beside videos or numbered frames", "image", file)
+        elif may_hold_labels and Path(file).suffix.lower() in LABEL_SUFFIXES:
+            notes.count("Did not read {} (one that holds labels can be the SOURCE)", "table or text file", file)
+        else:
+            notes.count("Left out {} of other kinds", "file", file)
+
+
+def _count_unlisted(source: Source, folder: Path, notes: Notes) -> None:
+    listed = {absolute(source.root, clip.file) for clip in source.clips}
+    for clip in scan_folder(folder)[0]:
+        if absolute(folder, clip.file) not in listed:
+            notes.count("Left out {} that the manifest does not list", "file", clip.file)

@@ -21,8 +21,9 @@ def stamp_of(root: Path, file: str) -> Stamp:
         statuses = [path.stat() for path in files_of(root / file)]
     except OSError:  # `fingerprint_all` gives the reason
         statuses = []
-    # The change time also moves when a tool restores the modification time.
-    facts = [(status.st_size, status.st_mtime_ns, status.st_ctime_ns) for status in statuses]
+    # The change time also moves when a tool restores the modification time. The inode tells apart two folders whose
+    # names, sizes and times all agree, as those of recorders with fixed lengths and unset clocks do.
+    facts = [(status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino) for status in statuses]
     return Stamp(digest_json([file, facts]), sum(status.st_size for status in statuses))
 
 

@@ -2,33 +2,23 @@
 
 import os
 import time
-from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
+from typing import Any
 
-from msf.pipeline.datasets.clips import Clip, Source
+from msf.pipeline.datasets.clips import Clip, ReadOptions, Source
 from msf.pipeline.datasets.sources import manifest_in
 from msf.pipeline.media.segment import Segment
 from msf.pipeline.store.fingerprints import Stamp
 from msf.pipeline.system.files import read_json, write_json
 from msf.pipeline.system.hashing import digest_json
 
-COLUMNS = (
-    "file",
-    "start_s",
-    "end_s",
-    "labels",
-    "group",
-    "split",
-    "fold",
-    "stamp",
-    "size",
-    "since",
-    "subject",
-    "scored_from_s",
-    "scored_to_s",
-)
+FORMAT_1_COLUMNS = ("file", "start_s", "end_s", "labels", "group", "split", "fold", "stamp", "size", "since")
+COLUMNS = (*FORMAT_1_COLUMNS, "subject", "scored_from_s", "scored_to_s")
+MERGED_COLUMNS = ("labels", "group", "split", "fold", "subject")  # those of a clip that several sources may give
+
+Since = float | list[float]  # when a row's values last changed: one time for all, or one for each of MERGED_COLUMNS
 
 
 @dataclass(frozen=True)
@@ -37,40 +27,32 @@ class Listing:
     stamps: dict[str, Stamp]  # by file
     streams: list[str]  # those that every clip is meant to have
     listed_at: float = field(default_factory=time.time)
-    kept_since: dict[str, float] = field(default_factory=dict)  # by id, for rows that an earlier table had too
+    kept_since: dict[str, Since] = field(default_factory=dict)  # by id, for rows that an earlier table had too
     recordings: bool = False  # its files are stored whole, and its rows are labels on them instead of clips
+    deleted: dict[str, float] = field(default_factory=dict)  # when files that other sources name were found deleted
+    table_digest: str | None = None  # of `source.table`, when it was read
+    file: Path | None = None  # where it is saved, if it has been read from a store
 
-    def since(self, clip: Clip) -> float:
-        """When the clip's row last changed."""
-        return self.kept_since.get(clip.id, self.listed_at)
+    def since(self, clip: Clip, column: str = "labels") -> float:
+        """When this column of the clip's row last changed."""
+        since = self.kept_since.get(clip.id, self.listed_at)
+        return since[MERGED_COLUMNS.index(column)] if isinstance(since, list) else since
 
     def write(self, store: Path) -> None:
-        rows = [
-            (
-                c.file,
-                c.segment.start_s,
-                c.segment.end_s,
-                c.labels,
-                c.group,
-                c.split,
-                c.fold,
-                *self.stamps[c.file],
-                self.since(c),
-                c.subject,
-                c.scored_from_s,
-                c.scored_to_s,
-            )
-            for c in self.source.clips
-        ]
+        source = self.source
         content = {
-            "location": str(self.source.location),
-            "root": str(self.source.root),
-            "root_from_store": os.path.relpath(self.source.root, store),
+            "location": str(source.location),
+            "root": str(source.root),
+            "root_from_store": os.path.relpath(source.root, store),
+            "table": source.table and source.table.name,
+            "table_digest": self.table_digest,
+            "options": source.options and asdict(source.options),
             "listed_at": self.listed_at,
             "streams": self.streams,
             "recordings": self.recordings,
+            "deleted": self.deleted,
             "columns": COLUMNS,
-            "rows": rows,
+            "rows": [self._row(clip) for clip in source.clips],
         }
         write_json(self.path_in(store), content, indent=None)
 
@@ -78,8 +60,13 @@ class Listing:
         """A source may be in one store both as clips and as recordings."""
         return store / "sources" / f"{digest_json(str(self.source.location))}{'.recordings' * self.recordings}.json"
 
+    @property
+    def is_absent(self) -> bool:
+        """Whether the source is not where it was: moved, deleted, or on a drive that is not connected."""
+        return not os.path.exists(self.source.location)  # noqa: PTH110 (no error for a colleague's folder)
+
     def is_outdated(self) -> bool:
-        """Whether its manifest has been saved since, or a file has come to or gone from one of its folders."""
+        """Whether modification times suggest a change. `changes.refuse_outdated` tells it by content."""
         location = self.source.location
         with suppress(OSError):  # training needs no access to the source
             if file := manifest_in(location) if location.is_dir() else location:
@@ -89,38 +76,46 @@ class Listing:
             return any(not folder.exists() or folder.stat().st_mtime > self.listed_at for folder in folders)
         return False
 
-    def is_moved_copy_of(self, old: "Listing", fingerprints: Mapping[str, str]) -> bool:
-        """Whether `old` has gone from its place and most of its files are here, by content or by name and size."""
-        if old.source.location.exists():
-            return False
-        contents = {fingerprints.get(stamp.token) for stamp in self.stamps.values()} - {None}
-        names = {(file.rpartition("/")[2], stamp.size) for file, stamp in self.stamps.items()}
-        found = sum(
-            fingerprints.get(stamp.token) in contents or (file.rpartition("/")[2], stamp.size) in names
-            for file, stamp in old.stamps.items()
+    def _row(self, clip: Clip) -> tuple[object, ...]:
+        return (
+            *(clip.file, clip.segment.start_s, clip.segment.end_s, clip.labels, clip.group, clip.split, clip.fold),
+            *(*self.stamps[clip.file], self.kept_since.get(clip.id, self.listed_at)),
+            *(clip.subject, clip.scored_from_s, clip.scored_to_s),
         )
-        return 2 * found >= len(old.stamps)
 
 
 def read_listings(store: Path) -> list[Listing]:
     """Oldest first."""
     listings = []
     for path in (store / "sources").glob("[!.]*.json"):
-        try:
-            content = read_json(path)
-        except FileNotFoundError:  # another job has just replaced it
-            continue
-        clips, stamps, since = [], {}, {}
-        for file, start_s, end_s, labels, group, split, fold, token, size, changed_at, *format_2 in content["rows"]:
-            clips.append(Clip(file, Segment(start_s, end_s), tuple(labels), group, split, fold, *format_2))
-            stamps[file] = Stamp(token, size)
-            since[clips[-1].id] = changed_at
-        root = Path(content["root"])
-        with suppress(PermissionError):  # a colleague's media
-            if not root.exists() and (beside := store / content["root_from_store"]).exists():  # they moved together
-                root = beside.resolve()
-        source = Source(Path(content["location"]), root, clips)
-        listings.append(
-            Listing(source, stamps, content["streams"], content["listed_at"], since, content.get("recordings", False))
-        )
+        with suppress(FileNotFoundError):  # another job has just replaced it
+            listings.append(_listing(read_json(path), path, store))
     return sorted(listings, key=lambda listing: listing.listed_at)
+
+
+def _listing(content: dict[str, Any], path: Path, store: Path) -> Listing:
+    clips, stamps, since = [], {}, {}
+    for file, start_s, end_s, labels, group, split, fold, token, size, changed_at, *format_2 in content["rows"]:
+        clips.append(Clip(file, Segment(start_s, end_s), tuple(labels), group, split, fold, *format_2))
+        stamps[file] = Stamp(token, size)
+        since[clips[-1].id] = changed_at
+    location, root = Path(content["location"]), Path(content["root"])
+    with suppress(PermissionError):  # a colleague's media
+        if not root.exists() and (beside := store / content["root_from_store"]).exists():  # they moved together
+            moved = (beside / os.path.relpath(location, root)).resolve()
+            location, root = moved if moved.exists() and not location.exists() else location, beside.resolve()
+    # Format 1 has none of the keys that are read with `get`.
+    name = content.get("table", location.name if location.suffix.lower() in (".csv", ".tsv", ".txt") else None)
+    table = name and (location if name == location.name else location / name)
+    options = content.get("options") and ReadOptions(**content["options"])
+    return Listing(
+        Source(location, root, clips, table, options),
+        stamps,
+        content["streams"],
+        content["listed_at"],
+        since,
+        content.get("recordings", False),
+        content.get("deleted", {}),
+        content.get("table_digest"),
+        path,
+    )

@@ -1,48 +1,20 @@
 """Reading a store: its recipes, its clips, and the state of each."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from msf.pipeline.datasets.clips import Clip
 from msf.pipeline.recipes import Recipe
+from msf.pipeline.store.clip import StoredClip
 from msf.pipeline.store.listings import Listing, read_listings
+from msf.pipeline.store.merging import merge_sources
 from msf.pipeline.store.shards import FORMAT_VERSION, StreamIndex
 from msf.pipeline.system.errors import MsfError, check_choice, preview
 from msf.pipeline.system.files import PathLike, check_format_version, read_json
 
+__all__ = ["MARKER", "Store", "StoredClip", "is_store"]
+
 MARKER = "store.json"
-
-
-@dataclass(frozen=True, slots=True)
-class StoredClip:
-    id: str  # unique in the store
-    clip: Clip
-    listing: Listing
-    fingerprint: str | None  # None until a job has read the file
-
-    @property
-    def key(self) -> str | None:
-        """The key of its features in the shards."""
-        return self.fingerprint and self.fingerprint + self.clip.segment.suffix
-
-    @property
-    def attempt(self) -> str:
-        """The key of its entry in `Store.failures`."""
-        return self.listing.stamps[self.clip.file].token + self.clip.segment.suffix
-
-    @property
-    def path(self) -> Path:
-        return self.listing.source.root / self.clip.file
-
-    def requested_streams(self, streams: Collection[str] | None) -> list[str]:
-        """The streams that its source was extracted with, limited to `streams` if given."""
-        return [name for name in self.listing.streams if streams is None or name in streams]
-
-    def path_under(self, root: PathLike | None) -> Path:
-        """Where it is if the media have moved to `root`."""
-        return self.path if root is None else Path(root, self.clip.file)
 
 
 def is_store(path: PathLike) -> bool:
@@ -98,22 +70,8 @@ class Store:
 
     @cached_property
     def clips(self) -> list[StoredClip]:
-        """Every listed clip. If two sources list the same content, the row whose labels changed last is used."""
-        listed = [self.clips_of(listing) for listing in self.listings if not listing.recordings]
-        newest: dict[str, StoredClip] = {}
-        candidates = [clip for clips in listed for clip in clips if len(listed) > 1]
-        for clip in sorted(candidates, key=lambda clip: clip.listing.since(clip.clip)):
-            if clip.clip.labels or not newest.get(clip.key or clip.attempt, clip).clip.labels:
-                newest[clip.key or clip.attempt] = clip
-        kept = [[c for c in clips if not newest or newest[c.key or c.attempt].listing is c.listing] for clips in listed]
-        by_id: dict[str, StoredClip] = {}
-        for clips in sorted(filter(None, kept), key=lambda clips: clips[0].listing.source.location):
-            for clip in clips:
-                name = clip.id
-                while name in by_id:
-                    name = f"{clip.listing.source.root.name or 'other'}/{name}"
-                by_id[name] = clip if name == clip.id else StoredClip(name, clip.clip, clip.listing, clip.fingerprint)
-        return [by_id[name] for name in sorted(by_id)]
+        """Every listed clip, by id. If several sources list the same content, each column takes its newest value."""
+        return merge_sources([self.clips_of(listing) for listing in self.listings if not listing.recordings])
 
     def clips_of(self, listing: Listing) -> list[StoredClip]:
         return [

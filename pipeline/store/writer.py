@@ -6,7 +6,6 @@ import uuid
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 from types import TracebackType
 
@@ -15,9 +14,10 @@ from msf.pipeline.recipes import Recipe
 from msf.pipeline.store.listings import Listing
 from msf.pipeline.store.shards import FORMAT_VERSION, write_shard
 from msf.pipeline.store.store import MARKER, Store, is_store
-from msf.pipeline.system.errors import MsfError
+from msf.pipeline.store.succession import inherit, predecessors
+from msf.pipeline.system.errors import MsfError, preview
 from msf.pipeline.system.files import PathLike, write_json
-from msf.pipeline.system.log import log
+from msf.pipeline.system.log import count, log
 
 FLUSH_AFTER_S = 20
 FLUSH_AFTER_BYTES = 128 << 20
@@ -84,24 +84,16 @@ class StoreWriter:
             self.store.fingerprints.update(fingerprints)
 
     def add_listing(self, listing: Listing) -> Listing:
-        """Replace the source's table, also if the source has moved. It keeps the streams that it had."""
-        replaced = [
-            old
-            for old in self.store.listings
-            if old.recordings == listing.recordings
-            and (
-                old.source.location == listing.source.location or listing.is_moved_copy_of(old, self.store.fingerprints)
-            )
-        ]
-        requested = [name for old in replaced for name in old.streams if name in self.store.recipes]
-        changed_at = {clip: old.since(clip) for old in replaced for clip in old.source.clips}
-        kept = {clip.id: changed_at[clip] for clip in listing.source.clips if clip in changed_at}
-        listing = replace(listing, streams=list(dict.fromkeys(requested + listing.streams)), kept_since=kept)
+        """Replace the source's table, also if the source has moved. No other table is ever dropped."""
+        replaced = predecessors(self.store, listing)
+        listing = inherit(self.store, listing, replaced)
         listing.write(self.path)
         for old in replaced:
             if old.source.location != listing.source.location:
                 log.info(f"{old.source.location} has moved to {listing.source.location}.")
-                old.path_in(self.path).unlink(missing_ok=True)
+            if old.file and old.file != listing.path_in(self.path):
+                old.file.unlink(missing_ok=True)
+            self._report_dropped(old, listing)
         return listing
 
     def add(self, key: str, streams: Mapping[str, Features]) -> None:
@@ -128,6 +120,14 @@ class StoreWriter:
 
     def __exit__(self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None) -> None:
         self.flush()
+
+    def _report_dropped(self, old: Listing, new: Listing) -> None:
+        files, known = new.stamps, self.store.fingerprints
+        contents = {known.get(stamp.token) for stamp in files.values()}
+        if dropped := [
+            f for f, stamp in old.stamps.items() if f not in files and known.get(stamp.token) not in contents
+        ]:
+            log.info(f"{new.source.location} no longer lists {count(len(dropped), 'file')}: {preview(dropped)}.")
 
     def _tidy(self) -> None:
         for name in self.recipes:

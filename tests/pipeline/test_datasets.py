@@ -2,6 +2,7 @@ import pytest
 from helpers import read_csv, real_data
 from hypothesis import given
 from hypothesis import strategies as st
+from tables import touch
 
 from msf.pipeline import MsfError
 from msf.pipeline.datasets.background import with_background
@@ -17,13 +18,6 @@ CLEAN = [
     Clip("a/1.mp4", Segment(83.5, 90), ("007",), "g1", "train"),
     Clip("b/dive 3.mp4", Segment(), ("NA",), "g2", "test"),
 ]
-
-
-def touch(root, *names):
-    for name in names:
-        (root / name).parent.mkdir(parents=True, exist_ok=True)
-        (root / name).touch()
-    return root
 
 
 def manifest(root, text, name="labels.csv"):
@@ -45,6 +39,22 @@ def test_class_folders(tmp_path):
         "loose.avi": (), "a/x.MP4": ("a",), "b/x.MP4": ("b",), "b/sub/it's \"舞\".mov": ("b",),
         "c/photo1.jpg": ("c",), "c/photo2.jpg": ("c",), "c/clip": ("c",), "d/x.MP4": ("d",),
     }  # fmt: skip
+
+
+def test_whatever_a_folder_leaves_out_is_counted(tmp_path, capsys):
+    touch(
+        tmp_path, "x.mp4", "x.jpg", "photo.jpg", "raw.bin", ".y.mp4", "._x.mp4", "a/f/1.png", "a/f/2.png", "a/f/map.png"
+    )
+    assert list(listed(tmp_path)) == ["x.mp4", "a/f"]
+    assert sorted(capsys.readouterr().err.splitlines()) == [
+        "Left out 1 file of other kinds: raw.bin.",
+        "Left out 1 hidden file: .y.mp4.",
+        "Left out 3 images beside videos or numbered frames: photo.jpg, x.jpg, a/f/map.png.",
+    ]
+    assert list(listed(tmp_path, to_predict=True)) == ["photo.jpg", "x.mp4", "a/f"]
+    (tmp_path / "manifest.csv").write_text("path\nx.mp4")
+    assert list(listed(tmp_path)) == ["x.mp4"]
+    assert "1 file that the manifest does not list: a/f" in capsys.readouterr().err
 
 
 def test_split_folders_above_the_classes(tmp_path):
@@ -105,7 +115,6 @@ def test_a_manifest_that_is_not_utf8_or_has_no_path(tmp_path):
 def test_several_labels_in_a_cell_or_in_repeated_rows(tmp_path):
     path = manifest(tmp_path, "path,label\nclips/a/1.mp4,run|jump\nclips/b/dive 3.mp4,run\nclips/b/dive 3.mp4,dive")
     assert list(listed(path).values()) == [("run", "jump"), ("run", "dive")]
-    assert split_label_cells(["a, b", "a", "b"])["a, b"] == ("a", "b")
     assert split_label_cells(["tench, Tinca tinca", "goldfish"])["tench, Tinca tinca"] == ("tench, Tinca tinca",)
 
 

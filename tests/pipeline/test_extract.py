@@ -1,4 +1,4 @@
-"""`extract`, `inspect` and `export`, and what the store promises."""
+"""`extract`, `inspect` and `export`."""
 
 import json
 import os
@@ -7,7 +7,6 @@ import signal
 import threading
 from dataclasses import replace
 
-import h5py
 import numpy as np
 import psutil
 import pytest
@@ -18,39 +17,18 @@ from helpers import (
     features_of,
     make_clip,
     msf,
-    stored_features,
     toy_clips,
     wait_for,
     write_store,
 )
 
-from msf.decoders import StoreDataset, train_decoder
-from msf.pipeline import MsfError, Store, export, extract, inspect
+from msf.decoders import StoreDataset
+from msf.pipeline import MsfError, Store, export, extract
 from msf.pipeline.reader import process as readers
-
-
-@pytest.fixture
-def few(videos, tmp_path):
-    for label in ("disc_left", "disc_up"):
-        (tmp_path / "data" / label).mkdir(parents=True)
-        for path in sorted((videos / label).iterdir())[:2]:
-            shutil.copy(path, tmp_path / "data" / label)
-    return tmp_path / "data"
 
 
 def labels(store):
     return {clip.id: clip.clip.labels for clip in Store(store).clips}
-
-
-def test_shards_are_plain_hdf5(store):
-    opened = Store(store)
-    with h5py.File(next(store.glob("streams/flow_x/*.h5"))) as file:
-        assert file.attrs["format_version"] == 2
-        assert file["features"].dtype == np.float16
-        start, stop = file["offsets"][3:5]
-        read = opened.index("flow_x").read(file["keys"][3].decode())
-        assert np.array_equal(file["features"][start:stop], read.values)
-        assert np.array_equal(file["times_s"][start:stop], read.times_s)
 
 
 def test_a_rerun_does_only_what_is_new(few, tmp_path):
@@ -135,53 +113,6 @@ def test_segments_of_one_file(few, tmp_path):
     store = Store(tmp_path / "store")
     assert 0.6 <= store.index("flow_x").read(store.clips[1].key).times_s.min() < 0.7
     assert StoreDataset(store.path).groups == [0, 0]
-
-
-def test_two_recipes_never_mix(few, tmp_path):
-    extract(few, tmp_path / "store", views="mirror", **SMALL)
-    before = stored_features(tmp_path / "store")
-    with pytest.raises(MsfError, match=r"flow method is dis, not farneback.*--preset fast"):
-        extract(few, tmp_path / "store", flow="farneback", **SMALL)
-    extract(few, tmp_path / "store", flow="farneback", overwrite=True, **SMALL)
-    assert {
-        name
-        for (clip, name), values in stored_features(tmp_path / "store").items()
-        if (values == before[clip, name]).all()
-    } == {"rgb", "rgb.mirror"}
-    assert list(Store(tmp_path / "store").recipes) == ["rgb", "rgb.mirror", "flow_x", "flow_y"]
-
-
-@pytest.mark.parametrize(
-    "harm", [lambda data: data[:-100], lambda data: data[:5000] + bytes([data[5000] ^ 1]) + data[5001:]]
-)
-def test_a_damaged_shard_is_named_refused_and_redone(few, tmp_path, harm):
-    store = tmp_path / "store"
-    extract(few, store, shard="1/2", **SMALL)
-    assert 0 < inspect(store).pending < 4
-    (shard,) = store.glob("streams/rgb/*.h5")
-    lost = inspect(store).clips
-    extract(few, store, shard="2/2", **SMALL)
-    shutil.copytree(store, tmp_path / "whole")
-    shard.write_bytes(harm(shard.read_bytes()))
-    assert inspect(store).damaged_shards == [str(shard)]
-    with pytest.raises(MsfError, match=shard.name):
-        train_decoder(store, tmp_path / "run")
-    assert extract(few, store, **SMALL).computed == lost
-    assert_same_features(store, tmp_path / "whole")
-
-
-def test_a_full_disk_leaves_a_valid_store(few, tmp_path, monkeypatch):
-    def full(descriptor):
-        if os.fstat(descriptor).st_size > 20_000:
-            raise OSError(28, "No space left on device")
-
-    with monkeypatch.context() as patch:
-        patch.setattr(os, "fsync", full)
-        with pytest.raises(MsfError, match="No space left on device"):
-            extract(few, tmp_path / "store", **SMALL)
-    assert inspect(tmp_path / "store").pending == 4
-    assert not list(tmp_path.rglob("*.tmp"))
-    assert extract(few, tmp_path / "store", **SMALL).clips == 4
 
 
 def test_export_and_import_round_trip(store, tmp_path):

@@ -1,0 +1,88 @@
+"""A folder of recordings with annotation files among them, or a folder of annotation files alone."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from msf.pipeline.datasets.clips import Clip, ReadOptions
+from msf.pipeline.datasets.finder import MediaFinder, absolute
+from msf.pipeline.datasets.formats import LABEL_SUFFIXES, Format, recognise
+from msf.pipeline.datasets.label_file import LabelFile, NoRecordingError
+from msf.pipeline.datasets.manifest import clips_in
+from msf.pipeline.datasets.notes import Notes
+from msf.pipeline.media.kinds import kind_of
+from msf.pipeline.system.errors import MsfError
+
+UNMISTAKABLE = (".selections.txt", ".boris", ".eaf")
+
+
+def with_annotations(
+    folder: Path, clips: list[Clip], others: list[str], options: ReadOptions, notes: Notes
+) -> tuple[list[Clip], list[str]]:
+    """The folder's clips as the annotation files among its `others` label them, and the files that remain unused."""
+    if all(kind_of(clip.file) in ("image", "features") for clip in clips):
+        return clips, others
+    reading = Notes()
+    rows, unused = read_annotations(folder, others, options, reading)
+    if unused == others:
+        return clips, others
+    by_path = {absolute(folder, clip.file): clip for clip in clips}
+    for path in sorted({row.file for row in rows} - by_path.keys()):
+        reading.count("left out the annotations of {} outside the folder", "recording", path, warn=True)
+    rows = [
+        replace(row, file=clip.file, split=row.split or clip.split) for row in rows if (clip := by_path.get(row.file))
+    ]
+    annotated = {row.file for row in rows}
+    if any(clip.labels for clip in clips) and 2 * len(annotated) < len(clips) and not options.columns:
+        example = min(set(others).difference(unused))
+        notes.say(
+            f"only {len(annotated):,} of the {len(clips):,} clips have annotations, so the class folders give the "
+            f"labels. To use the annotations, name a file such as {example}, or put them in a folder apart.",
+            warn=True,
+        )
+        return clips, others
+    notes.include(reading)
+    unannotated = [replace(clip, labels=()) for clip in clips if clip.file not in annotated]
+    for clip in unannotated:
+        notes.count("Found no annotations, and so no labels, for {}", "file", clip.file)
+    return rows + unannotated, unused
+
+
+def read_annotations(
+    folder: Path, names: list[str], options: ReadOptions, notes: Notes
+) -> tuple[list[Clip], list[str]]:
+    """The rows of those files that are annotation files, with absolute paths, and the names of the other files."""
+    finder = MediaFinder(Path(options.root or folder))
+    rows: list[Clip] = []
+    unused = []
+    annotated: set[str] = set()
+    for name in names:
+        file = LabelFile(folder / name, options, finder, notes, in_folder=True)
+        if not (kind := _annotation_format(file)):
+            unused.append(name)
+            continue
+        try:
+            found = clips_in(file, kind)
+        except NoRecordingError:
+            notes.count(
+                "left out {} named after no recording (--root names their folder)", "annotation file", name, warn=True
+            )
+            continue
+        notes.count(f"Read {{}} ({kind.name})", "annotation file", name)
+        recordings = {row.file for row in found}
+        if recordings & annotated:
+            notes.count("joined {} with another on the same recording", "annotation file", name, warn=True)
+        annotated |= recordings
+        rows += found
+    return list(dict.fromkeys(rows)), unused
+
+
+def _annotation_format(file: LabelFile) -> Format | None:
+    if file.suffix not in LABEL_SUFFIXES or file.path.name.startswith("~$") or not file.path.is_file():
+        return None
+    try:
+        kind = recognise(file)
+    except (MsfError, OSError):  # it is counted among the files that are left out
+        if file.path.name.lower().endswith(UNMISTAKABLE):
+            raise
+        return None
+    return kind if kind and kind.is_annotation else None

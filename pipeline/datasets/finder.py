@@ -1,0 +1,83 @@
+"""Finding the media that a table or an annotation file names, also if they were named on another computer."""
+
+import os
+import unicodedata
+from collections import defaultdict
+from functools import cached_property
+from itertools import takewhile
+from pathlib import Path
+
+from msf.pipeline.datasets.folders import walk
+from msf.pipeline.datasets.labels import plain_spelling
+from msf.pipeline.media.kinds import kind_of, without_suffix
+from msf.pipeline.system.errors import MsfError
+
+NAME_SEPARATORS = "._- "
+
+
+class MediaFinder:
+    """Searches one folder and all below it. Paths come back absolute, and links keep their names."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+
+    def by_name(self, name: str, *, moved: bool = True) -> str | None:
+        """The file with this name, in any letter case and, failing that, with any suffix or none.
+
+        Of several, the one whose folders agree best. Unless it may have `moved`, all the folders named must agree.
+        """
+        *folders, file_name = plain_spelling(name).replace("\\", "/").split("/")
+        ranked = defaultdict(list)
+        for path in self._by_stem.get(without_suffix(file_name), ()):
+            *found_folders, found_name = plain_spelling(path).split("/")
+            pairs = zip(reversed(folders), reversed(found_folders), strict=False)
+            agreeing = len(list(takewhile(lambda pair: pair[0] == pair[1], pairs)))
+            if moved or agreeing == len(folders):
+                ranked[agreeing, found_name == file_name, _preference(path)].append(path)
+        return _only(ranked[max(ranked)], name) if ranked else None
+
+    def named_like(self, annotations: Path) -> str | None:
+        """The recording whose name the annotation file's name begins with: yard.wav for yard.Table.1.selections.txt.
+
+        The longest such name counts; of files that share it, the one nearest to the annotation file.
+        """
+        name = plain_spelling(annotations.name)
+        for end in reversed([at for at, letter in enumerate(name) if letter in NAME_SEPARATORS]):
+            if found := self.by_name(f"{annotations.parent}/{name[:end]}"):
+                return found
+        return None
+
+    def only_recording(self) -> str | None:
+        recordings = [path for paths in self._by_stem.values() for path in paths if _preference(path)]
+        return recordings[0] if len(recordings) == 1 else None
+
+    @cached_property
+    def _by_stem(self) -> dict[str, list[str]]:
+        by_stem = defaultdict(list)
+        for parts, names in walk(self.folder, skip_unreadable=True):
+            for name in filter(kind_of, names):
+                by_stem[plain_spelling(without_suffix(name))].append(absolute(self.folder, *parts, name))
+        return by_stem
+
+
+def absolute(*parts: str | Path) -> str:
+    return os.path.abspath(os.path.join(*parts))  # noqa: PTH100, PTH118 (links must keep their names)
+
+
+def existing_path(folder: Path, name: str) -> str | None:
+    """macOS and Windows spell accents, and separators, in their own ways."""
+    if os.path.lexists(path := absolute(folder, name)):
+        return path
+    paths = (absolute(folder, unicodedata.normalize(form, name.replace("\\", "/"))) for form in ("NFC", "NFD"))
+    return next(filter(os.path.lexists, paths), None)
+
+
+def _preference(path: str) -> int:
+    """A video goes before its sound track, and both before a thumbnail."""
+    return {"video": 2, "sound": 1}.get(kind_of(path) or "", 0)
+
+
+def _only(paths: list[str], name: str) -> str:
+    if len(paths) > 1:
+        raise MsfError(f'"{name}" could be {paths[0]} or {paths[1]}; give its folder too, or pass --root.')
+    return paths[0]

@@ -1,0 +1,93 @@
+"""Any table with a header: a row a clip, a segment, an event or a frame."""
+
+from collections import Counter
+from dataclasses import replace
+
+from msf.pipeline.datasets.columns import Columns, header_score
+from msf.pipeline.datasets.formats.moments import read_moments
+from msf.pipeline.datasets.formats.rows import RowReader
+from msf.pipeline.datasets.label_file import LabelFile
+from msf.pipeline.system.errors import MsfError
+
+GROUP_LIKE = ("subject", "subject_id", "participant", "person", "patient", "site", "location", "camera", "session")
+
+
+def recognises(file: LabelFile) -> bool:
+    """In a folder, only a table of labelled times that is named after a recording, and is no model's output."""
+    if not file.in_folder:
+        return bool(file.sheets)
+    if not file.sheets or "confidence" in file.sheets[0].columns or not file.finder.named_like(file.path):
+        return False
+    columns = replace(file, problems=[]).columns_of(file.sheets[0])
+    has_times = bool(columns.units) or ("path" not in columns and not columns.unknown_numbers())
+    return has_times and ("label" in columns or bool(columns.classes))
+
+
+def read(file: LabelFile) -> None:
+    """Of a workbook, every sheet that has the columns of its best one."""
+    scores = [header_score(sheet.columns, file.options.columns) for sheet in file.sheets]
+    best = set(file.sheets[scores.index(max(scores))].columns)
+    for sheet in file.sheets:
+        if set(sheet.columns) == best:
+            read_sheet(file, file.columns_of(sheet))
+        else:
+            file.notes.count("left out {} with other columns", "sheet", sheet.name, warn=True)
+
+
+def read_sheet(file: LabelFile, columns: Columns) -> None:
+    _check_times(file, columns)
+    _describe(file, columns)
+    reader = RowReader(file, columns)
+    if "time" in columns or not ("path" in columns or columns.units):
+        read_moments(file, reader)
+        return
+    implied = None if "path" in columns else file.implied_recording()
+    for number, row in columns.sheet.rows:
+        place = columns.sheet.place(number)
+        if media := implied or file.listed_file(place, columns.cell(row, "path")):
+            clip = reader.clip(place, row, media)
+            file.add(place, replace(clip, segment=reader.segment(place, row, media)) if columns.units else clip)
+            if columns.classes and not clip.labels:
+                file.notes.count("Found no class, and so no label, in {}", "row", place)
+
+
+def _check_times(file: LabelFile, columns: Columns) -> None:
+    """Refuse a table whose times would be lost."""
+    has_labels = "label" in columns or bool(columns.classes)
+    if "path" not in columns and not (has_labels and (columns.units or file.finder.named_like(file.path))):
+        lacking = "" if has_labels or not columns.units else " or a label"
+        raise MsfError(f'{file.path} has no header row with a "path"{lacking} column; --column ROLE=NAME names one.')
+    has_start, has_end = "start" in columns, "end" in columns or "duration" in columns
+    if has_start and has_end:
+        return
+    unknown = columns.unknown_numbers()
+    candidates = f" Is it {columns.quoted(unknown)}?" if unknown else ""
+    if has_start:
+        raise MsfError(
+            f"{file.path} has a start ({columns.quoted([columns.by_role['start']])}) but no end.{candidates} "
+            "Name it with --column end=NAME or duration=NAME; --column time=NAME reads point events."
+        )
+    if has_end and unknown:
+        raise MsfError(f"{file.path} has an end but no start.{candidates} Name it with --column start=NAME.")
+    if unknown and "path" in columns and not has_end and "time" not in columns:
+        rows = [row for _, row in columns.sheet.rows]
+        variants = {(columns.cell(row, "path"), *(row.get(column) for column in unknown)) for row in rows}
+        for path, variant_count in Counter(path for path, *_ in variants).most_common(1):
+            if variant_count > 1:
+                raise MsfError(
+                    f"{file.path} lists {path} several times, with numbers in {columns.quoted(unknown)}. If they are "
+                    "times, pass --column start=NAME --column end=NAME; if not, --column ignore=NAME,NAME."
+                )
+
+
+def _describe(file: LabelFile, columns: Columns) -> None:
+    if not (line := columns.describe()):
+        return
+    file.notes.say(line)
+    unused = list(filter(None, columns.unused()))
+    if unused and "label" not in columns and not columns.classes:
+        file.notes.say(f"{file.path.name} has no label column; --column label=NAME names one.", warn=True)
+    like_groups = [column for column in GROUP_LIKE if column in columns.sheet.columns]
+    if like_groups and "group" not in columns and "path" in columns:
+        header = columns.header(like_groups[0])
+        file.notes.say(f'--column "group={header}" would keep each {header} on one side of every split.')

@@ -1,0 +1,134 @@
+"""A file with labels while it is read: what every format needs to find its media and to report rows and faults."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path, PureWindowsPath
+from typing import TypeVar
+
+import msgspec
+
+from msf.pipeline.datasets.clips import Clip, ReadOptions
+from msf.pipeline.datasets.columns import Columns, assign_roles, header_score
+from msf.pipeline.datasets.finder import MediaFinder, absolute, existing_path
+from msf.pipeline.datasets.notes import Notes
+from msf.pipeline.media.kinds import kind_of
+from msf.pipeline.system.errors import MsfError, first_line
+from msf.pipeline.system.spreadsheets import WORKBOOK_SUFFIXES, Sheet, read_sheets, read_text
+
+TEXT_SUFFIXES = (".csv", ".tsv", ".txt")
+TABLE_SUFFIXES = (*TEXT_SUFFIXES, *WORKBOOK_SUFFIXES)
+
+Content = TypeVar("Content")
+
+
+class NoRecordingError(MsfError):
+    """An annotation file does not say what it annotates, and no recording is named like it."""
+
+
+@dataclass
+class LabelFile:
+    path: Path
+    options: ReadOptions
+    finder: MediaFinder
+    notes: Notes
+    must_exist: bool = True  # without it, a file that is not found keeps the path that was written
+    in_folder: bool = False  # it was found in a folder, and not named by the user
+    rows: list[tuple[str, Clip]] = field(default_factory=list)  # each with its place; their paths are absolute
+    problems: list[str] = field(default_factory=list)
+    _found: dict[str, str | None] = field(default_factory=dict)
+
+    @property
+    def suffix(self) -> str:
+        return self.path.suffix.lower()
+
+    @property
+    def base(self) -> Path:
+        return Path(self.options.root or self.path.parent)
+
+    @cached_property
+    def lines(self) -> list[tuple[int, str]]:
+        """Those that are not blank, with their numbers; none unless it is a text table."""
+        lines = read_text(self.path).splitlines() if self.suffix in TEXT_SUFFIXES else []
+        return [(number, line) for number, line in enumerate(lines, 1) if line.strip(" \t,;")]
+
+    @cached_property
+    def sheets(self) -> list[Sheet]:
+        if self.suffix not in TABLE_SUFFIXES:
+            return []
+        return read_sheets(self.path, lambda names: header_score(names, self.options.columns), {})
+
+    def columns_of(self, sheet: Sheet, defaults: Mapping[str, str] | None = None) -> Columns:
+        """`defaults` are a format's own roles, which `--column` overrides."""
+        self.problems += sheet.problems
+        try:
+            return assign_roles(sheet, {**(defaults or {}), **self.options.columns})
+        except MsfError as error:
+            raise type(error)(f"{self.path}: {error}") from error
+
+    def read_json(self, schema: type[Content], description: str) -> Content:
+        try:
+            return msgspec.convert(json.loads(read_text(self.path)), schema, strict=False)
+        except ValueError as error:
+            raise MsfError(f"{self.path} cannot be read as {description}: {first_line(error)}.") from error
+
+    def add(self, place: str, clip: Clip) -> None:
+        """A segment that ends where it starts is a point event."""
+        self.rows.append((place, clip))
+
+    def add_without_events(self, media: str) -> None:
+        """An annotation file that is empty says that nothing happens in its recording."""
+        self.notes.count("Found no events in {}; such a recording is all background", "annotation file", self.path.name)
+        self.add("the file", Clip(media, scored_from_s=0))
+
+    def listed_file(self, place: str, name: str) -> str | None:
+        """A file that a person has listed, and so must be there. A name may lack its folders or its suffix."""
+        if not name or "\0" in name:
+            self.problems.append(f"{place}: the path is empty")
+            return None
+        if name not in self._found:
+            written = PureWindowsPath(name)
+            is_partial = not kind_of(name) or len(written.parts) == 1 or written.anchor
+            self._found[name] = existing_path(self.base, name) or (
+                self._search(name, moved=bool(written.anchor)) if is_partial else None
+            )
+        if found := self._found[name] or self._as_written(name):
+            return found
+        self.problems.append(f'{place}: no file "{name}" (paths are relative to the manifest, or to --root)')
+        return None
+
+    def linked_file(self, name: str) -> str | None:
+        """A file that a tool has recorded, perhaps on another computer."""
+        if name not in self._found:
+            self._found[name] = existing_path(self.base, name) or self.finder.by_name(name)
+        return self._found[name] or self._as_written(name)
+
+    def skip_missing(self, name: str) -> None:
+        template = (
+            f"left out the annotations of {{}} not found under {self.finder.folder} (--root names another folder)"
+        )
+        self.notes.count(template, "recording", name, warn=True)
+
+    def implied_recording(self) -> str:
+        """For a format that does not name its media: the recording that it is named after, or else the only one."""
+        if found := self.finder.named_like(self.path):
+            return found
+        if found := self.finder.only_recording():
+            self.notes.say(f"{self.path.name} is taken to annotate {Path(found).name}, the only recording there.")
+            return found
+        stem = self.path.name.partition(".")[0]
+        if found := self._as_written(stem):
+            return found
+        raise NoRecordingError(
+            f'{self.path} has no "path" column, and no recording under {self.finder.folder} is named like it '
+            f"(such as {stem}.mp4 or {stem}.wav). Rename it, or pass --root or --column path=NAME."
+        )
+
+    def _search(self, name: str, *, moved: bool) -> str | None:
+        if found := self.finder.by_name(name, moved=moved):
+            self.notes.count("Found {} by name, not at the path given", "file", f"{name} is {found}")
+        return found
+
+    def _as_written(self, name: str) -> str | None:
+        return None if self.must_exist else absolute(self.base, name.replace("\\", "/"))
