@@ -6,6 +6,7 @@ from pathlib import Path
 
 from msf.pipeline.datasets.clips import SPLIT_NAMES, Clip
 from msf.pipeline.media.kinds import is_hidden, kind_of, natural_order, numbered_frames, without_suffix
+from msf.pipeline.media.probing import is_stack, kind_of_file
 
 MEDIA = ("video", "image", "sound")
 
@@ -23,14 +24,12 @@ def scan_folder(
     video, an image is a thumbnail if it has the same name or, unless `every_image`, if it lies outside every class.
     """
     others: list[str] = []
-    everything = dict(walk(root, hidden=others))
-    tops = {
-        parts[0].lower() for parts, names in everything.items() if parts and any(kind_of(n) in kinds for n in names)
-    }
+    folders = {parts: _kinds_in(root.joinpath(*parts), names) for parts, names in walk(root, hidden=others)}
+    tops = {parts[0].lower() for parts, found in folders.items() if parts and any(k in kinds for k in found.values())}
     class_depth = 2 if tops and tops <= SPLIT_NAMES.keys() else 1
     clips = []
-    for parts, names in everything.items():
-        recordings = {without_suffix(name) for name in names if kind_of(name) in ("video", "sound")}
+    for parts, names in folders.items():
+        recordings = {without_suffix(name) for name, kind in names.items() if kind in ("video", "sound")}
         may_be_frames = "image" in kinds and not recordings and (frames_anywhere or len(parts) > class_depth)
         frames = numbered_frames(names) if may_be_frames else []
         if len(frames) > (0 if len(parts) > class_depth else 1):
@@ -39,9 +38,8 @@ def scan_folder(
             keeps_images = not recordings or every_image or len(parts) == class_depth
             used = [
                 name
-                for name in names
-                if (kind := kind_of(name)) in kinds
-                and (kind != "image" or (keeps_images and without_suffix(name) not in recordings))
+                for name, kind in names.items()
+                if kind in kinds and (kind != "image" or (keeps_images and without_suffix(name) not in recordings))
             ]
             paths = [(*parts, name) for name in used]
         others += ["/".join((*parts, name)) for name in sorted(set(names).difference(used), key=natural_order)]
@@ -81,3 +79,12 @@ def walk(
             yield from visit((*parts, name), above | {identity})
 
     return visit((), frozenset())
+
+
+def _kinds_in(folder: Path, names: list[str]) -> dict[str, str | None]:
+    """By suffix, and else by content. Images are opened only if the folder's first or last is a stack of frames."""
+    kinds = {name: kind_of(name) or kind_of_file(folder / name) for name in names}
+    images = [name for name, kind in kinds.items() if kind == "image"]
+    if any(is_stack(folder / name) for name in {*images[:1], *images[-1:]}):
+        kinds |= {name: kind_of_file(folder / name) for name in images}
+    return kinds

@@ -2,7 +2,8 @@ import pytest
 from helpers import read_csv, real_data
 from hypothesis import given
 from hypothesis import strategies as st
-from tables import touch
+from PIL import Image
+from tables import blank_video, touch
 
 from msf.pipeline import MsfError
 from msf.pipeline.datasets.background import with_background
@@ -55,6 +56,15 @@ def test_whatever_a_folder_leaves_out_is_counted(tmp_path, capsys):
     (tmp_path / "manifest.csv").write_text("path\nx.mp4")
     assert list(listed(tmp_path)) == ["x.mp4"]
     assert "1 file that the manifest does not list: a/f" in capsys.readouterr().err
+
+
+def test_stacks_of_frames_and_media_under_an_unknown_suffix_are_clips(tmp_path):
+    (tmp_path / "a/day1").mkdir(parents=True)
+    pages = [Image.new("L", (8, 8), grey) for grey in (0, 255)]
+    for name in ("1.tif", "2.tif"):
+        pages[0].save(tmp_path / "a/day1" / name, save_all=True, append_images=pages[1:])
+    blank_video(tmp_path / "a/take.001", 2)
+    assert list(listed(tmp_path)) == ["a/take.001", "a/day1/1.tif", "a/day1/2.tif"]
 
 
 def test_split_folders_above_the_classes(tmp_path):
