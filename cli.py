@@ -7,6 +7,7 @@ import sys
 import tomllib
 from collections.abc import Callable, Sequence
 from dataclasses import asdict
+from functools import wraps
 from types import FrameType
 from typing import TYPE_CHECKING, Any
 
@@ -66,6 +67,33 @@ def parse_settings(_: click.Context, __: click.Parameter, pairs: Sequence[str]) 
     return settings
 
 
+def parse_columns(_: click.Context, __: click.Parameter, pairs: Sequence[str]) -> dict[str, str]:
+    parsed: dict[str, str] = {}
+    for pair in pairs:
+        role, equals, name = map(str.strip, pair.partition("="))
+        if not equals:
+            raise click.BadParameter(f'"{pair}" is not ROLE=NAME.')
+        parsed[role] = f"{parsed[role]},{name}" if role in parsed else name
+    return parsed
+
+
+def with_columns(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Attaches --column to the arguments that name a table."""
+
+    @wraps(function)
+    def call(columns: dict[str, str], **arguments: Any) -> Any:
+        if columns and "sources" in arguments:
+            arguments["sources"] = [pipeline.Manifest(source, columns) for source in arguments["sources"]]
+        elif columns:
+            name = "store" if arguments.get("timeline") and not arguments["manifest"] else "manifest"
+            if not arguments[name]:
+                raise UsageError("--column names the columns of --manifest, which is not given.")
+            arguments[name] = pipeline.Manifest(arguments[name], columns)
+        return function(**arguments)
+
+    return call
+
+
 device = option("--device", default="auto", help="auto, cpu, cuda, cuda:N or mps.")
 workers = option("--workers", type=int, metavar="N", help="Worker processes; with --cluster, jobs.")
 scaling = options(
@@ -98,7 +126,21 @@ settings = option(
     callback=parse_settings,
     help="A setting, as the manual lists them; repeatable.",
 )
-manifest = option("--manifest", metavar="CSV", help="Take clips, labels, groups and splits from this file.")
+columns = option(
+    "--column",
+    "columns",
+    multiple=True,
+    metavar="ROLE=NAME",
+    callback=parse_columns,
+    help="Which column of a table is its path, label, group, split, start, end and so on; repeatable.",
+)
+manifest = options(
+    option(
+        "--manifest", metavar="CSV", help="Take clips, labels, groups and splits from this table or annotation file."
+    ),
+    columns,
+    with_columns,
+)
 media = option("--source", metavar="DIR", help="Where the media are now, for the report's pictures.")
 epochs = option("--epochs", type=int, metavar="N", help="Run exactly N epochs.")
 learning = options(
@@ -165,6 +207,7 @@ def demo(output: str, overwrite: bool) -> None:
 @option("--views", metavar="mirror", help="Also cache mirrored clips, which training then uses.")
 @option("--background", metavar="LABEL", help="Make a class of the gaps between a manifest's segments.")
 @option("--root", metavar="DIR", help="What the paths of a manifest or list are relative to.")
+@columns
 @option(
     "--decode-timeout", type=float, default=60, metavar="SECONDS", help="Give up on a file that is stuck this long."
 )
@@ -173,8 +216,8 @@ def demo(output: str, overwrite: bool) -> None:
 def extract(max_failed: float, **arguments: Any) -> None:
     """Compute and cache the features of SOURCE.
 
-    SOURCE is a folder of class folders, a folder or file without labels, a manifest, a published list, or a
-    folder of .npy or .npz features. A rerun does only what is new.
+    SOURCE is a folder of class folders, a folder or file without labels, a manifest, an annotation file or a
+    folder with some, a published list, or a folder of .npy or .npz features. A rerun does only what is new.
     """
     result = pipeline.extract(**arguments)
     held = count(result.clips, result.unit)
@@ -201,6 +244,14 @@ def inspect(store: str, as_json: bool) -> None:
         say(summary.describe())
     if summary.damaged_shards:
         raise MsfError(f"{count(len(summary.damaged_shards), 'damaged shard')}; `msf extract` redoes only their clips.")
+
+
+@msf.command("remove-source")
+@argument("store")
+@argument("source")
+def remove_source(store: str, source: str) -> None:
+    """Take one source's clips and labels out of a store. Its features stay, and no media are touched."""
+    say(f"Removed {count(pipeline.remove_source(store, source), 'row')} of {source} from {store}.")
 
 
 @msf.command()
@@ -284,6 +335,8 @@ def evaluate(**arguments: Any) -> None:
 @max_failed
 @device
 @workers
+@columns
+@with_columns
 def predict(max_failed: float, **arguments: Any) -> None:
     """Label files, folders or a store."""
     result = decoders.predict(**arguments)

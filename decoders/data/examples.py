@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import zip_longest
-from pathlib import Path
 
 import numpy as np
 
@@ -14,6 +13,7 @@ from msf.decoders.task import Task
 from msf.pipeline.datasets.labels import merge_spellings
 from msf.pipeline.datasets.manifest import read_manifest
 from msf.pipeline.datasets.names import NameIndex
+from msf.pipeline.store.changes import refuse_outdated
 from msf.pipeline.store.store import Store, StoredClip
 from msf.pipeline.system.errors import MsfError, preview
 from msf.pipeline.system.files import PathLike
@@ -63,7 +63,7 @@ class Examples:
 def usable_clips(store: Store, streams: Sequence[str], *, manifest: PathLike | None = None) -> list[StoredClip]:
     """The clips that have at least one of the streams. Says what is left out, and why."""
     store.refuse_damaged([name for name, recipe in store.recipes.items() if recipe.stream in streams])
-    clips = store.clips if manifest is None else _relabel(store, Path(manifest))
+    clips = store.clips if manifest is None else _relabel(store, manifest)
     stored = [clip for clip in clips if store.is_stored(clip, streams)]
     unstored = [clip for clip in clips if not store.is_stored(clip, streams)]
     failed = sum(clip.attempt in store.failures for clip in unstored)
@@ -85,11 +85,8 @@ def usable_clips(store: Store, streams: Sequence[str], *, manifest: PathLike | N
 
 def labelled_clips(store: Store, streams: Sequence[str], *, manifest: PathLike | None = None) -> list[StoredClip]:
     clips = usable_clips(store, streams, manifest=manifest)
-    for listing in store.listings if manifest is None else ():
-        if listing.is_outdated():
-            log.warning(
-                f"{listing.source.location} has changed; run `msf extract` again to take its new clips and labels."
-            )
+    if manifest is None:
+        refuse_outdated(store)
     labelled = [clip for clip in clips if clip.clip.labels]
     if not labelled:
         raise MsfError(
@@ -100,12 +97,14 @@ def labelled_clips(store: Store, streams: Sequence[str], *, manifest: PathLike |
     return labelled
 
 
-def _relabel(store: Store, manifest: Path) -> list[StoredClip]:
+def _relabel(store: Store, manifest: PathLike) -> list[StoredClip]:
     """The manifest's clips, with its labels, groups and splits; a column that it lacks keeps the store's values."""
-    source = read_manifest(manifest, must_exist=False)
+    source = read_manifest(manifest, must_exist=False).merged()
     by_place = {(os.fspath(clip.path), clip.clip.segment): clip for clip in store.clips}
     by_name = NameIndex([clip.clip.file for clip in store.clips])
     given = [name for name in ("labels", "group", "split", "fold") if any(getattr(row, name) for row in source.clips)]
+    if "labels" not in given:
+        refuse_outdated(store)
     found: dict[str, StoredClip] = {}
     missing = []
     for row in source.clips:

@@ -46,7 +46,7 @@ def requests_for(run: Run, source: PathLike) -> list[tuple[str, ClipRequest]]:
         raise MsfError(
             f"msf cannot compute the imported stream {imported[0]}; import it into a store, and predict from that."
         )
-    listed = list_source(source, frames_anywhere=run.clip_s > 0)
+    listed = list_source(source, frames_anywhere=run.clip_s > 0, to_predict=True)
     base = Path.cwd()
     paths = [listed.root / clip.file for clip in listed.clips]
     relative = not Path(source).is_absolute()

@@ -2,7 +2,7 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,8 +11,9 @@ from msf.pipeline.cluster.compute import Compute
 from msf.pipeline.commands.extract_recipes import choose_recipes, stored_recipes
 from msf.pipeline.commands.extract_recordings import recipes_of_recordings, store_recordings, wants_recordings
 from msf.pipeline.commands.extract_signatures import extract_signatures
-from msf.pipeline.commands.import_features import holds_features, import_features
+from msf.pipeline.commands.import_features import import_features
 from msf.pipeline.datasets.background import with_background
+from msf.pipeline.datasets.feature_files import holds_features
 from msf.pipeline.datasets.folders import MEDIA
 from msf.pipeline.datasets.labels import merge_spellings
 from msf.pipeline.datasets.sources import list_source
@@ -51,6 +52,7 @@ def extract(
     streams: str | Sequence[str] | None = None,
     views: str | Sequence[str] | None = None,
     root: PathLike | None = None,
+    columns: Mapping[str, str] | None = None,
     background: str | None = None,
     recordings: bool = False,
     overwrite: bool = False,
@@ -68,7 +70,7 @@ def extract(
     compute = Compute(device=device, workers=workers, scheduler=scheduler, cluster=cluster, shard=shard)
     options = RecipeOptions(**recipe_options)
     kinds = ("features",) if Path(source).is_dir() and holds_features(Path(source)) else MEDIA
-    listed = list_source(source, root=root, kinds=kinds)
+    listed = list_source(source, root=root, columns=columns, folder_fps=options.folder_fps, kinds=kinds)
     if all(kind_of(clip.file) == "features" for clip in listed.clips):
         counts, computed = import_features(listed, output, streams=split_names(streams), overwrite=overwrite)
         return Extraction(**vars(counts), computed=computed, seconds=time.monotonic() - started)

@@ -23,6 +23,7 @@ from msf.pipeline.recordings.listed import (
     whole_file,
 )
 from msf.pipeline.recordings.scored import scored_time
+from msf.pipeline.store.changes import refuse_outdated
 from msf.pipeline.store.store import Store, StoredClip
 from msf.pipeline.system.errors import MsfError, preview
 from msf.pipeline.system.files import PathLike
@@ -82,7 +83,7 @@ def stored_recordings(store: Store, manifest: PathLike | None = None, *, quiet: 
     """
     listed = listed_recordings(store)
     if manifest is not None:
-        listed = _relabel(listed, Path(manifest))
+        listed = _relabel(listed, manifest)
     stored = [recording for recording in listed if recording.is_stored]
     if not quiet:
         store.refuse_damaged(store.recipes)
@@ -91,9 +92,8 @@ def stored_recordings(store: Store, manifest: PathLike | None = None, *, quiet: 
             log.warning(f"the extraction of {store.path.name} is unfinished: {count(pending, 'recording')} left out.")
         if failed:
             log.info(f"Left out {count(failed, 'recording')} of {store.path.name} that could not be read.")
-        for listing in store.listings if manifest is None else ():
-            if listing.recordings and listing.is_outdated():
-                log.warning(f"{listing.source.location} has changed; run `msf extract` again to take its new labels.")
+        if manifest is None:
+            refuse_outdated(store, recordings=True)
     return with_labels(store, stored, quiet=quiet)
 
 
@@ -115,7 +115,7 @@ def with_labels(store: Store, listed: Sequence[ListedRecording], *, quiet: bool 
     return recordings
 
 
-def _relabel(listed: Sequence[ListedRecording], manifest: Path) -> list[ListedRecording]:
+def _relabel(listed: Sequence[ListedRecording], manifest: PathLike) -> list[ListedRecording]:
     """The manifest's files with its rows; a column that it lacks keeps the store's values."""
     source = read_manifest(manifest, must_exist=False)
     by_path = {os.fspath(recording.clip.path): position for position, recording in enumerate(listed)}
@@ -136,7 +136,7 @@ def _relabel(listed: Sequence[ListedRecording], manifest: Path) -> list[ListedRe
     given = [name for name in WHOLE_FILE_COLUMNS if any(getattr(row, name) for row in source.clips)]
     relabelled = []
     for position, rows in sorted(found.items()):
-        old, new = listed[position], whole_file(rows, manifest)
+        old, new = listed[position], whole_file(rows, source.location)
         clip = replace(old.clip, clip=replace(old.clip.clip, **{name: getattr(new, name) for name in given}))
         relabelled.append(replace(old, clip=clip, rows=rows if has_rows else old.rows))
     return relabelled

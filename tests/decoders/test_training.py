@@ -187,7 +187,7 @@ def test_scores_on_trained_clips_carry_their_warning(toy_store, tmp_path):
 
 
 @pytest.mark.parametrize("has_manifest", [False, True])
-def test_labels_that_were_corrected_since_the_extraction_are_mentioned(videos, tmp_path, capsys, has_manifest):
+def test_labels_that_were_corrected_since_the_extraction_stop_training(videos, tmp_path, capsys, has_manifest):
     source = shutil.copytree(videos, tmp_path / "videos", ignore=shutil.ignore_patterns("*_0[1-9].mp4"))
     rows = "".join(f"{path},{path.parent.name}\n" for path in source.glob("*/*"))
     if has_manifest:
@@ -199,5 +199,5 @@ def test_labels_that_were_corrected_since_the_extraction_are_mentioned(videos, t
         (source / "manifest.csv").write_text(f"path,label\n{rows.replace(',disc_up', ',disc_down')}")
     else:
         (source / "disc_up/disc_up_00.mp4").rename(source / "disc_down/moved.mp4")
-    labelled_clips(Store(tmp_path / "store"), ["rgb"])
-    assert "has changed; run `msf extract` again" in capsys.readouterr().err
+    with pytest.raises(MsfError, match="has changed since it was extracted"):
+        labelled_clips(Store(tmp_path / "store"), ["rgb"])
