@@ -15,7 +15,7 @@ from msf.pipeline.backbones.resnet.network import FastBackbone
 from msf.pipeline.backbones.timm_network import PlainBackbone, normalise
 from msf.pipeline.media.footage import Pixels
 from msf.pipeline.recipes import Encoding
-from msf.pipeline.system.devices import has_onednn, inference_dtype
+from msf.pipeline.system.devices import has_bfloat16, has_onednn, inference_dtype
 from msf.pipeline.system.errors import MsfError, UsageError, first_line
 from msf.pipeline.system.kernels import works
 
@@ -35,7 +35,7 @@ class Runner:
                 encoding.stage,
                 device,
                 dtype,
-                onednn=has_onednn(device),
+                onednn=has_onednn(device) and (dtype != torch.bfloat16 or has_bfloat16(device)),
                 byte_stages=TOLERANCES[encoding.backbone].byte_stages if integer else None,
             )
         except NotFoldableError:

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import torch
 from helpers import require
-from plain_decoders import plain_forward
+from plain_decoders import plain_bilinear, plain_forward
 
 from msf.decoders.catalogue import DECODERS, build
 from msf.decoders.config import Config
@@ -38,10 +38,13 @@ def make(name, dims=(7, 5, 6), **settings):
         ("stochastic", {"state": "private"}), ("stochastic", {"gate_hidden": 5}),
         ("stochastic", {"dims": (3, 4, 5, 6, 7)}), ("combined", {"state": "private", "gate_hidden": 4}),
         ("stochastic", {"train_gate": "hard"}), ("stochastic", {"train_gate": "softmax", "test_gate": "probabilities"}),
+        ("anchored", {"pooling": "mean", "skip": 0.4, "test_gate": "probabilities"}),
     ],
 )  # fmt: skip
 def test_tuned_decoders_equal_the_plain_equations(name, settings, training):
     model, batch = make(name, entropy_weight=0.3, **settings)
+    for buffer in model.skip.standardise.buffers() if model.skip else ():
+        buffer.uniform_(0.5, 2)
     model.train(training).epoch = 7
     model.members.restart(epoch=0)
     output = model(batch)
@@ -58,6 +61,16 @@ def test_tuned_decoders_equal_the_plain_equations(name, settings, training):
     ours = (output.logits * direction).sum() + torch.as_tensor(output.penalty).sum()
     theirs = (logits * direction).sum() - 0.3 * sum(entropy for _, entropy in plain)
     torch.testing.assert_close(torch.autograd.grad(ours, parameters), torch.autograd.grad(theirs, parameters))
+
+
+@pytest.mark.parametrize("pooling", ["mean", "last"])
+def test_the_bilinear_decoder_equals_its_plain_equations(pooling):
+    model, batch = make("bilinear", pooling=pooling)
+    clips = [(m, [x[m, : LENGTHS[m, n], n] for x in batch.features]) for m in range(2) for n in range(3)]
+    ours, theirs = model(batch).logits, torch.stack([plain_bilinear(model, *clip) for clip in clips]).view(2, 3, 4)
+    torch.testing.assert_close(ours, theirs)
+    weights = list(model.parameters())
+    torch.testing.assert_close(*(torch.autograd.grad(logits.square().sum(), weights) for logits in (ours, theirs)))
 
 
 def test_one_member_on_a_long_clip_takes_the_packed_product_and_agrees(monkeypatch):

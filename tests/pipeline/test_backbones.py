@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 import timm
 import torch
-from helpers import cosine, features_of, make_clip, msf, real_data
+from helpers import SMALL, SMALL_ARGS, cosine, features_of, make_clip, msf, real_data
 from safetensors.torch import save_file
 
-from msf.pipeline import MsfError, extract
+from msf.pipeline import MsfError, extract, fetch_weights
 from msf.pipeline.backbones.resnet.folding import NotFoldableError, fold, load_folded
 from msf.pipeline.backbones.resnet.network import FastBackbone
 from msf.pipeline.backbones.runner import allows_integers, resize, runner_for
@@ -21,6 +21,7 @@ from msf.pipeline.media.segment import Segment
 from msf.pipeline.presets import CLIP_RESNET50, RESNET50, RecipeOptions
 from msf.pipeline.recipes import Encoding
 from msf.pipeline.system.devices import has_onednn
+from msf.pipeline.system.kernels import works
 from msf.pipeline.weights import Backbone
 
 CPU = torch.device("cpu")
@@ -66,7 +67,7 @@ def test_paper_features_match_plain_timm():
 
 
 @pytest.mark.parametrize(("backbone", "stream"), [(RESNET50, "rgb"), (RESNET50, "flow_x"), (CLIP_RESNET50, "rgb")])
-def test_the_fastest_precision_keeps_the_features_of_all_kinds_of_picture(backbone, stream, tmp_path):
+def test_bfloat16_and_integers_keep_the_features_of_all_kinds_of_picture(backbone, stream, tmp_path):
     random = np.random.default_rng(0)
     pictures = [np.full((9, 9, 3), 0, np.uint8), random.integers(0, 2, (224, 224, 3), np.uint8) * 255]
     pictures += [cv2.imread(str(path)) for path in sorted(real_data("cub10").glob("*/*"))[::100]]
@@ -79,8 +80,12 @@ def test_the_fastest_precision_keeps_the_features_of_all_kinds_of_picture(backbo
     encoding, plain = Encoding(backbone, 224, 224), PlainBackbone(backbone)
     expected = plain(normalise(resize(pictures, encoding), plain.mean, plain.std))
     integer = [stream == "rgb" and allows_integers(encoding, CPU, picture) for picture in pictures]
-    runs = zip(pictures, integer, strict=True)
-    assert cosine([runner_for(encoding, CPU, integer=flag)([picture])[0] for picture, flag in runs], expected) > 0.995
+    runners = [runner_for(encoding, CPU, torch.bfloat16, integer=flag) for flag in integer]  # emulated, if need be
+    features = [runner([picture])[0] for runner, picture in zip(runners, pictures, strict=True)]
+    assert cosine(features, expected) > 0.995
+    assert runners[0].maps(pictures[:1]).dtype == torch.bfloat16
+    if stream == "rgb" and works("bfloat16") and works("integers"):
+        assert 3 < sum(integer) < len(pictures) - 3  # photographs take integers, and graphics do not
 
 
 def test_a_network_without_a_fast_form_runs_plainly(tmp_path):
@@ -122,6 +127,24 @@ def test_weights_that_cannot_be_downloaded(videos, tmp_path):
     (line,) = msf("extract", videos, "-o", tmp_path / "store", status=1, env=offline).stderr.splitlines()
     assert "cannot download the weights" in line
     assert not (tmp_path / "store").exists()
+
+
+def test_fetched_weights_let_extract_run_offline(tmp_path, monkeypatch):
+    cached, asked = Backbone("resnet18.a1_in1k").locate(), []
+
+    def download(repository, filename):
+        """Stands in for the hub, and fills an empty cache as its client would."""
+        asked.append(repository)
+        shutil.copytree(cached.parents[2], tmp_path / "home/hub" / cached.parents[2].name)
+        return cached
+
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", tmp_path / "home/hub")
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", download)
+    assert fetch_weights(**SMALL) == ["resnet18.a1_in1k"] and asked == ["timm/resnet18.a1_in1k"]
+    offline = os.environ | {"HF_HOME": str(tmp_path / "home"), "HF_HUB_OFFLINE": "1"}
+    msf("extract", make_clip(tmp_path / "a.mp4"), "-o", tmp_path / "store", *SMALL_ARGS, env=offline)
+    (line,) = msf("fetch-weights", status=1, env=offline).stderr.splitlines()
+    assert "cannot download the weights of resnet50_clip.openai" in line
 
 
 def test_the_batch_halves_when_memory_runs_out():

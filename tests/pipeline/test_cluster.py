@@ -20,11 +20,12 @@ from msf.pipeline.cluster.pool import run_tasks
 
 KILLS = int(os.environ.get("MSF_TEST_KILLS", 3))
 # The command, but with a shard after every task, so that a kill can fall between and within writes.
-EAGER_MSF = [
-    sys.executable,
-    "-c",
-    "import msf.cli, msf.pipeline.store.writer as w; w.FLUSH_AFTER_S = 0; msf.cli.main()",
-]
+EAGER = "import itertools, time, msf.cli, msf.pipeline.store.writer as w; w.FLUSH_AFTER_S = 0"
+# It also stalls before the last of the 48 clips, so that it cannot end before the kill.
+STALL = """add, calls = w.StoreWriter.add, itertools.count(1)
+w.StoreWriter.add = lambda *arguments: add(*arguments) if next(calls) < 48 else time.sleep(600)"""
+EAGER_MSF = (sys.executable, "-c", f"{EAGER}\nmsf.cli.main()")
+STALLING_MSF = (sys.executable, "-c", f"{EAGER}\n{STALL}\nmsf.cli.main()")
 
 
 def start(videos, store, *more, command=(MSF,)):
@@ -48,15 +49,16 @@ def rows_stored(store):
 @pytest.mark.parametrize("seed", range(KILLS))
 def test_a_kill_at_any_moment_loses_and_doubles_nothing(videos, store, tmp_path, seed):
     chance = random.Random(seed)
-    job = start(videos, tmp_path, command=EAGER_MSF)
-    # Start-up takes most of so short a job, so two kills in three wait for its first shard.
-    wait_for(lambda: seed % 3 == 0 or list(tmp_path.glob("streams/*/*.h5")))
+    job = start(videos, tmp_path, command=STALLING_MSF)
+    # Start-up takes most of so short a job, so two kills in three wait for a shard of each stream.
+    wait_for(lambda: seed % 3 == 0 or len({shard.parent for shard in tmp_path.glob("streams/*/[!.]*.h5")}) == 3)
     time.sleep(chance.uniform(0, 0.6 if seed % 3 else 5))
-    if job.poll() is None:
-        job.send_signal(chance.choice([signal.SIGKILL, signal.SIGKILL, signal.SIGTERM]))
+    assert job.poll() is None
+    job.send_signal(chance.choice([signal.SIGKILL, signal.SIGKILL, signal.SIGTERM]))
     job.communicate(timeout=30)
     wait_for(lambda: not processes_of(tmp_path), timeout_s=10)
     kept = inspect(tmp_path).clips if (tmp_path / "store.json").exists() else 0
+    assert job.returncode and (1 if seed % 3 else 0) <= kept < 48
     assert extract(videos, tmp_path, device="cpu", **SMALL).computed == 48 - kept
     assert_same_features(tmp_path, store)
     assert rows_stored(tmp_path) == 3 * 48

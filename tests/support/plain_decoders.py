@@ -1,4 +1,4 @@
-"""The paper's decoders written equation by equation, a clip and a step at a time, on the tuned decoders' weights."""
+"""The recurrent decoders written equation by equation, a clip and a step at a time, on the tuned decoders' weights."""
 
 import torch
 
@@ -21,13 +21,14 @@ def plain_forward(model, member, streams, noise):
     config, states = model.config, model.cells.count
     h = torch.zeros(config.hidden, dtype=streams[0].dtype)
     each = [(h, h)] * states
-    entropy = 0
+    entropy, outputs = 0, []
     for t in range(len(streams[0])):
         x = [linear(model.project[k], member, stream[t]).relu() for k, stream in enumerate(streams)]  # Eq 1
         inputs = [torch.cat(x)] * states if config.decoder == "combined" else x
         each = [lstm(inputs[k], *each[k], model.cells, member, k) for k in range(states)]  # Eq 5
         if config.decoder in ("single", "separate"):
             h = torch.cat([state[0] for state in each])  # Eq 2
+            outputs.append(h)
             continue
         gate = model.gate
         weight = torch.cat([gate.state_weight[member], *gate.input_weight[member]])
@@ -45,4 +46,28 @@ def plain_forward(model, member, streams, noise):
         h, c = (sum(z[k] * each[k][part] for k in range(states)) for part in (0, 1))  # Eq 4
         if config.state == "shared":
             each = [(h, c)] * states
-    return linear(model.classify, member, h), entropy  # Eq 3
+        outputs.append(h)
+    return classify(model, member, outputs, streams), entropy
+
+
+def plain_bilinear(model, member, streams):
+    """The state is a matrix H with a template in each row, and a step's output is ReLU(H q)."""
+    h = c = torch.zeros(model.cells.hidden)
+    outputs = []
+    for t in range(len(streams[0])):
+        x = torch.cat([linear(model.project[k], member, stream[t]).relu() for k, stream in enumerate(streams)])
+        h, c = lstm(x, h, c, model.cells, member, 0)
+        query = linear(model.query, member, x).exp().log1p()
+        outputs.append((h.view(model.config.hidden, -1) @ query).relu())
+    return classify(model, member, outputs, streams)
+
+
+def classify(model, member, outputs, streams):
+    """Eq 3, and for `anchored` the linear path on each stream's mean and deviation over time."""
+    config = model.config
+    logits = linear(model.classify, member, sum(outputs) / len(outputs) if config.pooling == "mean" else outputs[-1])
+    if not config.skip:
+        return logits
+    summaries = [x.mean(0) for x in streams] + [(x.var(0, correction=0) + 1e-6).sqrt() for x in streams]
+    scaled = [x * to.scale[member] + to.shift[member] for x, to in zip(summaries, model.skip.standardise, strict=True)]
+    return (1 - config.skip) * logits + config.skip * linear(model.skip.classify, member, torch.cat(scaled))
