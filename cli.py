@@ -159,8 +159,10 @@ sliding = options(
 )
 
 boxes = options(
-    option("--detections", metavar="FILE", help="MOTChallenge text, in place of det/det.txt."),
+    option("--detections", metavar="PATH", help="A table of boxes or a YOLO folder, in place of det/det.txt."),
     option("--truth", metavar="FILE", help="Ground truth, in place of gt/gt.txt."),
+    option("--detections-as", metavar="A,B", help="xywh, xyxy or cxcywh; from0 or from1; everyN; one-class."),
+    option("--truth-as", metavar="A,B", help="The same for the ground truth. Default: worked out from each file."),
     option("--fps", type=float, help="The frame rate, where the sequence does not tell it."),
 )
 gate_learning = options(
