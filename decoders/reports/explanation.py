@@ -4,12 +4,11 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import torch
-
-from msf.decoders.reports.heat import clip_card, example_cards
+from msf.decoders.reports.heat import clip_card, contributing, example_cards
 from msf.decoders.reports.page.document import Gallery, Page, Section
 from msf.decoders.reports.page.tables import Table, percent
 from msf.decoders.xnn.clips import ExplainedClip, ExplainedSplit
+from msf.decoders.xnn.measures import heatmaps_hold
 from msf.decoders.xnn.srae import Explainer
 from msf.pipeline.datasets.labels import plain_spelling
 from msf.pipeline.system.log import count, progress
@@ -17,9 +16,14 @@ from msf.pipeline.system.log import count, progress
 COLUMNS = {"f_reg": "F_reg", "f_cls": "F_cls, %", "lead": "Lead", "o1": "O1", "o2": "O2", "locality": "Locality"}
 FEWEST_RIGHT = 3  # shown clips, however many mistakes there are
 READING = (
-    "The number beside an x-feature is what it adds to the class's logit, above that of an absent class. "
-    "Heat marks what raises the x-feature. In flow, mid grey is no motion."
+    "Points are the model's evidence for a class, above that for a class that is absent. The bright regions are "
+    "those that raise a concept. Under each picture is whether their appearance or their motion did it, and when."
 )
+HELD_OUT = (
+    " The model that `predict` uses was trained on every clip, so this page is about the one that was tested on the "
+    "first fold. It never saw the test clips below, and may now and then decide differently."
+)
+MAX_RATIO = 10
 
 
 def write_explanation_report(
@@ -29,9 +33,10 @@ def write_explanation_report(
     labels: Sequence[int],
     new: Sequence[ExplainedClip],
     metrics: Mapping[str, Any],
+    run_path: Path,
 ) -> None:
     run, settings = splits["train"].run, metrics["settings"]
-    wrong, right = _shown_clips(splits["test"], labels, settings["shown"])
+    wrong, right = _shown_clips(splits["test"], labels, settings["shown"]) if "test" in splits else ([], [])
     groups = {"New clips": new, "Mistakes": wrong, "Right predictions": right}
     sections = []
     with progress("Drawing", sum(map(len, groups.values())) + len(labels), "items") as advance:
@@ -41,28 +46,42 @@ def write_explanation_report(
                 cards.append(clip_card(run, explainer, clip))
                 advance(1)
             sections += [Section(title, READING, [Gallery(cards, card_rem=100)])] if cards else []
-        sections.append(_measures_section(metrics))
         for label in labels:
             sections.append(_class_section(splits["train"], explainer, label, settings["examples"]))
             advance(1)
-    tiles = [
-        (f"{percent(metrics['f_cls'])} %", f"of {count(metrics['test_clips'], 'test clip')} keep their class (F_cls)"),
-        (f"{metrics['f_reg']:.2f}", "of a logit stays unexplained, on average (F_reg)"),
-    ]
-    if "drop_hottest" in metrics:
-        drops = f"{metrics['drop_hottest']:.2f} : {metrics['drop_random']:.2f}"
-        tiles.append((drops, "deviations that an x-feature falls without its hottest places : without random ones"))
-    name = run.path.resolve().parent.name + "'s winner" if "fold_winners" in run.metrics else run.path.resolve().name
+    sections.append(_measures_section(metrics))
     lead = (
-        f"The {run.config.decoder} decoder on {', '.join(run.config.streams)}, as a sum of "
-        f"{count(explainer.v.shape[1], 'x-feature')} for each class, by {metrics['method']}. "
-        "They explain the decoder, right or wrong."
+        f"The model's evidence for each class is split into at most {count(explainer.v.shape[1], 'concept')}, which "
+        "are found without labels and have no names: their pictures show what they respond to. They show what the "
+        "model relies on, whether it is right or wrong, and not what truly sets the classes apart. "
+        f"The model is the {run.config.decoder} decoder on {', '.join(run.config.streams)}."
     )
-    Page(f"Why {name} decides as it does", lead, tiles, sections, metrics["warnings"]).write(folder / "report.html")
+    lead += HELD_OUT * metrics["is_held_out_model"]
+    path = run_path.resolve()
+    name = f"{path.parent.name}'s best model" if path.name == "best" else path.name
+    page = Page(f"Why {name} decides as it does", lead, _tiles(metrics), sections, metrics["warnings"])
+    page.write(folder / "report.html")
+
+
+def _tiles(metrics: Mapping[str, Any]) -> list[tuple[str, str]]:
+    noun, clips = _clip_noun(metrics), metrics[f"{metrics['measured_on']}_clips"]
+    agreement = f"of {count(clips, noun)} get the same class from the concepts as from the model"
+    tiles = [(f"{100 * metrics['f_cls']:.0f} %", agreement)]
+    if heatmaps_hold(metrics):
+        ratio = metrics["drop_hottest"] / max(metrics["drop_random"], 1e-9)
+        text = "as much is a concept weakened by hiding its bright regions as by hiding random ones"
+        value = f"{ratio:.1f} times" if ratio <= MAX_RATIO else f"Over {MAX_RATIO} times"
+        tiles.append((value, f"{text}, in {count(metrics['heatmap_clips'], noun)}"))
+    return tiles
+
+
+def _clip_noun(metrics: Mapping[str, Any]) -> str:
+    return "test clip" if metrics["measured_on"] == "test" else "training clip"
 
 
 def measures_table(table: Mapping[str, Mapping[str, Mapping[str, float]]]) -> Table:
-    keys = [key for key in COLUMNS if key in next(iter(table["test"].values()))]
+    *_, last = table.values()
+    keys = [key for key in COLUMNS if key in next(iter(last.values()))]
     rows = [
         [
             method,
@@ -72,7 +91,7 @@ def measures_table(table: Mapping[str, Mapping[str, Mapping[str, float]]]) -> Ta
                 for key in keys
             ),
         ]
-        for method in table["test"]
+        for method in last
         for split, methods in table.items()
         if (measures := methods[method]).keys() & set(keys)
     ]
@@ -81,10 +100,11 @@ def measures_table(table: Mapping[str, Mapping[str, Mapping[str, float]]]) -> Ta
 
 def _measures_section(metrics: Mapping[str, Any]) -> Section:
     text = (
+        f"For specialists. The concepts are the x-features of {metrics['method']}, and a point is a unit of logit. "
         "F_reg is the mean error of the logits, and F_cls the agreement with the decoder's class. Lead is the largest "
         "x-feature's share of a prediction. O1 and O2 grow as a "
         "class's heatmaps look alike, and locality as one spreads over many parts; lower is better. These are over "
-        f"{count(metrics['heatmap_clips'], 'test clip')}, and about as many training clips. Z is a baseline: the "
+        f"{count(metrics['heatmap_clips'], _clip_noun(metrics))}. Z is a baseline: the "
         "decoder's most influential raw values."
     )
     return Section("How good the explanation is", text, [measures_table(metrics["table"])])
@@ -107,9 +127,12 @@ def _shown_clips(
 def _class_section(train: ExplainedSplit, explainer: Explainer, label: int, examples: int) -> Section:
     members = train.belongs[label].nonzero()[:, 0]
     features = explainer.encode(train.hidden.z[members])[label]  # (clips, n)
-    adds = features * explainer.v[label]
-    tops = members[features.topk(min(examples, len(members)), dim=0).indices.T].tolist()
-    cards = example_cards(train, explainer, label, tops, adds.mean(0).tolist())
-    order = torch.argsort(adds.mean(0), descending=True).tolist()
-    text = f"Of this class's {count(len(members), 'training clip')}, those that excite each x-feature most."
-    return Section(train.run.classes[label], text, [Gallery([cards[feature] for feature in order], card_rem=20)])
+    adds = (features * explainer.v[label]).mean(0).tolist()
+    tops = {
+        at: members[features[:, at].topk(min(examples, len(members))).indices].tolist() for at in contributing(adds)
+    }
+    text = f"Of this class's {count(len(members), 'training clip')}, those that show each concept most strongly."
+    text += f" Left out, as adding almost nothing: {count(len(adds) - len(tops), 'concept')}." * (len(tops) < len(adds))
+    return Section(
+        train.run.classes[label], text, [Gallery(example_cards(train, explainer, label, tops, adds), card_rem=20)]
+    )

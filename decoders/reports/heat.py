@@ -1,4 +1,7 @@
-"""Cards with heatmaps: one clip with all its x-features, and one x-feature with its best examples."""
+"""Cards with heatmaps: one clip with its x-features, and one x-feature with its best examples.
+
+The page calls an x-feature a concept, and a logit above that of an absent class evidence.
+"""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -18,77 +21,87 @@ from msf.decoders.xnn.hidden import Hidden
 from msf.decoders.xnn.srae import Explainer
 from msf.pipeline.cluster.compute import granted_cpus
 from msf.pipeline.media.footage import Pixels
+from msf.pipeline.recipes import Recipe
 
 SIZE = (176, 132)
 PICTURES_A_STRIP, READERS = 6, 4
+LEAST_SHARE = 0.05  # of what all x-features add or take away; one that does less is left out
+STREAM_WORDS = {"rgb": "appearance", "flow_x": "sideways motion", "flow_y": "vertical motion"}
+
+
+def contributing(adds: Sequence[float]) -> list[int]:
+    """The x-features that speak for the class, the strongest first."""
+    least = LEAST_SHARE * np.abs(adds).sum()
+    return [feature for feature in np.argsort(adds)[::-1].tolist() if adds[feature] > least]
 
 
 def clip_card(run: Run, explainer: Explainer, clip: ExplainedClip) -> Card:
     hidden = Hidden.of(run.classifier, [run.align(clip.streams)])
     label = int(hidden.logits.argmax())
     adds = explainer.additions(hidden.z)[0, label].tolist()
-    whole, order = float(hidden.logits[0, label]) - explainer.level, np.argsort(adds)[::-1].tolist()
+    features, evidence = contributing(adds), float(hidden.logits[0, label]) - explainer.level
     caption = (
         f"{f'Labelled {clip.truth}; predicted' if clip.truth else 'Predicted'} {run.classes[label]} "
-        f"({run.classifier.probabilities(hidden.logits).max():.0%}). Of its logit of {whole:.2f}, "
-        f"{', '.join(f'x{at + 1} adds {adds[at]:+.2f}' for at in order)}; {whole - sum(adds):+.2f} stays unexplained."
+        f"({run.classifier.probabilities(hidden.logits).max():.0%} sure). {_evidence(evidence, adds)}"
     )
     traces, heatmaps = clip_heatmaps(run, clip, [explainer], label)
+    shown = clip.backdrops(run.recipes, {name: stream.pictures for name, stream in heatmaps.items()})
     if sum(len(stream.steps) for stream in heatmaps.values()) == 1:  # a photograph: its x-features stand side by side
-        ((picture,), heats), *_ = ((stream.pictures, stream.heats[0]) for stream in heatmaps.values())
-        images = [image_uri(picture, SIZE), *(overlay(picture, heats[at], heats[at].max()) for at in order)]
-        return Card(
-            clip.name, caption, [Strip("", images, notes=["", *(f"x{at + 1}: {adds[at]:+.2f}" for at in order)])]
-        )
+        ((picture,), heats), *_ = ((shown[name], stream.heats[0]) for name, stream in heatmaps.items())
+        images = [image_uri(picture, SIZE), *(overlay(picture, heats[at], heats[at].max()) for at in features)]
+        notes = ["", *(f"Concept {at + 1}: {adds[at]:.1f} points" for at in features)]
+        return Card(clip.name, caption, [Strip("", images, notes=notes)])
     strips = []
-    for at in order if heatmaps else ():
-        images, notes = [], []
-        for name, stream in heatmaps.items():  # each stream's hottest steps, on one scale
-            peak = stream.heats[:, at].max()
-            hottest = stream.heats[:, at].sum((1, 2)).argsort(descending=True)[: PICTURES_A_STRIP // len(heatmaps)]
-            for row in sorted(hottest.tolist()):
-                images.append(overlay(_visible(name, stream.pictures[stream.steps[row]]), stream.heats[row, at], peak))
-                notes.append(f"{name}, {clip.streams[name].times_s[stream.steps[row]]:.1f} s")
-        title = f"x{at + 1}: {adds[at]:+.2f}. {_by_stream([traces], at)}"
-        strips.append(Strip(title, images, notes=notes))
+    for feature in features if heatmaps else ():
+        images, notes, shares = [], [], _stream_shares([traces], feature)
+        names = [name for name in heatmaps if shares[name] > LEAST_SHARE]
+        for name in names:  # each stream's hottest steps, on one scale
+            heats, steps = heatmaps[name].heats[:, feature], heatmaps[name].steps
+            for row in sorted(heats.sum((1, 2)).argsort(descending=True)[: PICTURES_A_STRIP // len(names)].tolist()):
+                images.append(overlay(shown[name][steps[row]], heats[row], heats.max()))
+                notes.append(_note(clip, name, steps[row]))
+        strips.append(
+            Strip(f"Concept {feature + 1}: {adds[feature]:.1f} points. {_sources(shares)}", images, notes=notes)
+        )
     return Card(clip.name, caption, strips)
 
 
 def example_cards(
-    split: ExplainedSplit, explainer: Explainer, label: int, tops: Sequence[Sequence[int]], adds: Sequence[float]
+    split: ExplainedSplit, explainer: Explainer, label: int, tops: Mapping[int, Sequence[int]], adds: Sequence[float]
 ) -> list[Card]:
-    """A card for each x-feature. Each of its `tops` is shown at the step that raises it most."""
+    """A card for each x-feature in `tops`. Each of its clips is shown at the step that raises it most."""
     run, recipes = split.run, {recipe.name: recipe for recipe in split.run.recipes if recipe.encoding}
-    clips = {position: split.explained(position) for positions in tops for position in positions}
+    clips = {position: split.explained(position) for positions in tops.values() for position in positions}
     targets = x_features_of([explainer], label)
-    traces = {position: trace(run, clip.streams, targets, len(tops)) for position, clip in clips.items()}
+    traces = {position: trace(run, clip.streams, targets, len(adds)) for position, clip in clips.items()}
     picks: defaultdict[str, list[tuple[int, int, int]]] = defaultdict(list)  # (x-feature, clip, step) by stream
-    for at, positions in enumerate(tops):
+    for feature, positions in tops.items():
         for position in positions:
-            effects = {name: found.effects[:, at] for name, found in traces[position].items() if name in recipes}
+            effects = {name: found.effects[:, feature] for name, found in traces[position].items() if name in recipes}
             if effects:
                 name = max(effects, key=lambda name: float(effects[name].sum()))
-                picks[name].append((at, position, int(effects[name].argmax())))
-    shown = {}
+                picks[name].append((feature, position, int(effects[name].argmax())))
+    drawn = {}
     for name, wanted in picks.items():
         to_read = list({position for _, position, _ in wanted})
         with ThreadPoolExecutor(min(READERS, granted_cpus())) as threads:
-            decoded = threads.map(ExplainedClip.pictures, map(clips.__getitem__, to_read), repeat([recipes[name]]))
-            pictures = {position: found.get(name, []) for position, found in zip(to_read, decoded, strict=True)}
+            decoded = threads.map(_pictures_and_backdrops, map(clips.__getitem__, to_read), repeat(recipes[name]))
+            pictures = dict(zip(to_read, decoded, strict=True))
         if (found := [pick for pick in wanted if pictures[pick[1]]]) and (encoding := recipes[name].encoding):
-            gradients = torch.stack([traces[p][name].gradients[step, [at]] for at, p, step in found])
-            heats = heat(encoding, [pictures[p][step] for _, p, step in found], gradients)
-            for (at, p, step), (heatmap,) in zip(found, heats, strict=True):
-                note = f"{name}, {clips[p].streams[name].times_s[step]:.1f} s" if run.clip_s else ""
-                shown[at, p] = overlay(_visible(name, pictures[p][step]), heatmap, heatmap.max()), note
+            gradients = torch.stack([traces[at][name].gradients[step, [feature]] for feature, at, step in found])
+            heats = heat(encoding, [pictures[at][step][0] for _, at, step in found], gradients)
+            for (feature, at, step), (heatmap,) in zip(found, heats, strict=True):
+                note = _note(clips[at], name, step) if run.clip_s else ""
+                drawn[feature, at] = overlay(pictures[at][step][1], heatmap, heatmap.max()), note
     cards = []
-    for at, positions in enumerate(tops):
-        images = [shown[at, position] for position in positions if (at, position) in shown]
-        caption = f"Weight {explainer.v[label, at]:.2f}. {_by_stream([traces[position] for position in positions], at)}"
-        names = [clips[position].name for position in positions]
-        strips = [Strip("", [image for image, _ in images], notes=[note for _, note in images], titles=names)]
-        caption += "" if images else f" Clips: {', '.join(names)}."
-        cards.append(Card(f"x{at + 1} adds {adds[at]:+.2f} on average", caption, strips if images else ()))
+    for feature, positions in tops.items():
+        shown = [position for position in positions if (feature, position) in drawn]
+        images, notes = ([drawn[feature, position][part] for position in shown] for part in (0, 1))
+        names = [clips[position].name for position in shown or positions]
+        caption = _sources(_stream_shares([traces[position] for position in positions], feature))
+        caption += f" Clips: {', '.join(names)}." if names and not shown else ""
+        title = f"Concept {feature + 1}: {adds[feature] / np.maximum(adds, 0).sum():.0%} of the evidence"
+        cards.append(Card(title, caption, [Strip("", images, notes=notes, titles=names)] if shown else ()))
     return cards
 
 
@@ -101,17 +114,34 @@ def overlay(picture: Pixels, heats: Tensor, peak: Tensor) -> str:
     return image_uri((0.8 * plain * (1 - share) + colours * share).astype(np.uint8), SIZE)
 
 
-def _visible(stream: str, picture: Pixels) -> Pixels:
-    """Flow's colours, which are three moments, would pass for heat: the middle one is shown, in grey."""
-    return picture[..., [picture.shape[-1] // 2]] if stream.startswith("flow") else picture
+def _pictures_and_backdrops(clip: ExplainedClip, recipe: Recipe) -> list[tuple[Pixels, Pixels]]:
+    pictures = clip.pictures([recipe])
+    return list(
+        zip(pictures.get(recipe.name, []), clip.backdrops([recipe], pictures).get(recipe.name, []), strict=True)
+    )
 
 
-def _by_stream(clips: Sequence[Mapping[str, Trace]], target: int) -> str:
-    """Where an x-feature's rise comes from."""
+def _evidence(total: float, adds: Sequence[float]) -> str:
+    shown = contributing(adds) + contributing([-value for value in adds])
+    parts = [f"concept {at + 1} {'gives' if adds[at] > 0 else 'takes away'} {abs(adds[at]):.1f}" for at in shown]
+    rest = f"{total - sum(adds[at] for at in shown):+.1f} comes from weaker concepts or stays unexplained"
+    return f"It has {total:.1f} points of evidence for that: {', '.join([*parts, rest])}."
+
+
+def _note(clip: ExplainedClip, stream: str, step: int) -> str:
+    return f"{STREAM_WORDS.get(stream, stream)}, {clip.streams[stream].times_s[step]:.1f} s"
+
+
+def _stream_shares(clips: Sequence[Mapping[str, Trace]], target: int) -> dict[str, float]:
+    """How much of an x-feature's rise comes from each stream."""
     totals: defaultdict[str, float] = defaultdict(float)
     for traces in clips:
         for name, found in traces.items():
             totals[name] += float(found.effects[:, target].relu().sum())
-    if len(totals) < 2 or not (whole := sum(totals.values())):
-        return ""
-    return "From " + ", ".join(f"{name} {total / whole:.0%}" for name, total in totals.items()) + "."
+    return {name: total / (sum(totals.values()) or 1) for name, total in totals.items()}
+
+
+def _sources(shares: Mapping[str, float]) -> str:
+    names = [name for name in sorted(shares, key=lambda name: -shares[name]) if shares[name] > LEAST_SHARE]
+    listed = ", ".join(f"{STREAM_WORDS.get(name, name)} {shares[name]:.0%}" for name in names)
+    return f"From {listed}." if len(shares) > 1 and names else ""

@@ -1,10 +1,11 @@
 """The clips that are explained: a run's training and test clips, found again in a store, and new ones."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
 from msf.decoders.runs.folder import SEEN_FILE
 from msf.decoders.runs.inference import requests_for
@@ -36,14 +37,29 @@ class ExplainedClip:
     truth: str = ""
 
     def pictures(self, recipes: Sequence[Recipe]) -> dict[str, list[Pixels]]:
-        """Nothing if the file is gone, or is no longer the one that the features came from."""
+        """What the backbone saw. Nothing if the file is gone, or is no longer the one that the features came from."""
         recipes = [r for r in recipes if r.encoding and r.name in self.streams and len(self.streams[r.name].values)]
-        try:
-            found = pictures_of(self.path, self.segment, recipes) if recipes and self.path.exists() else {}
-        except UnreadableError:
-            return {}
+        found = self._read(recipes)
         is_same = all(times_s.tolist() == self.streams[name].times_s.tolist() for name, (times_s, _) in found.items())
         return {name: pictures for name, (_, pictures) in found.items() if is_same}
+
+    def backdrops(self, recipes: Sequence[Recipe], pictures: Mapping[str, list[Pixels]]) -> dict[str, list[Pixels]]:
+        """What heat is drawn on: the `pictures` or, in place of flow, which few can read, the video's frames."""
+        plain = {
+            r.name: replace(r, stream="rgb", kind="frames", flow=None) for r in recipes if r.flow and r.name in pictures
+        }
+        frames = {recipe: self._read([recipe]).get(recipe.name) for recipe in set(plain.values())}
+        shown = dict(pictures)
+        for name, recipe in plain.items():
+            if found := frames[recipe]:
+                shown[name] = [found[1][np.abs(found[0] - time_s).argmin()] for time_s in self.streams[name].times_s]
+        return shown
+
+    def _read(self, recipes: Sequence[Recipe]) -> dict[str, tuple[NDArray[np.float64], list[Pixels]]]:
+        try:
+            return pictures_of(self.path, self.segment, recipes) if recipes and self.path.exists() else {}
+        except UnreadableError:
+            return {}
 
 
 class ExplainedSplit:
@@ -60,6 +76,9 @@ class ExplainedSplit:
         streams = {name: index.read(clip.key or "") for name, index in indexes.items() if clip.key in index}
         return ExplainedClip(clip.id, clip.path_under(self.source), clip.clip.segment, streams, self.truths[clip.id])
 
+    def has_media(self) -> bool:
+        return any(clip.path_under(self.source).exists() for clip in self.clips[:: len(self.clips) // 20 + 1])
+
     def spread(self, limit: int, labels: Sequence[int]) -> list[int]:
         """Up to `limit` clips, taken from these predicted classes in turn."""
         by_class = [
@@ -71,29 +90,37 @@ class ExplainedSplit:
         return [row for _, _, row in turns[:limit]]
 
 
-def explained_splits(run: Run, store: Store, source: PathLike | None) -> dict[str, ExplainedSplit]:
-    """Of several folds, the first. The explanation is fitted on "train", which includes the validation clips."""
+def explained_splits(
+    run: Run, store: Store, source: PathLike | None, predictions: Path | None = None
+) -> dict[str, ExplainedSplit]:
+    """Under "train", what the weights were trained on; under "test", if any, the first fold's other test clips.
+
+    `predictions` has the labels that the run was scored against, which a manifest may have corrected.
+    """
     store.refuse_damaged(run.config.streams)
-    fold = next(iter(read_json(run.path / "splits.json").values()))
+    record, folds = read_json(run.path / SEEN_FILE), list(read_json(run.path / "splits.json").values())
+    key_of, trained_on = record["key_of"], set(record["keys"])
+    ids = {
+        "train": [name for name, key in key_of.items() if key in trained_on],
+        "test": [name for fold in folds[:1] for name in fold["test"] if key_of[name] not in trained_on],
+    }
     indexes = [store.index(name) for name in run.config.streams]
     usable = [clip for clip in store.clips if any(index.steps(clip.key) for index in indexes)]
     by_key, by_id = {clip.key: clip for clip in usable}, {clip.id: clip for clip in usable}
-    # A clip that was renamed since is found by its content.
-    key_of = read_json(run.path / SEEN_FILE)["key_of"]
-    stored = {name: by_key[key] for name, key in key_of.items() if key in by_key} | by_id
+    # By content, since clips may have been renamed: a test clip's name may now be a training clip's.
+    stored = {name: by_key[key] for name, key in key_of.items() if key in by_key}
+    stored |= {name: clip for name, clip in by_id.items() if clip.key == key_of.get(name)}
     splits = {}
-    for name, ids in (("train", fold["train"] + fold["val"]), ("test", fold["test"])):
-        if not (clips := [stored[clip_id] for clip_id in ids if clip_id in stored]):
-            raise MsfError(f"{store.path} has none of the run's {name} clips; name the run's own store with --store.")
-        if len(clips) < len(ids):
-            log.warning(f"{store.path} lacks {count(len(ids) - len(clips), f'{name} clip')} of the run.")
+    for split, names in ((split, names) for split, names in ids.items() if names):
+        if not (clips := [stored[name] for name in names if name in stored]):
+            raise MsfError(f"{store.path} has none of the run's {split} clips; name the run's own store with --store.")
+        if len(clips) < len(names):
+            log.warning(f"{store.path} lacks {count(len(names) - len(clips), f'{split} clip')} of the run.")
         kept = np.sort(np.random.default_rng(0).permutation(len(clips))[:MAX_CLIPS])
-        splits[name] = ExplainedSplit(run, store, [clips[at] for at in kept], source)
-    # The labels that the run was scored against, which a manifest may have corrected.
-    scored = read_table(run.path / "predictions.csv", key_columns=("true_label",), aliases={})
-    splits["test"].truths |= {
-        stored[row["path"]].id: row["true_label"] for _, row in scored.rows if row["path"] in stored
-    }
+        splits[split] = ExplainedSplit(run, store, [clips[at] for at in kept], source)
+    if "test" in splits and predictions and predictions.is_file():
+        scored = [row for _, row in read_table(predictions, key_columns=("true_label",), aliases={}).rows]
+        splits["test"].truths |= {stored[row["path"]].id: row["true_label"] for row in scored if row["path"] in stored}
     return splits
 
 

@@ -100,6 +100,11 @@ def deletion_drops(
     return whole - masked[0], whole - masked[1]
 
 
+def heatmaps_hold(measures: Mapping[str, float]) -> bool:
+    """Whether the deletion test was made, and hiding the hottest places did more than hiding random ones."""
+    return measures.get("drop_hottest", 0) > max(measures.get("drop_random", 0), 0)
+
+
 def _masked(picture: Pixels, mask: NDArray[np.bool_], *, is_flow: bool) -> Pixels:
     """Flow is stilled and frames are blurred, with soft edges: a hard patch would be a new thing to see."""
     coarse = mask.repeat(4, 0).repeat(4, 1).astype(np.float32)
