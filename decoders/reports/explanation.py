@@ -17,7 +17,7 @@ COLUMNS = {"f_reg": "F_reg", "f_cls": "F_cls, %", "lead": "Lead", "o1": "O1", "o
 FEWEST_RIGHT = 3  # shown clips, however many mistakes there are
 READING = (
     "Points are the model's evidence for a class, above that for a class that is absent. The bright regions are "
-    "those that raise a concept. Under each picture is whether their appearance or their motion did it, and when."
+    "those that raise a concept. Under each picture is whether their look or their motion did it, and when."
 )
 HELD_OUT = (
     " The model that `predict` uses was trained on every clip, so this page is about the one that was tested on the "
@@ -69,8 +69,8 @@ def _tiles(metrics: Mapping[str, Any]) -> list[tuple[str, str]]:
     tiles = [(f"{100 * metrics['f_cls']:.0f} %", agreement)]
     if heatmaps_hold(metrics):
         ratio = metrics["drop_hottest"] / max(metrics["drop_random"], 1e-9)
-        text = "as much is a concept weakened by hiding its bright regions as by hiding random ones"
-        value = f"{ratio:.1f} times" if ratio <= MAX_RATIO else f"Over {MAX_RATIO} times"
+        text = "Hiding a concept's bright regions weakens it this many times as much as hiding random ones"
+        value = f"{ratio:.1f}" if ratio <= MAX_RATIO else f"Over {MAX_RATIO}"
         tiles.append((value, f"{text}, in {count(metrics['heatmap_clips'], noun)}"))
     return tiles
 
@@ -132,7 +132,9 @@ def _class_section(train: ExplainedSplit, explainer: Explainer, label: int, exam
         at: members[features[:, at].topk(min(examples, len(members))).indices].tolist() for at in contributing(adds)
     }
     text = f"Of this class's {count(len(members), 'training clip')}, those that show each concept most strongly."
-    text += f" Left out, as adding almost nothing: {count(len(adds) - len(tops), 'concept')}." * (len(tops) < len(adds))
+    text += f" Left out, as adding little or nothing: {count(len(adds) - len(tops), 'concept')}." * (
+        len(tops) < len(adds)
+    )
     return Section(
         train.run.classes[label], text, [Gallery(example_cards(train, explainer, label, tops, adds), card_rem=20)]
     )

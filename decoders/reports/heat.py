@@ -27,6 +27,7 @@ SIZE = (176, 132)
 PICTURES_A_STRIP, READERS = 6, 4
 LEAST_SHARE = 0.05  # of what all x-features add or take away; one that does less is left out
 STREAM_WORDS = {"rgb": "appearance", "flow_x": "sideways motion", "flow_y": "vertical motion"}
+SHORT_WORDS = {"rgb": "look", "flow_x": "motion ↔", "flow_y": "motion ↕"}  # under a small picture
 
 
 def contributing(adds: Sequence[float]) -> list[int]:
@@ -124,12 +125,12 @@ def _pictures_and_backdrops(clip: ExplainedClip, recipe: Recipe) -> list[tuple[P
 def _evidence(total: float, adds: Sequence[float]) -> str:
     shown = contributing(adds) + contributing([-value for value in adds])
     parts = [f"concept {at + 1} {'gives' if adds[at] > 0 else 'takes away'} {abs(adds[at]):.1f}" for at in shown]
-    rest = f"{total - sum(adds[at] for at in shown):+.1f} comes from weaker concepts or stays unexplained"
-    return f"It has {total:.1f} points of evidence for that: {', '.join([*parts, rest])}."
+    rest = f"The rest ({total - sum(adds[at] for at in shown):+.1f}) comes from weaker concepts or stays unexplained."
+    return f"It has {total:.1f} points of evidence for that{': ' * bool(parts)}{', '.join(parts)}. {rest}"
 
 
 def _note(clip: ExplainedClip, stream: str, step: int) -> str:
-    return f"{STREAM_WORDS.get(stream, stream)}, {clip.streams[stream].times_s[step]:.1f} s"
+    return f"{SHORT_WORDS.get(stream, stream)} {clip.streams[stream].times_s[step]:.1f} s"
 
 
 def _stream_shares(clips: Sequence[Mapping[str, Trace]], target: int) -> dict[str, float]:

@@ -1,5 +1,6 @@
 import json
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ from helpers import SMALL, cosine, make_clip, msf, real_data
 from torch.nn import functional as F
 
 from msf.decoders import explain, load_run, train_decoder
+from msf.decoders.reports.heat import clip_card, contributing
 from msf.decoders.xnn.clips import explained_splits
 from msf.decoders.xnn.heatmaps import clip_heatmaps, trace, x_features_of
 from msf.decoders.xnn.hidden import Hidden, read_head
@@ -40,6 +42,29 @@ def test_the_explanation_is_faithful_and_its_heatmaps_pass_the_deletion_test(exp
     assert metrics["drop_hottest"] > max(2 * metrics["drop_random"], 0.02)
     page = (explained.path / "report.html").read_text()
     assert all(f"<h2>{name}</h2>" in page for name in CLASSES) and "stays unexplained." in page
+
+
+def test_flow_heat_is_drawn_on_the_frame_of_its_time(run, splits):
+    clip = splits["test"].explained(0)
+    pictures = clip.pictures(run.recipes)
+    shown = clip.backdrops(run.recipes, pictures)
+    nearest = np.abs(clip.streams["rgb"].times_s - clip.streams["flow_x"].times_s[:, None]).argmin(1)
+    assert np.array_equal(shown["flow_x"], np.stack(pictures["rgb"])[nearest])
+    assert shown["rgb"] is pictures["rgb"]
+
+
+def test_concepts_that_add_nothing_are_left_out(run, explained, splits):
+    assert contributing([0.1, 3, -2, 5, 0]) == [3, 1]
+    idle = replace(explained.explainer, v=explained.explainer.v * torch.tensor([1, 0, 1, 0, 0]))
+    card = clip_card(run, idle, splits["test"].explained(0))
+    assert card.strips and {strip.label[:9] for strip in card.strips} <= {"Concept 1", "Concept 3"}
+    assert "concept 2" not in card.caption
+
+
+def test_the_output_replaces_no_input(run, store):
+    for folder in (run.path, store):
+        with pytest.raises(MsfError, match="would destroy the input"):
+            explain(run, folder, overwrite=True)
 
 
 def test_heat_lands_on_the_object_that_decides(run, explained, splits):
@@ -165,8 +190,10 @@ def test_without_the_videos_the_numbers_still_come_and_a_new_one_is_explained(ru
     )
     assert "--source" in result.stderr and "Lasso" in result.stdout
     assert json.loads((tmp_path / "out/metrics.json").read_text())["f_cls"] > 0.9
+    assert "--source" in json.loads((tmp_path / "out/metrics.json").read_text())["warnings"][0]
     page = (tmp_path / "out/report.html").read_text()
     assert "&lt;new&gt;.mp4" in page and "Predicted disc_up" in page and "<h2>disc_left</h2>" not in page
+    assert "--source DIR" in page
 
 
 @pytest.mark.parametrize(
@@ -183,7 +210,7 @@ def test_what_cannot_be_explained_gets_a_clear_line(run, tmp_path, options, mess
     assert not list(tmp_path.iterdir())
 
 
-def test_renamed_clips_are_found_and_a_refit_is_admitted(videos, store, tmp_path):
+def test_renamed_clips_are_found_and_no_seen_clip_is_shown_as_a_test(videos, store, tmp_path):
     source = shutil.copytree(videos, tmp_path / "videos")
     copy = shutil.copytree(store, tmp_path / "store", ignore=shutil.ignore_patterns("sources"))
     extract(source, copy, **SMALL)
@@ -192,4 +219,6 @@ def test_renamed_clips_are_found_and_a_refit_is_admitted(videos, store, tmp_path
     extract(source, copy, **SMALL)
     metrics = explain(run, tmp_path / "why", classes="disc_up", settings=QUICK).metrics
     assert metrics["train_clips"] + metrics["test_clips"] == 48
-    assert "refitted on its test clips" in (tmp_path / "why/report.html").read_text()
+    assert metrics["measured_on"] == "train" and metrics["test_clips"] == 0
+    page = (tmp_path / "why/report.html").read_text()
+    assert "trained on all the run" in page and "Right predictions" not in page
