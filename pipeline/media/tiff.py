@@ -20,11 +20,11 @@ ORIENTATION_TAG = 274
 class Tiff:
     def __init__(self, path: Path) -> None:
         with _complaints() as complaints:
-            self.file = TiffFile(path, _multifile=False)  # an OME file may name others, which are clips of their own
+            self.file = _open(path)
             try:
                 largest = max(self.file.series, key=lambda series: series.size)  # not a thumbnail
                 self.page = largest.keyframe
-                # Frames that were appended one at a time are a series each.
+                # Stacks that were appended to each other are a series each.
                 alike = [series for series in self.file.series if series.keyframe.shape == self.page.shape]
                 self.frames = [(series, planes) for series in alike for planes in _planes_by_frame(series)]
             except BaseException:
@@ -70,6 +70,14 @@ class Tiff:
         separate, depth, height, width, _ = page.shaped
         samples = values.reshape(separate, depth, height, width, -1).max(axis=1)
         return np.asarray(np.moveaxis(samples, 0, 2).reshape(height, width, -1))
+
+
+def _open(path: Path) -> TiffFile:
+    """An OME file may name others, but those are clips of their own."""
+    with TiffFile(path) as file:
+        # Frames that tifffile appended one by one would be a series each, which takes quadratic time to list.
+        is_appended = file.is_shaped and file.pages.is_multipage and file.pages[1].aspage().is_shaped
+    return TiffFile(path, _multifile=False, is_shaped=False) if is_appended else TiffFile(path, _multifile=False)
 
 
 def _planes_by_frame(series: TiffPageSeries) -> Values:

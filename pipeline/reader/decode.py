@@ -9,9 +9,9 @@ from pathlib import Path
 import numpy as np
 
 from msf.pipeline.features import Features
+from msf.pipeline.media.cropping import CroppedFootage
 from msf.pipeline.media.footage import PREPROCESSING_VERSION, Footage, Pixels
 from msf.pipeline.media.kinds import kind_of
-from msf.pipeline.media.region import CroppedFootage
 from msf.pipeline.media.sampling import FrameSpan
 from msf.pipeline.media.segment import Segment
 from msf.pipeline.reader.assembly import Assembly

@@ -9,7 +9,6 @@ from pathlib import Path
 
 from msf.pipeline.cluster.children import Child, connect_to_parent
 from msf.pipeline.media.chunks import Chunk
-from msf.pipeline.reader.chunks import read_chunks
 from msf.pipeline.reader.decode import read_job
 from msf.pipeline.reader.protocol import Ended, FileJob, Message, Survey
 from msf.pipeline.recipes import Recipe
@@ -73,6 +72,7 @@ def _take_child() -> Child:
 
 def _serve() -> None:
     import msf.pipeline.media.video  # noqa: F401 (a broken installation must not pass for a broken file)
+    from msf.pipeline.reader.chunks import read_chunks  # here, since the parent needs no FFmpeg
 
     keep_freed_memory()
     receive, send = connect_to_parent()

@@ -1,9 +1,12 @@
 """What a worker asks of a reader, and the messages that it gets back."""
 
+from __future__ import annotations
+
 from collections import defaultdict
 from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +16,9 @@ from msf.pipeline.media.boxes import Boxes
 from msf.pipeline.media.footage import Pixels
 from msf.pipeline.media.segment import Segment
 from msf.pipeline.recipes import Recipe
-from msf.pipeline.streams.base import Maker, Part
+
+if TYPE_CHECKING:  # the streams import OpenCV, which `msf inspect` can do without
+    from msf.pipeline.streams.base import Maker, Part
 
 
 @dataclass(frozen=True)
@@ -24,7 +29,7 @@ class FileJob:
     segments: tuple[Segment, ...]
     recipes: tuple[Recipe, ...]
 
-    def by_decoding(self) -> list["FileJob"]:
+    def by_decoding(self) -> list[FileJob]:
         """A job for each way in which the recipes turn the file into pictures; nearly always one. Sound joins it."""
         groups: defaultdict[Hashable, list[Recipe]] = defaultdict(list)
         for recipe in (recipe for recipe in self.recipes if not recipe.sound):

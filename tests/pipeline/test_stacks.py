@@ -1,5 +1,7 @@
 """Stacks of pages are videos, and frames of more than 8 bits keep their contrast."""
 
+import time
+
 import av
 import cv2
 import numpy as np
@@ -196,3 +198,12 @@ def test_the_reported_deep_frames_give_the_features_of_their_8_bit_twin():
     expected = features_of(folder / "8bit", ["rgb"])["rgb"].values
     for name in ("10bit", "12bit", "float", "thermal"):
         assert cosine(features_of(folder / name, ["rgb"])["rgb"].values, expected) > 0.98
+
+
+def test_many_appended_frames_are_listed_in_linear_time(tmp_path):
+    with tifffile.TiffWriter(tmp_path / "a.tif") as writer:
+        for _ in range(10_000):
+            writer.write(np.zeros((8, 8), np.uint8))
+    started = time.process_time()
+    assert len(open_footage(tmp_path / "a.tif").times_s) == 10_000
+    assert time.process_time() - started < 5
