@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,6 +25,7 @@ from msf.pipeline.system.files import PathLike, read_json
 from msf.pipeline.system.log import count, log
 from msf.pipeline.system.spreadsheets import read_table
 
+FRAME_SIZE: dict[str, Any] = {"width_px": 224, "height_px": 168}
 MAX_NEW_CLIPS = 200
 MAX_CLIPS = 10_000  # of a split; a larger one is sampled
 
@@ -46,7 +48,11 @@ class ExplainedClip:
     def backdrops(self, recipes: Sequence[Recipe], pictures: Mapping[str, list[Pixels]]) -> dict[str, list[Pixels]]:
         """What heat is drawn on: the `pictures` or, in place of flow, which few can read, the video's frames."""
         plain = {
-            r.name: replace(r, stream="rgb", kind="frames", flow=None) for r in recipes if r.flow and r.name in pictures
+            recipe.name: replace(
+                recipe, stream="rgb", kind="frames", flow=None, encoding=replace(encoding, **FRAME_SIZE)
+            )
+            for recipe in recipes
+            if recipe.flow and recipe.name in pictures and (encoding := recipe.encoding)
         }
         frames = {recipe: self._read([recipe]).get(recipe.name) for recipe in set(plain.values())}
         shown = dict(pictures)
