@@ -2,6 +2,7 @@ import json
 import shutil
 from dataclasses import replace
 
+import av
 import numpy as np
 import pytest
 import torch
@@ -48,8 +49,10 @@ def test_flow_heat_is_drawn_on_the_frame_of_its_time(run, splits):
     clip = splits["test"].explained(0)
     pictures = clip.pictures(run.recipes)
     shown = clip.backdrops(run.recipes, pictures)
-    nearest = np.abs(clip.streams["rgb"].times_s - clip.streams["flow_x"].times_s[:, None]).argmin(1)
-    assert np.array_equal(shown["flow_x"], np.stack(pictures["rgb"])[nearest])
+    with av.open(str(clip.path)) as video:
+        frames = np.stack([frame.to_ndarray(format="rgb24", width=224, height=168) for frame in video.decode()])
+    most_alike = [np.abs(frames - picture.astype(int)).sum((1, 2, 3)).argmin() for picture in shown["flow_x"]]
+    assert most_alike == pytest.approx(25 * clip.streams["flow_x"].times_s, abs=1.1)
     assert shown["rgb"] is pictures["rgb"]
 
 
