@@ -23,6 +23,8 @@ from msf.pipeline.streams import STREAMS
 from msf.pipeline.streams.base import Part
 from msf.pipeline.system.errors import NoVideoError, UnreadableError
 
+LONGEST_MEAN_FRAME_S = 120  # a few frames with wild stamps must not become days of steps
+
 
 def read_chunks(job: FileJob, pulse: Callable[[], None]) -> Iterator[Message]:
     """A chunk that does not know its recording's length asks for that, and the answer is a `Survey`."""
@@ -52,6 +54,11 @@ def _survey(path: Path, footage: Footage | None, pulse: Callable[[], None]) -> S
         return Survey(length_s)
     if len(footage.times_s) < 2:
         raise UnreadableError("a single picture is no recording")
+    if footage.end_s > max(3600, LONGEST_MEAN_FRAME_S * len(footage.times_s)):
+        raise UnreadableError(
+            f"its {len(footage.times_s):,} frames span {footage.end_s / 3600:,.1f} hours, past the limit of "
+            f"{LONGEST_MEAN_FRAME_S} s a frame; save it with a higher frame rate"
+        )
     return Survey(footage.end_s, len(footage.times_s))
 
 

@@ -13,6 +13,7 @@ from msf.decoders.bouts.files import BoutOptions, bout_files, write_bout_files
 from msf.decoders.bouts.formats import FORMATS
 from msf.decoders.bouts.summaries import MEASURES, bin_rows
 from msf.pipeline import MsfError
+from msf.pipeline.datasets.sources import list_source
 from msf.pipeline.recordings.bouts import Bout
 
 CLASSES = ["groom", "rear <é> & co", "never"]
@@ -77,6 +78,15 @@ def test_annotation_files_stay_in_their_folder_and_apart(tmp_path):
         "A.mp4.txt",
         "b.c.txt",
     ]
+
+
+@pytest.mark.parametrize("tool", FORMATS)
+def test_annotations_are_read_back(predicted, tmp_path, tool):
+    write_bout_files(tmp_path / "out.csv", predicted, CLASSES, BoutOptions.of(None, tool))
+    source = list_source(tmp_path / f"out.{tool}", root=tmp_path / "my media" if tool == "audacity" else None)
+    rows = [clip for clip in source.clips if clip.labels]
+    assert {source.root / row.file for row in rows} == {predicted[0].media}
+    assert sorted((*row.labels, row.segment.start_s, row.segment.end_s) for row in rows) == sorted(BOUTS)
 
 
 def test_a_boris_project_describes_its_media(predicted, tmp_path):

@@ -90,6 +90,12 @@ def test_flow_reaches_across_the_joins_and_each_field_is_made_once(tmp_path):
     assert all(np.array_equal(fields[0][part], fields[1][part]) for part in steps[100][:2])
 
 
+def test_a_few_frames_over_days_are_refused(tmp_path):
+    path = ffmpeg("-f", "lavfi", "-i", "testsrc2=s=64x48:r=1/100000", "-frames", 3, tmp_path / "a.mkv")
+    with pytest.raises(MsfError, match="3 frames span"):
+        read(path, [Chunk()], steady(["rgb"]))
+
+
 def test_a_long_file_is_cut_into_many_tasks(tmp_path):
     requests = [ClipRequest(tmp_path, Chunk.of(number, 3600), ()) for number in range(180)]
     assert [len(job.segments) for (job,) in plan_tasks(requests, CHUNKS_PER_TASK)] == [CHUNKS_PER_TASK] * 30
