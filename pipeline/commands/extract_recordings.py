@@ -12,6 +12,7 @@ from msf.pipeline.datasets.clips import Source
 from msf.pipeline.media.chunks import CHUNKS_PER_TASK, Chunk, chunk_key, count_chunks
 from msf.pipeline.media.kinds import kind_of
 from msf.pipeline.presets import RecipeOptions
+from msf.pipeline.reader.chunks import LONGEST_MEAN_FRAME_S
 from msf.pipeline.reader.process import DECODE_TIMEOUT_S, read_safely, stop_readers
 from msf.pipeline.reader.protocol import Ended, FileJob, Survey
 from msf.pipeline.recipes import Recipe
@@ -144,7 +145,7 @@ def _frame_rate(source: Source, recipes: tuple[Recipe, ...]) -> float:
     files = islice(rows_by_file(source.clips), FILES_FOR_FRAME_RATE)
     surveys = [_survey(source.root / file, recipes) for file in files]
     rates = [survey.frames / survey.end_s for survey in surveys if isinstance(survey, Survey) and survey.frames]
-    return (round(median(rates)) or median(rates)) if rates else math.inf
+    return (round(median(rates)) or max(median(rates), 1 / LONGEST_MEAN_FRAME_S)) if rates else math.inf
 
 
 def _missing_chunks(
