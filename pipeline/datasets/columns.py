@@ -14,10 +14,10 @@ from msf.pipeline.system.spreadsheets import Sheet, column_name, number_in
 NAMES = {
     "path": "path filepath videopath beginpath audiopath mediafilepath imagepath file filename video mediafilename "
     "mediafile beginfile videofile videofilename videoname audiofile audiofilename soundfile soundfiles wavfile "
-    "audio recording clip image imagename fname infile videoid",
+    "clip audio recording image imagename fname infile videoid",
     "label": "label labels class category behavior behaviour classname action activity commonname species annotation "
     "eventlabel event calltype syllable classes behaviors behaviours actions tags tag manualid primarylabel "
-    "scientificname speciescode",
+    "scientificname speciescode labelname classlabel actionlabel activitylabel behaviorname target classid labelid",
     "group": "group groups groupid",
     "split": "split subset set partition",
     "fold": "fold",
@@ -190,6 +190,9 @@ def _assign_by_name(columns: Columns, role: str, names: list[str]) -> None:
 def _assign_time(columns: Columns, role: str) -> None:
     """Seconds go before other units, where a table gives a time in several."""
     units = {column: unit for column in _free(columns) if (unit := _unit(column, role))}
+    for column in list(units):  # "from" may name a place, and "end" an outcome
+        if column != f"{role}_s" and any(cells := columns.values(column)) and not re.search(r"\d", "".join(cells)):
+            del units[column]
     if units:
         column = min(units, key=lambda c: (c != f"{role}_s", list(UNITS).index(units[c]), not c.endswith("_s")))
         _take(columns, role, column)

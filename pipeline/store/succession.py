@@ -25,6 +25,30 @@ def inherit(store: Store, listing: Listing, replaced: Sequence[Listing]) -> List
     if not replaced:
         return listing
     before, now = [clip for old in replaced for clip in store.clips_of(old)], store.clips_of(listing)
+    since = _since_by_recording(before, now) if listing.recordings else _since_by_clip(before, now)
+    return replace(listing, kept_since=since, deleted=_deleted(store, listing, replaced, before, now))
+
+
+def _since_by_recording(before: list[StoredClip], now: list[StoredClip]) -> dict[str, Since]:
+    """A recording's rows change together, since a row that is taken away changes its labels too."""
+    earlier, current = _by_file(before), _by_file(now)
+    by_content = {rows[0].fingerprint: rows for rows in earlier.values() if rows[0].fingerprint}
+    kept_since: dict[str, Since] = {}
+    for file, rows in current.items():
+        old = by_content.get(rows[0].fingerprint or "") or earlier.get(file, [])
+        if {replace(row.clip, file="") for row in old} == {replace(row.clip, file="") for row in rows}:
+            kept_since |= dict.fromkeys((row.id for row in rows), old[0].listing.since(old[0].clip))
+    return kept_since
+
+
+def _by_file(clips: list[StoredClip]) -> dict[str, list[StoredClip]]:
+    by_file: dict[str, list[StoredClip]] = {}
+    for clip in clips:
+        by_file.setdefault(clip.clip.file, []).append(clip)
+    return by_file
+
+
+def _since_by_clip(before: list[StoredClip], now: list[StoredClip]) -> dict[str, Since]:
     by_id, by_content = {clip.id: clip for clip in before}, {clip.content: clip for clip in before}
     kept_since = {}
     for clip in now:
@@ -33,7 +57,7 @@ def inherit(store: Store, listing: Listing, replaced: Sequence[Listing]) -> List
         is_same = same_id is not None and (same_id.key == clip.key or not (same_id.key and clip.key))
         if earlier := same_id if is_same else by_content.get(clip.content):
             kept_since[clip.id] = _since(earlier, clip)
-    return replace(listing, kept_since=kept_since, deleted=_deleted(store, listing, replaced, before, now))
+    return kept_since
 
 
 def _has_moved(before: list[StoredClip], now: list[StoredClip]) -> bool:

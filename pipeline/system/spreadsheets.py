@@ -111,17 +111,19 @@ def _workbook_grids(path: Path) -> dict[str, list[list[str]]]:
     try:
         with CalamineWorkbook.from_path(path) as workbook:
             sheets = [
-                workbook.get_sheet_by_name(sheet.name)
+                workbook.get_sheet_by_name(sheet.name, load_merged_cells=path.suffix.lower() != ".ods")
                 for sheet in workbook.sheets_metadata
                 if sheet.typ == SheetTypeEnum.WorkSheet and sheet.visible == SheetVisibleEnum.Visible
             ]
     except (CalamineError, OSError) as error:
         raise MsfError(f"{path} cannot be read as a workbook: {first_line(error)}.") from error
-    return {
-        sheet.name: [list(map(_cell_text, row)) for row in sheet.to_python(skip_empty_area=False)]
-        for sheet in sheets
-        if sheet.height
-    }
+    grids = {}
+    for sheet in (sheet for sheet in sheets if sheet.height):
+        grids[sheet.name] = grid = [list(map(_cell_text, row)) for row in sheet.to_python(skip_empty_area=False)]
+        for (top, left), (bottom, _) in sheet.merged_cell_ranges or ():  # a cell over several rows is in each
+            for row in grid[top + 1 : bottom + 1]:
+                row[left : left + 1] = grid[top][left : left + 1]
+    return grids
 
 
 def _cell_text(value: object) -> str:

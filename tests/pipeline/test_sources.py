@@ -16,6 +16,7 @@ from msf.pipeline import MsfError, Store, extract, inspect, remove_source
 from msf.pipeline.datasets.background import with_background
 from msf.pipeline.datasets.sources import list_source
 from msf.pipeline.recipes import Recipe
+from msf.pipeline.recordings.listed import listed_recordings
 from msf.pipeline.store.changes import refuse_outdated
 from msf.pipeline.store.registration import register_source
 from msf.pipeline.store.writer import StoreWriter
@@ -237,3 +238,17 @@ def test_training_stops_with_the_command_that_updates_the_store(few, tmp_path):
         train_decoder(tmp_path / "store", tmp_path / "run")
     assert "(0 new" in msf(*shlex.split(str(raised.value).splitlines()[-1])[1:]).stdout
     assert not is_outdated(tmp_path / "store")
+
+
+def test_taking_a_row_off_a_recording_is_its_newest_change(tmp_path):
+    def labels_after(name, *bouts):
+        lines = ["path,label,start,end", *(f"1.wav,{label},{at},{at + 1}" for label, at in bouts)]
+        register(write(tmp_path, {name: "\n".join(lines)}), tmp_path / "store", recordings=True)
+        (recording,) = listed_recordings(Store(tmp_path / "store"))
+        return [row.labels[0] for row in recording.rows]
+
+    write(tmp_path, {"1.wav": "1"})
+    assert labels_after("first.csv", ("owl", 1), ("bat", 3)) == ["owl", "bat"]
+    assert labels_after("fixed.csv", ("fox", 1)) == ["fox"]
+    assert labels_after("first.csv", ("owl", 1), ("bat", 3)) == ["fox"]
+    assert labels_after("first.csv", ("owl", 1)) == ["owl"]

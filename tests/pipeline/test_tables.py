@@ -93,6 +93,8 @@ def test_training_takes_a_manifest_with_named_columns(tmp_path):
         ("path,label,start_s / a.mp4,x,1", "but no end"),
         ("path,label,Anfang,end / a.mp4,x,1,2", 'but no start. Is it "Anfang"'),
         ("path,label,start,stop / a.mp4,x,1,2 / a.mp4,x,3,", "row 3: a start without an end"),
+        ("path,label,start_s,end_s / a.mp4,x,NaN,2", "row 2: an end without a start"),
+        ("path,label,offset / a.mp4,x,2", "but no start"),
         ("path,label,t0,t1 / a.mp4,x,1,2 / a.mp4,y,3,4", 'lists a.mp4 several times, with numbers in "t0", "t1"'),
         ('path,label / a.mp4,"run, jump" / a.mp4,run / b.mp4,jump', "may be one label or several"),
         ("a.mp4,dog,1.5,3 / b.mp4,cat,1,2", "no header says what they are"),
@@ -114,10 +116,12 @@ def test_what_would_be_misread_is_refused(table, text, cause):
         ('path,labels / a.mp4,"[""run"", ""a, b""]" / b.mp4,run', ["run;a, b", "run"]),
         ('path,label / a.mp4,"[1, 2]" / b.mp4,[3]', ["1;2", "3"]),
         ("path,label / a.mp4,[noise] / b.mp4,speech", ["[noise]", "speech"]),
-        ("id,path,rooster,Chain saw / 0,a.mp4,1,1 / 1,b.mp4,0,TRUE", ["rooster;Chain saw", "Chain saw"]),
+        ("id,path,rooster,Chain saw / 0,a.mp4,1,1 / 1,b.mp4,0,TRUE", ["Chain saw;rooster", "Chain saw"]),
         ("path,label,night,rain / a.mp4,x,1,1 / b.mp4,y,0,1", ["x", "y"]),
         ("path,label,Time,Duration / a.mp4,x,14:03:10,20 / b.mp4,y,22:00:00,30", ["x", "y"]),
         ("path,label,confidence / a.mp4,x,0.9 / a.mp4,y,0.5 / b.mp4,y,1", ["x;y", "y"]),
+        ("path,label,from / a.mp4,x,YouTube / b.mp4,y,lab", ["x", "y"]),
+        ("a.mp4,0.0 / b.mp4,1.0", ["0", "1"]),
         ("video_id,label / a,x / B,y", ["x", "y"]),
         (r"path,label / D:\study\a.mp4,x / /Users/ann/study/b.mp4,video", ["x", "video"]),
         ("a.mp4 0 / b.mp4 1", ["0", "1"]),
@@ -172,6 +176,7 @@ def flags_at(frame):
         (",background,groom,rear", lambda n: f"{n},{flags_at(n)}", 1),
         ("background,groom,rear", flags_at, 1),
         ("frame,label", lambda n: f"{n},{class_at(n)}", 1),
+        ("frame,label", lambda n: f"{n + 1},{class_at(n)}", 1),
         ("Frame,nose_x,groom,rear", lambda n: f"{n},{n / 7},{flags_at(n)[2:]}", 5),
         ("time,background,groom,rear", lambda n: f"{n / 25:.3f},{flags_at(n)}", 1),
         ("video,frame_idx,behavior", lambda n: f"a.mp4,{n},{class_at(n).replace('background', '')}", 1),
@@ -210,3 +215,12 @@ def test_workbooks(table, tmp_path, capsys):
     assert "left out 1 sheet with other columns: Sheet" in capsys.readouterr().err
     with pytest.raises(MsfError, match="cannot be read as a workbook"):
         rows(table("not a workbook", "u.xlsx"))
+
+
+def test_a_merged_cell_counts_in_each_of_its_rows(table, tmp_path):
+    book = openpyxl.Workbook()
+    for cells in (["path", "label"], ["a.mp4", "groom"], ["b.mp4"]):
+        book.active.append(cells)
+    book.active.merge_cells("B2:B3")
+    book.save(tmp_path / "t.xlsx")
+    assert rows(tmp_path / "t.xlsx") == ["a.mp4 groom", "b.mp4 groom"]

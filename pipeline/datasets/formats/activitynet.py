@@ -1,5 +1,7 @@
 """ActivityNet's JSON, which THUMOS and other benchmarks use too: segments and a subset for each video id."""
 
+import math
+
 import msgspec
 
 from msf.pipeline.datasets.clips import SPLIT_NAMES, Clip
@@ -33,13 +35,16 @@ def read(file: LabelFile) -> None:
     else:
         videos = file.read_json(dict[str, Video], "ActivityNet JSON")
     for name, video in videos.items():
-        place, split = f'video "{name}"', SPLIT_NAMES.get(video.subset.lower())
+        place, split = f'video "{name}"', SPLIT_NAMES.get(video.subset.strip().lower())
         if video.subset and not split:
             file.problems.append(f'{place}: the subset is "{video.subset}", not training, validation or testing')
         if not (media := file.finder.by_name(f"v_{name}") or file.linked_file(name)):
             file.skip_missing(name)
             continue
         for annotation in video.annotations:
+            if not all(map(math.isfinite, annotation.segment)) or annotation.label == "":
+                file.problems.append(f"{place}: an annotation lacks its label, its start or its end")
+                continue
             start_s, end_s = (round(max(0, time_s), 6) for time_s in annotation.segment)
             file.add(place, Clip(media, Segment(start_s, end_s), (str(annotation.label),), split=split))
         if not video.annotations:

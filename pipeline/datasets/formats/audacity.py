@@ -33,7 +33,7 @@ def read(file: LabelFile) -> None:
     for number, line in file.lines:
         place = f"line {number}"
         if match := _match(line):
-            label = (match[3] or "").strip(' \t"')
+            label = (match[3] or "").strip().partition("\t")[0].strip(' "')  # BirdNET adds its confidence
             segment = Segment(*(round(max(0, number_in(cell)), 6) for cell in match.group(1, 2)))
             file.add(place, Clip(media, segment, (label,) if label else ()))
             if not label:

@@ -20,6 +20,7 @@ from msf.pipeline.system.spreadsheets import Sheet, column_name, number_in
 NO_MEDIA = ("", "NA", "LIVE", "Not found")
 PLAYER = re.compile(r"\|?\s*player #\d+:\s*", re.IGNORECASE)
 LENGTH_TOLERANCE_S = 1.0
+OBSERVATION_COLUMNS = ("observation_id", "source", "media_duration_s", "total_length", "behavior_type", "status")
 
 
 def recognises(file: LabelFile) -> bool:
@@ -39,6 +40,7 @@ def read(file: LabelFile) -> None:
             raise MsfError(
                 f'{file.path} is from BORIS, but lacks "Behavior", or "Time", or "Start (s)" and "Stop (s)".'
             )
+        columns.dismissed += OBSERVATION_COLUMNS
         file.notes.say(f"BORIS export. {columns.describe()}")
         reader = RowReader(file, columns)
         by_name: defaultdict[str, list[tuple[str, Row]]] = defaultdict(list)

@@ -7,10 +7,11 @@ from itertools import accumulate, pairwise
 
 from msf.pipeline.datasets.clips import Clip
 from msf.pipeline.datasets.label_file import LabelFile
+from msf.pipeline.datasets.labels import plain_spelling
 from msf.pipeline.datasets.times import duration_s
 from msf.pipeline.media.segment import Segment
 
-NO_SUBJECT = "No focal subject"
+NO_SUBJECT = "no focal subject"
 
 Events = Iterable[tuple[str, Clip]]  # each with its place, on the observation's clock
 
@@ -78,5 +79,5 @@ def _add_events(file: LabelFile, observation: Observation, events: Events) -> No
                 if clip.segment is observation.interval:
                     file.add(place, Clip(media, scored_from_s=part.start_s, scored_to_s=part.end_s))
                 else:
-                    subject = None if clip.subject == NO_SUBJECT else clip.subject
+                    subject = None if plain_spelling(clip.subject or "") == NO_SUBJECT else clip.subject
                     file.add(place, replace(clip, file=media, segment=part, subject=subject))

@@ -38,7 +38,7 @@ def split_line(line: str) -> tuple[str, list[str], str]:
     if not kind_of(name):
         for suffix in SUFFIX_END.finditer(line):
             if kind_of(start := line[: suffix.end(1)].strip(' "')):
-                return start, [], line[suffix.end() :].strip(" \t,;")
+                return start, [], re.sub(r"^(\d+)\.0+$", r"\1", line[suffix.end() :].strip(" \t,;"))
     return name, re.findall(r"\d+", match["numbers"]), ""
 
 

@@ -10,6 +10,7 @@ from msf.pipeline.datasets.clips import Clip
 from msf.pipeline.datasets.events import Mark, pair_marks
 from msf.pipeline.datasets.formats.rows import Row, RowReader
 from msf.pipeline.datasets.label_file import LabelFile
+from msf.pipeline.datasets.times import BLANKS
 from msf.pipeline.media.segment import Segment
 from msf.pipeline.system.errors import MsfError
 
@@ -35,7 +36,7 @@ def read_moments(file: LabelFile, reader: RowReader) -> None:
         place = columns.sheet.place(line)
         number = reader.times.number(place, row, "time") if "time" in columns else position
         if number is None:
-            file.problems += [] if columns.cell(row, "time") else [f"{place}: the time is empty"]
+            file.problems += [f"{place}: the time is empty"] if columns.cell(row, "time").lower() in BLANKS else []
         elif media := implied or file.listed_file(place, columns.cell(row, "path")):
             by_media[media].append(Moment(number, place, row, reader.clip(place, row, media)))
     unit = columns.units.get("time", "frame")
@@ -90,10 +91,13 @@ def _add_bouts(file: LabelFile, reader: RowReader, moments: list[Moment], step: 
                 runs[clip].append([moment, moment])
     # A table that lists only the frames in which something happens says nothing about the others.
     lists_background = any(not set(map(str.lower, moment.clip.labels)).difference(NO_CLASS) for moment in moments)
+    origin = int(unit == "frame" and lists_background and moments[0].number == 1)
+    if origin:
+        file.notes.say("The first row is frame 1, so frames are taken to count from 1.")
     for clip, bouts in runs.items():
         for first, last in bouts:
-            start_s = reader.times.seconds(first.number, unit, clip.file, first.row)
-            end_s = reader.times.seconds(last.number + step, unit, clip.file, last.row)
+            start_s = reader.times.seconds(first.number - origin, unit, clip.file, first.row)
+            end_s = reader.times.seconds(last.number - origin + step, unit, clip.file, last.row)
             if clip.labels:
                 file.add(first.place, replace(clip, segment=Segment(start_s, end_s)))
             elif lists_background:

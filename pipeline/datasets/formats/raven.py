@@ -16,7 +16,8 @@ NOT_LABELS = ("view", "begin_", "end_", "note", "comment")
 
 
 def recognises(file: LabelFile) -> bool:
-    return bool(file.sheets) and {"selection", "begin_time_s"} <= set(file.sheets[0].columns)
+    columns = set(file.sheets[0].columns if file.sheets else ())
+    return "begin_time_s" in columns and not columns.isdisjoint(("selection", "begin_file", "begin_path", OFFSET))
 
 
 def read(file: LabelFile) -> None:
@@ -62,5 +63,5 @@ def _settle_label(file: LabelFile, columns: Columns) -> None:
         if len(texts) == 1:
             columns.by_role["label"] = texts[0]
     if OFFSET in columns.sheet.columns and "path" in columns:
-        columns.by_role["start in its file"] = OFFSET
+        columns.dismissed.append(OFFSET)
     file.notes.say(f"Raven selection table. {columns.describe()}")

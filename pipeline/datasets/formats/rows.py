@@ -58,8 +58,13 @@ class RowReader:
             end_s = round((start_s or 0) + length_s, 6)
         if len(self.file.problems) > known_problems:
             return Segment()
+        if start_s is None and end_s is not None and "start" in self.columns:
+            if self.columns.by_role["start"] != "start_s" or self.columns.cell(row, "start"):
+                self.file.problems.append(f"{place}: an end without a start")
+            else:
+                self.file.notes.count("took the start of the file for the empty start_s of {}", "row", place, warn=True)
         if start_s is not None and end_s is None:
-            if self.columns.by_role.get("end") != "end_s":
+            if self.columns.by_role.get("end") != "end_s" or self.columns.cell(row, "end"):
                 self.file.problems.append(f"{place}: a start without an end (for a point event, repeat the start)")
             elif start_s:
                 self.file.notes.count("took the end of the file for the empty end_s of {}", "row", place, warn=True)
@@ -76,7 +81,7 @@ class RowReader:
                 present.append(name)
             elif cell not in NO and cell not in UNSCORED and cell not in BLANKS:
                 self.file.problems.append(f'{place}: {name} is "{row[column]}", not 0 or 1')
-        return tuple(present)
+        return tuple(sorted(present))
 
     def _rows_share_frames(self) -> bool:
         """If one row starts at the frame at which another ends, ends are exclusive."""

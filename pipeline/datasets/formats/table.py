@@ -13,12 +13,14 @@ GROUP_LIKE = ("subject", "subject_id", "participant", "person", "patient", "site
 
 
 def recognises(file: LabelFile) -> bool:
-    """In a folder, only a table of labelled times that is named after a recording, and is no model's output."""
+    """In a folder: a table of labelled times that names its recordings or is named after one, and no prediction."""
     if not file.in_folder:
         return bool(file.sheets)
-    if not file.sheets or "confidence" in file.sheets[0].columns or not file.finder.named_like(file.path):
+    if not file.sheets or "confidence" in file.sheets[0].columns:
         return False
     columns = replace(file, problems=[]).columns_of(file.sheets[0])
+    if "path" not in columns and not file.finder.named_like(file.path):
+        return False
     has_times = bool(columns.units) or ("path" not in columns and not columns.unknown_numbers())
     return has_times and ("label" in columns or bool(columns.classes))
 
@@ -67,8 +69,11 @@ def _check_times(file: LabelFile, columns: Columns) -> None:
             f"{file.path} has a start ({columns.quoted([columns.by_role['start']])}) but no end.{candidates} "
             "Name it with --column end=NAME or duration=NAME; --column time=NAME reads point events."
         )
-    if has_end and unknown:
-        raise MsfError(f"{file.path} has an end but no start.{candidates} Name it with --column start=NAME.")
+    if has_end and (unknown or not columns.by_role.get("end", "").startswith("end")):
+        raise MsfError(
+            f"{file.path} has an end ({columns.quoted([columns.by_role.get('end') or columns.by_role['duration']])}) "
+            f"but no start.{candidates} Name it with --column start=NAME, or pass --column ignore=NAME."
+        )
     if unknown and "path" in columns and not has_end and "time" not in columns:
         rows = [row for _, row in columns.sheet.rows]
         variants = {(columns.cell(row, "path"), *(row.get(column) for column in unknown)) for row in rows}
