@@ -61,6 +61,8 @@ def _with_newest_values(clip: StoredClip, repeats: list[StoredClip]) -> StoredCl
     if len(repeats) > 1:
         same_path = {id(row.listing): row for row in repeats if row.path == clip.path}
         repeats = [same_path.get(id(row.listing), row) for row in repeats]
+    if len(repeats) == 1 and repeats[0].clip == clip.clip:
+        return clip
     values = {}
     for column in MERGED_COLUMNS:
         current = getattr(clip.clip, column)
