@@ -1,6 +1,7 @@
 """A folder of recordings with annotation files among them, or a folder of annotation files alone."""
 
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from msf.pipeline.datasets.clips import Clip, ReadOptions
@@ -53,13 +54,11 @@ def read_annotations(
     """The rows of those files that are annotation files, with absolute paths, and the names of the other files."""
     finder = MediaFinder(Path(options.root or folder))
     rows: list[Clip] = []
-    unused = []
+    files = {name: partial(LabelFile, folder / name, options, finder, notes, in_folder=True) for name in names}
+    kinds = {name: kind for name in names if (kind := _annotation_format(files[name]()))}
     annotated: set[str] = set()
-    for name in names:
-        file = LabelFile(folder / name, options, finder, notes, in_folder=True)
-        if not (kind := _annotation_format(file)):
-            unused.append(name)
-            continue
+    for name, kind in kinds.items():
+        file = files[name](is_one_of_many=len(kinds) > 1)
         try:
             found = clips_in(file, kind)
         except NoRecordingError:
@@ -73,7 +72,7 @@ def read_annotations(
             notes.count("joined {} with another on the same recording", "annotation file", name, warn=True)
         annotated |= recordings
         rows += found
-    return list(dict.fromkeys(rows)), unused
+    return list(dict.fromkeys(rows)), [name for name in names if name not in kinds]
 
 
 def _annotation_format(file: LabelFile) -> Format | None:

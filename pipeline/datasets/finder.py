@@ -44,7 +44,7 @@ class MediaFinder:
         name = plain_spelling(annotations.name)
         for end in reversed([at for at, letter in enumerate(name) if letter in NAME_SEPARATORS]):
             if found := self.by_name(f"{annotations.parent}/{name[:end]}"):
-                return found
+                return None if name[end + 1 : end + 2].isdigit() else found  # yard_2.txt is about another recording
         return None
 
     def only_recording(self) -> str | None:

@@ -35,6 +35,7 @@ class LabelFile:
     notes: Notes
     must_exist: bool = True  # without it, a file that is not found keeps the path that was written
     in_folder: bool = False  # it was found in a folder, and not named by the user
+    is_one_of_many: bool = False  # of a folder's annotation files, which must then name their recordings
     rows: list[tuple[str, Clip]] = field(default_factory=list)  # each with its place; their paths are absolute
     problems: list[str] = field(default_factory=list)
     _found: dict[str, str | None] = field(default_factory=dict)
@@ -58,6 +59,11 @@ class LabelFile:
         if self.suffix not in TABLE_SUFFIXES:
             return []
         return read_sheets(self.path, lambda names: header_score(names, self.options.columns), {})
+
+    @property
+    def header_score(self) -> int:
+        """How many roles its best header fills; 0 if it seems to have none."""
+        return max((header_score(sheet.columns, self.options.columns) for sheet in self.sheets), default=0)
 
     def columns_of(self, sheet: Sheet, defaults: Mapping[str, str] | None = None) -> Columns:
         """`defaults` are a format's own roles, which `--column` overrides."""
@@ -114,7 +120,8 @@ class LabelFile:
         """For a format that does not name its media: the recording that it is named after, or else the only one."""
         if found := self.finder.named_like(self.path):
             return found
-        if found := self.finder.only_recording():
+        names_another = ".table." in self.path.name.lower()  # Raven names a table after its sound
+        if not (names_another or self.is_one_of_many) and (found := self.finder.only_recording()):
             self.notes.say(f"{self.path.name} is taken to annotate {Path(found).name}, the only recording there.")
             return found
         stem = self.path.name.partition(".")[0]

@@ -16,12 +16,13 @@ from msf.pipeline.store.shards import FORMAT_VERSION, write_shard
 from msf.pipeline.store.store import MARKER, Store, is_store
 from msf.pipeline.store.succession import inherit, predecessors
 from msf.pipeline.system.errors import MsfError, preview
-from msf.pipeline.system.files import PathLike, write_json
+from msf.pipeline.system.files import PathLike, write_bytes, write_json
 from msf.pipeline.system.log import count, log
 
 FLUSH_AFTER_S = 20
 FLUSH_AFTER_BYTES = 128 << 20
 ABANDONED_AFTER_S = 3600
+KEEP_TABLE_FROM_SHARE = 0.1  # of a source's files that have gone
 
 
 def check_destination(path: PathLike, recipes: Sequence[Recipe], *, overwrite: bool) -> None:
@@ -87,13 +88,14 @@ class StoreWriter:
         """Replace the source's table, also if the source has moved. No other table is ever dropped."""
         replaced = predecessors(self.store, listing)
         listing = inherit(self.store, listing, replaced)
+        for old in replaced:
+            self._note_dropped(old, listing)
         listing.write(self.path)
         for old in replaced:
             if old.source.location != listing.source.location:
                 log.info(f"{old.source.location} has moved to {listing.source.location}.")
             if old.file and old.file != listing.path_in(self.path):
                 old.file.unlink(missing_ok=True)
-            self._report_dropped(old, listing)
         return listing
 
     def add(self, key: str, streams: Mapping[str, Features]) -> None:
@@ -121,13 +123,27 @@ class StoreWriter:
     def __exit__(self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None) -> None:
         self.flush()
 
-    def _report_dropped(self, old: Listing, new: Listing) -> None:
-        files, known = new.stamps, self.store.fingerprints
-        contents = {known.get(stamp.token) for stamp in files.values()}
-        if dropped := [
-            f for f, stamp in old.stamps.items() if f not in files and known.get(stamp.token) not in contents
-        ]:
-            log.info(f"{new.source.location} no longer lists {count(len(dropped), 'file')}: {preview(dropped)}.")
+    def _note_dropped(self, old: Listing, new: Listing) -> None:
+        """If many files have gone, the source may be another one after all, so a copy of its labels is kept."""
+        known = self.store.fingerprints
+        contents = {known.get(stamp.token) for stamp in new.stamps.values()}
+        unread = {file for file, stamp in new.stamps.items() if stamp.token not in known}
+        dropped = [
+            file
+            for file, stamp in old.stamps.items()
+            if (
+                known[stamp.token] not in contents and file not in unread
+                if stamp.token in known
+                else file not in new.stamps
+            )
+        ]
+        if not dropped:
+            return
+        log.info(f"Gone from {new.source.location}, or changed: {count(len(dropped), 'file')} ({preview(dropped)}).")
+        if old.file and len(dropped) >= KEEP_TABLE_FROM_SHARE * len(old.stamps):
+            with suppress(FileNotFoundError):  # another job has just replaced it
+                write_bytes(copy := self.path / "sources" / "replaced" / f"{self.job}.json", old.file.read_bytes())
+                log.info(f"Their labels are kept in {copy}.")
 
     def _tidy(self) -> None:
         for name in self.recipes:

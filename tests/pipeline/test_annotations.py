@@ -101,6 +101,10 @@ def test_audacity_labels(tmp_path):
     text = lines("0,214000\t2,480000\tcock; young", "\\\t400,0\t3500,0", "4.000000\t4.000000\t7")
     path = write(tmp_path, {"Label Track.txt": text})
     assert rows(path) == ["yard.wav@0.214-2.48 cock; young", "yard.wav@3.5-4.5 7"]
+    typed = write(tmp_path, {"yard.txt": lines("Dawn chorus", '"5e-01"\t"1.5"\t"owl"\t0.91')})
+    assert rows(typed) == ["yard.wav@0.5-1.5 owl"]
+    with pytest.raises(MsfError, match="line 1: not a start, an end and a label"):
+        rows(write(tmp_path, {"yard.txt": lines("n/a\t1.5\towl", "2.0\t3.0\tbat")}))
     touch(tmp_path, "pond.wav")
     with pytest.raises(MsfError, match="is named like it"):
         rows(path)
@@ -148,13 +152,16 @@ def test_a_folder_of_recordings_with_annotations(tmp_path, capsys):
         "day2/x.Table.1.selections.txt": lines(f"{RAVEN}\tSpecies", "1\tSpectrogram 1\t1\t3\t4\t0\t1\tfrog"),
         "sheets/x_2_scored.csv": "onset_s,offset_s,label\n5,6,bat",
         "day2/y.csv": "path,label,start_s,end_s,confidence\ny.wav,predicted,0,1,0.9",
+        "day2/y_predictions.csv": "onset_s,offset_s,label\n5,6,predicted",
+        "day2/y_2.txt": "1.0\t2.0\tof a recording that is missing",
         "day2/z.txt": "Recorded in light rain.",
     }
     write(tmp_path, annotations)
     expected = ["day1/x.wav@1-2 owl", "day2/x.wav@3-4 frog", "day2/x_2.wav@5-6 bat", "day2/y.wav", "day2/z.wav"]
     assert rows(tmp_path) == expected
     said = capsys.readouterr().err
-    assert "Did not read 2 table or text files" in said and "no labels, for 2 files" in said
+    assert "Did not read 3 table or text files" in said and "no labels, for 2 files" in said
+    assert "1 annotation file named after no recording" in said
     assert not any("@" in row for row in rows(tmp_path, to_predict=True))
     assert rows(tmp_path / "sheets", root=tmp_path / "day2") == ["x_2.wav@5-6 bat"]
 

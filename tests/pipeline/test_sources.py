@@ -156,6 +156,14 @@ def test_an_absent_source_is_dropped_only_when_told_to(tmp_path):
         remove_source(store, tmp_path / "card")
 
 
+def test_labels_are_kept_when_other_files_take_a_sources_place(tmp_path, capsys):
+    register(write(tmp_path, {"card/owl/1.wav": "aa"}).parents[1], tmp_path / "store")
+    register(write(tmp_path, {"card/owl/1.wav": "bb"}).parents[1], tmp_path / "store")
+    assert "or changed: 1 file (owl/1.wav)" in capsys.readouterr().err
+    (copy,) = tmp_path.glob("store/sources/replaced/*.json")
+    assert '["owl"]' in copy.read_text() and len(Store(tmp_path / "store").clips) == 1
+
+
 def test_the_jobs_of_an_array_know_a_moved_source(tmp_path):
     write(tmp_path, {f"old/a/{n}.wav": str(n) for n in range(6)})
     register(tmp_path / "old", tmp_path / "store")

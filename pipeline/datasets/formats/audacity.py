@@ -5,25 +5,27 @@ import re
 from msf.pipeline.datasets.clips import Clip
 from msf.pipeline.datasets.label_file import LabelFile
 from msf.pipeline.media.segment import Segment
-from msf.pipeline.system.spreadsheets import number_in
+from msf.pipeline.system.spreadsheets import HEADER_WITHIN_ROWS, number_in
 
 # Between tabs, the decimal mark follows the computer's language. Other programs write the same with commas or spaces.
-LINES = (
-    re.compile(r"\s*(-?\d+[.,]?\d*) *[\t;] *(-?\d+[.,]?\d*)(?: *[\t;](.*))?\s*"),
-    re.compile(r"\s*(\d+\.\d+)[, ]+(\d+\.\d+)(?:[, ]+(.*))?"),
-)
+TIME, DECIMAL = r' *"?(-?\d+[.,]?\d*(?:[eE][+-]?\d\d?)?)"? *', r'"?(\d+\.\d+)"?'
+LINES = (re.compile(rf"\s*{TIME}[\t;]{TIME}(?:[\t;](.*))?"), re.compile(rf"\s*{DECIMAL}[, ]+{DECIMAL}(?:[, ]+(.*))?"))
+MORE_NUMBERS = re.compile(r"\s*[-\d.]+[\t;, ]+[-\d.]+([\t;, ]|$)")  # which make it a table of measurements
 
 
 def recognises(file: LabelFile) -> bool:
-    """Further numbers after the second would make it a table of measurements."""
+    """In a folder, only as Audacity itself writes it."""
     if not file.lines:  # a track without labels
         is_apart = not file.in_folder or bool(file.options.root)
-        return file.suffix == ".txt" and is_apart and bool(file.finder.named_like(file.path))
-    match = _match(file.lines[0][1])
-    if not match or re.match(r"[-\d.]+[\t;, ]+[-\d.]+([\t;, ]|$)", (match[3] or "").strip()):
-        return False
-    is_exact = file.suffix == ".txt" and "\t" in match[0]
-    return not file.in_folder or (is_exact and number_in(match[1]) <= number_in(match[2]))
+        is_track = file.suffix == ".txt" and not file.path.name.lower().endswith(".selections.txt")
+        return is_track and is_apart and bool(file.finder.named_like(file.path))
+    if first := _match(file.lines[0][1]):
+        is_exact = file.suffix == ".txt" and "\t" in first[0] and number_in(first[1]) <= number_in(first[2])
+        return not MORE_NUMBERS.match(first[3] or "") and (is_exact or not file.in_folder)
+    # Below a title or a faulty line.
+    later = (_match(line) for _, line in file.lines[:HEADER_WITHIN_ROWS])
+    has_row = any(match and re.match(r'\s*"?[^\W\d]', match[3] or "") for match in later)
+    return has_row and not file.in_folder and not file.header_score
 
 
 def read(file: LabelFile) -> None:
@@ -38,7 +40,9 @@ def read(file: LabelFile) -> None:
             file.add(place, Clip(media, segment, (label,) if label else ()))
             if not label:
                 file.notes.count("found no text, and so no class, in {}", "Audacity label", warn=True)
-        elif not line.lstrip().startswith("\\"):
+        elif not file.rows and not re.search(r"\d[.,]\d+\W*[\t;,]", line):
+            file.notes.count("Passed over {} above the labels", "line", line.strip())
+        elif not line.lstrip(' "').startswith("\\"):
             file.problems.append(f"{place}: not a start, an end and a label between tabs, as Audacity writes them")
 
 

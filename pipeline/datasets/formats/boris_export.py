@@ -79,7 +79,8 @@ def _events(file: LabelFile, reader: RowReader, rows: list[tuple[str, Row]]) -> 
 def _observation(file: LabelFile, reader: RowReader, name: str, rows: list[tuple[str, Row]]) -> Observation:
     """Version 8 and later list the files in each row, and version 7's tabular export above the header."""
     columns, first = reader.columns, rows[0][1]
-    above = [(column_name(cells[0]), cells[1]) for cells in columns.sheet.above if len(cells) > 1]
+    filled = (list(filter(None, cells)) for cells in columns.sheet.above)
+    above = [(column_name(cells[0]), cells[1]) for cells in filled if len(cells) > 1]
     offset_s = number_in(first.get("time_offset_s") or dict(above).get("time_offset_s") or "0")
     players = PLAYER.split(first.get("source", ""))[1:]
     if players:

@@ -4,7 +4,6 @@ import re
 from pathlib import Path
 
 from msf.pipeline.datasets.clips import Clip
-from msf.pipeline.datasets.columns import header_score
 from msf.pipeline.datasets.finder import absolute, existing_path
 from msf.pipeline.datasets.folders import list_folder
 from msf.pipeline.datasets.label_file import LabelFile
@@ -22,7 +21,7 @@ def recognises(file: LabelFile) -> bool:
     if not file.lines:
         return False
     name = split_line(file.lines[0][1])[0]
-    score = max((header_score(sheet.columns, file.options.columns) for sheet in file.sheets), default=0)
+    score = file.header_score
     if score > 1:
         return False
     if kind_of(name) or (not score and existing_path(file.base, name)):

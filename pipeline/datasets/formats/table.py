@@ -1,5 +1,6 @@
 """Any table with a header: a row a clip, a segment, an event or a frame."""
 
+import re
 from collections import Counter
 from dataclasses import replace
 
@@ -9,6 +10,7 @@ from msf.pipeline.datasets.formats.rows import RowReader
 from msf.pipeline.datasets.label_file import LabelFile
 from msf.pipeline.system.errors import MsfError
 
+PREDICTED = re.compile("confidence|probabilit|predict", re.IGNORECASE)
 GROUP_LIKE = ("subject", "subject_id", "participant", "person", "patient", "site", "location", "camera", "session")
 
 
@@ -16,7 +18,7 @@ def recognises(file: LabelFile) -> bool:
     """In a folder: a table of labelled times that names its recordings or is named after one, and no prediction."""
     if not file.in_folder:
         return bool(file.sheets)
-    if not file.sheets or "confidence" in file.sheets[0].columns:
+    if not file.sheets or any(map(PREDICTED.search, (file.path.name, *file.sheets[0].columns))):
         return False
     columns = replace(file, problems=[]).columns_of(file.sheets[0])
     if "path" not in columns and not file.finder.named_like(file.path):
