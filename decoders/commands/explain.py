@@ -10,11 +10,10 @@ from msf.decoders.reports.explanation import write_explanation_report
 from msf.decoders.runs.run import Run, load_run
 from msf.decoders.settings import with_settings
 from msf.decoders.xnn.classes import class_numbers, shown_classes
-from msf.decoders.xnn.clips import explained_splits, new_clips
+from msf.decoders.xnn.clips import explained_splits, new_clips, part_locations
 from msf.decoders.xnn.hidden import read_head
 from msf.decoders.xnn.inputs import ExplainerInputs
 from msf.decoders.xnn.measures import heatmaps_hold, measure
-from msf.decoders.xnn.parts import parts_of
 from msf.decoders.xnn.settings import ExplainSettings
 from msf.decoders.xnn.srae import METHODS, Explainer, fit_explainer, raw_explainer
 from msf.pipeline.store.store import is_store
@@ -77,7 +76,7 @@ def explain(
         log.warning(MOVED)
     measured = "test" if "test" in splits else "train"
     labels = shown_classes(splits["train"], named, chosen.x_features)
-    places = parts_of(splits, parts, source)
+    places = part_locations(splits, parts, source)
     new = new_clips(model, as_paths(sources))
 
     started, train = time.monotonic(), splits["train"]

@@ -12,6 +12,7 @@ from msf.decoders.runs.folder import SEEN_FILE
 from msf.decoders.runs.inference import requests_for
 from msf.decoders.runs.run import Run
 from msf.decoders.xnn.hidden import Hidden
+from msf.decoders.xnn.parts import PARTS_NAME, read_parts
 from msf.pipeline.cluster.compute import Compute
 from msf.pipeline.encoder.pictures import pictures_of
 from msf.pipeline.encoder.schedule import compute_features
@@ -144,3 +145,11 @@ def new_clips(run: Run, sources: Sequence[PathLike]) -> list[ExplainedClip]:
             raise MsfError(f"cannot explain {name}: {outcome if isinstance(outcome, str) else why_empty(outcome)}.")
         clips.append(ExplainedClip(name, request.path, request.segment, outcome))
     return clips
+
+
+def part_locations(
+    splits: Mapping[str, ExplainedSplit], given: PathLike | None, source: PathLike | None
+) -> dict[str, NDArray[np.float64]]:
+    clips = [clip for split in splits.values() for clip in split.clips]
+    path = Path(given) if given else Path(source or clips[0].listing.source.root, PARTS_NAME)
+    return read_parts(path, list(dict.fromkeys(clip.clip.file for clip in clips))) if given or path.is_file() else {}

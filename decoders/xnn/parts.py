@@ -2,17 +2,15 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
-from msf.decoders.xnn.clips import ExplainedSplit
 from msf.pipeline.datasets.manifest import ALIASES, refuse_problems
 from msf.pipeline.datasets.names import NameIndex
 from msf.pipeline.system.errors import MsfError
-from msf.pipeline.system.files import PathLike
 from msf.pipeline.system.spreadsheets import number_in, read_table
 
 PARTS_NAME = "parts.csv"
@@ -27,7 +25,8 @@ def read_parts(path: Path, files: Sequence[str]) -> dict[str, NDArray[np.float64
     parts: defaultdict[str, list[list[float]]] = defaultdict(list)
     for number, row in table.rows:
         cells = [row.get(axis, "") for axis in "xy"]
-        if row.get("visible", "").lower() in ("0", "false", "no") or not any(cells):
+        visible = row.get("visible", "").lower()
+        if visible in ("false", "no", "n") or number_in(visible) == 0 or not any(cells):
             continue
         if not all(map(math.isfinite, point := list(map(number_in, cells)))):
             problems.append(f'row {number}: "{cells[0]}" and "{cells[1]}" are not a place in pixels')
@@ -38,11 +37,3 @@ def read_parts(path: Path, files: Sequence[str]) -> dict[str, NDArray[np.float64
     if not parts:
         raise MsfError(f"no row of {path} names a clip of the run, whose paths look like {files[0]}.")
     return {file: np.array(points) for file, points in parts.items()}
-
-
-def parts_of(
-    splits: Mapping[str, ExplainedSplit], given: PathLike | None, source: PathLike | None
-) -> dict[str, NDArray[np.float64]]:
-    clips = [clip for split in splits.values() for clip in split.clips]
-    path = Path(given) if given else Path(source or clips[0].listing.source.root, PARTS_NAME)
-    return read_parts(path, list(dict.fromkeys(clip.clip.file for clip in clips))) if given or path.is_file() else {}
