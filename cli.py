@@ -185,7 +185,13 @@ def demo(output: str, overwrite: bool) -> None:
     rows = result.predictions.rows
     right = sum(f"/{row['label']}/" in row["path"] for row in rows)
     say(f"Predicted {right} of {count(len(rows), 'new synthetic clip')} right: {result.predictions.files[0]}")
-    say("\nFor your own videos, in one folder a class:\n  msf extract VIDEOS -o store && msf ablate store -o ablation")
+    found = ", ".join(f"{row['label']} {row['start_s']:.1f}-{row['end_s']:.1f} s" for row in result.bouts.rows)
+    true = ", ".join(f"{bout.label} {bout.start_s:.1f}-{bout.end_s:.1f} s" for bout in result.true_bouts)
+    say(f"\nBouts in a new synthetic recording: {result.bouts.files[0]}\n  predicted: {found}\n  true:      {true}")
+    say(
+        "\nFor your own recordings, with a sheet of start and end times:\n  msf extract SHEET.csv -o store --recordings"
+    )
+    say("For your own videos, in one folder a class:\n  msf extract VIDEOS -o store && msf ablate store -o ablation")
 
 
 @msf.command()

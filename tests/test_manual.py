@@ -8,9 +8,10 @@ import pytest
 from helpers import ROOT, ffmpeg, msf, real_data
 
 from msf.pipeline.datasets.synthetic import render_dataset
+from msf.pipeline.recordings.synthetic import render_recordings
 
 PAGES = ["README.md", "data/README.md", *(f"docs/{name}.md" for name in ("commands", "explaining", "sound"))]
-PAGES += [f"docs/{name}.md" for name in ("inputs", "tracking", "results")]
+PAGES += [f"docs/{name}.md" for name in ("inputs", "recordings", "tracking", "results")]
 NEEDS_A_RUN = "extract videos -o store", "train-decoder store -o run"
 FIRST = {
     "docs/commands.md": ["extract new-videos -o other-store"],
@@ -31,6 +32,9 @@ def desk(tmp_path_factory):
     folder = tmp_path_factory.mktemp("desk")
     render_dataset(folder / "videos", 8)
     render_dataset(folder / "new-videos", 1, seed=1)
+    render_recordings(folder / "recordings", 6)
+    render_recordings(folder / "new-recordings", 1, seed=1)
+    (folder / "new-recordings/manifest.csv").unlink()
     ffmpeg("-stream_loop", 3, "-i", folder / "videos/disc_up/disc_up_00.mp4", folder / "recording.mp4")
     (folder / "segments.csv").write_text("path,label,start_s,end_s\nrecording.mp4,disc_up,0,3\n")
     for path in sorted(real_data("esc10").glob("[bc]*/*.ogg"))[::4]:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from msf.decoders.commands.ablate import Ablation, ablate
+from msf.decoders.commands.demo_recordings import demo_recordings
 from msf.decoders.commands.predict import predict
 from msf.decoders.commands.train import train_decoder
 from msf.decoders.runs.inference import Predictions
@@ -11,6 +12,7 @@ from msf.decoders.runs.run import Run
 from msf.decoders.segmentation.run import RecordingRun
 from msf.pipeline.commands.extract import extract
 from msf.pipeline.datasets.synthetic import render_dataset
+from msf.pipeline.recordings.bouts import Bout
 from msf.pipeline.system.arguments import command
 from msf.pipeline.system.files import PathLike
 from msf.pipeline.system.log import log
@@ -24,6 +26,8 @@ class Demo:
     run: Run | RecordingRun
     ablation: Ablation
     predictions: Predictions
+    bouts: Predictions  # of a new recording
+    true_bouts: list[Bout]
 
 
 @command
@@ -40,4 +44,5 @@ def demo(output: PathLike = "msf-demo", *, overwrite: bool = False) -> Demo:
     extract(folder / "synthetic", folder / "store", overwrite=overwrite)
     run = train_decoder(folder / "store", folder / "run", overwrite=overwrite)
     ablation = ablate(folder / "store", folder / "ablation")
-    return Demo(run, ablation, predict(run, folder / "synthetic-new", folder / "predictions.csv", overwrite=True))
+    predictions = predict(run, folder / "synthetic-new", folder / "predictions.csv", overwrite=True)
+    return Demo(run, ablation, predictions, *demo_recordings(folder / "recordings", overwrite=overwrite))

@@ -71,13 +71,14 @@ def extract(
     options = RecipeOptions(**recipe_options)
     kinds = ("features",) if Path(source).is_dir() and holds_features(Path(source)) else MEDIA
     listed = list_source(source, root=root, columns=columns, folder_fps=options.folder_fps, kinds=kinds)
+    recordings = wants_recordings(listed, output, asked=recordings)
     if all(kind_of(clip.file) == "features" for clip in listed.clips):
         counts, computed = import_features(listed, output, streams=split_names(streams), overwrite=overwrite)
         return Extraction(**vars(counts), computed=computed, seconds=time.monotonic() - started)
     recipes = choose_recipes(
         options, listed, output, streams=split_names(streams), views=split_names(views), overwrite=overwrite
     )
-    if recordings := wants_recordings(listed, output, asked=recordings):
+    if recordings:
         recipes = recipes_of_recordings(recipes, listed, output, options, overwrite=overwrite)
     check_destination(output, recipes, overwrite=overwrite)
     # Only for its warning: the table keeps labels as they were typed.

@@ -67,6 +67,10 @@ def test_a_report_on_400_classes_stays_small(tmp_path):
 def test_the_demo(tmp_path):
     lines = msf("demo", cwd=tmp_path).stdout.splitlines()
     assert "msf extract VIDEOS" in lines[-1]
+    predicted, true = (
+        read_csv(tmp_path / "msf-demo/recordings" / name) for name in ("bouts.csv", "synthetic-new/manifest.csv")
+    )
+    assert [row["label"] for row in predicted] == [row["label"] for row in true]
     accuracy = {}
     for row in read_csv(tmp_path / "msf-demo" / "ablation" / "results.csv"):
         accuracy.setdefault((row["decoder"], row["streams"]), []).append(float(row["accuracy"]) / 5)
