@@ -8,10 +8,10 @@ from common import arguments, msf, scratch, show
 from generated import generated_store
 
 from msf.pipeline.cluster.compute import Compute
-from msf.pipeline.commands.extract import _register
 from msf.pipeline.datasets.sources import list_source
 from msf.pipeline.features import Features
 from msf.pipeline.presets import PRESETS
+from msf.pipeline.store.registration import register_source
 from msf.pipeline.store.writer import StoreWriter
 
 SHAPES = {"rgb": (5, 1024), "flow_x": (5, 768), "flow_y": (5, 768)}  # the default decoder's input
@@ -31,7 +31,7 @@ def finished_store(folder: Path, clips: int) -> tuple[Path, Path]:
         for recipe, (_, dim) in zip(recipes, SHAPES.values(), strict=True)
     }
     with StoreWriter(folder / "store", recipes, {}, overwrite=False) as writer:
-        listing = _register(list_source(folder / "videos"), recipes, writer, Compute())
+        listing = register_source(list_source(folder / "videos"), list(SHAPES), writer, Compute().owns)
         for number, clip in enumerate(writer.store.clips_of(listing), 1):
             writer.add(clip.key, features)
             if number % 150 == 0:  # what two cores extract between two shards
