@@ -276,7 +276,7 @@ def export(**arguments: Any) -> None:
 @option(
     "--decoder",
     metavar="NAME",
-    help="anchored (the default), single, separate, combined, stochastic, bilinear or linear; for sound, "
+    help="anchored (the default), single, separate, combined, stochastic, bilinear, linear or ridge; for sound, "
     "shaped-cnn (the default) or square-cnn; for recordings, conv-lstm (the default), ms-tcn "
     "or any of these but anchored.",
 )
@@ -300,7 +300,7 @@ def train_decoder(**arguments: Any) -> None:
     "--decoder",
     multiple=True,
     metavar="A,B",
-    help="Default: the paper's four, linear and anchored; for sound, linear and the CNNs.",
+    help="Default: the paper's four, linear, ridge and anchored; for sound, linear, ridge and the CNNs.",
 )
 @option("--streams", multiple=True, metavar="A,B", help="A subset of streams to try; repeatable.")
 @option("--seed", type=int, multiple=True, metavar="N", help="Repeatable.")
@@ -491,7 +491,10 @@ def show_table(table: "Table") -> None:
         say("  ".join(text.rjust(width) if numeric else text.ljust(width) for text, width, numeric in cells).rstrip())
 
 
-def show_scores(metrics: dict[str, Any]) -> None:
+def show_scores(metrics: dict[str, Any], title: str = "Test") -> None:
+    if metrics["accuracy"] is None:
+        say("There is no held-out score.")
+        return
     names = {
         "map": "mAP",
         "accuracy": "accuracy",
@@ -504,26 +507,29 @@ def show_scores(metrics: dict[str, Any]) -> None:
     scores = [f"{name} {100 * metrics[key]:.1f} %" for key, name in names.items() if key in metrics]
     if bounds := metrics.get("segment_f1_interval", metrics.get("interval")):
         scores[0] += " (95 %: {:.1f} to {:.1f})".format(*(100 * bound for bound in bounds))
-    say(
-        f"Test {', '.join(scores)}"
-        + (f", on {count(metrics['test_clips'], 'clip')}." if "test_clips" in metrics else ".")
-    )
+    clips = f", on {count(metrics['test_clips'], 'clip')}" if "test_clips" in metrics else ""
+    chance = f"; chance is {100 * metrics['chance']:.1f} %" if "chance" in metrics else ""
+    say(f"{title} {', '.join(scores)}{clips}{chance}.")
 
 
 def show_ablation(result: "Ablation") -> None:
-    from msf.decoders.reports.comparison import comparison_table
+    from msf.decoders.reports.comparison import chosen_label, comparison_table, store_table
     from msf.decoders.reports.recordings.comparison import recording_table
     from msf.decoders.segmentation.comparison import RecordingComparison
 
-    if not (result.comparison and result.best):
+    if not result.best:
         say(f"Trained {count(result.trained, 'trial')}. {MERGE_SHARDS}")
         return
     if isinstance(result.comparison, RecordingComparison):
         show_table(recording_table(result.comparison, brief=True))
-    else:
-        show_table(comparison_table(result.comparison, brief=True))
-    say(f"\nThe winner, by validation score, is in {result.best.path}. Choosing within each fold gives:")
-    show_scores(result.best.metrics)
+    elif comparison := result.comparison:
+        label = chosen_label(comparison, result.best.metrics["test_clips"])
+        show_table(comparison_table(comparison, label, brief=True))
+        if (stores := store_table(comparison)).rows:
+            say("")
+            show_table(stores)
+    say(f"\nThe model to use is {result.best.path}.")
+    show_scores(result.best.metrics, "Its test")
     say(f"Report: {result.path / 'report.html'}")
 
 

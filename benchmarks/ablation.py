@@ -9,6 +9,7 @@ import csv
 import math
 import time
 from collections import defaultdict
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -20,9 +21,9 @@ from torch.nn import functional as F
 from msf.decoders.ablation.grid import Grid
 from msf.decoders.data.cache import open_cache
 from msf.decoders.data.examples import Examples, labelled_clips
-from msf.decoders.learning.calibration import calibrate
 from msf.decoders.models.probe import LOGIT_SCALE, SPREAD_WEIGHT, ridge
 from msf.decoders.models.stream_gate import temperature_at
+from msf.decoders.selection.calibration import calibrate
 from msf.decoders.splits.plan import EvaluationPlan
 from msf.decoders.task import SingleLabel
 from msf.pipeline import Store
@@ -112,7 +113,7 @@ def train_plainly(config, streams, labels, train, val, epochs):
             optimizer.zero_grad()
             (penalty + sum(F.cross_entropy(logits, labels[batch], label_smoothing=s) for logits, s in heads)).backward()
             optimizer.step()
-        losses.append(calibrate(predict(val), F.one_hot(labels[val], classes), SingleLabel())[1])
+        losses.append(calibrate(predict(val), F.one_hot(labels[val], classes), SingleLabel()).loss)
     return int(np.argmin(losses)) + 1, predict
 
 
@@ -127,21 +128,24 @@ def main() -> None:
             for row in csv.DictReader(file):
                 packed[row["decoder"], row["streams"]].append(100 * float(row["accuracy"]))
         store = Store(path)
-        study = EvaluationPlan.of(Examples.of(store, labelled_clips(store, store.streams)))
-        keys, labels = study.examples.labels.keys, torch.tensor(study.examples.labels.indices)[:, 0]
+        plan = EvaluationPlan.of(Examples.of(store, labelled_clips(store, store.streams)))
+        keys, labels = plan.examples.labels.keys, torch.tensor(plan.examples.labels.indices)[:, 0]
         plain_s = 0.0
         torch.manual_seed(0)
         show("decoder", "streams", "msf, %", "plain loop, %", "plain loop, s")
-        for config in (variant.config for variant in Grid().variants([store])):
+        # The plain loop is spared `ridge`, alone and as a path of `anchored`, so it does less than the command.
+        configs = [replace(variant.config, skip=0) for variant in Grid().variants([store])]
+        for config in (config for config in configs if config.decoder != "ridge"):
             streams = [
                 x[0].transpose(0, 1).contiguous()
                 for x in open_cache(store, keys, config).batch(torch.arange(len(keys))[None]).features
             ]
             started, scores = time.perf_counter(), []
-            for split in study.plan.splits:
-                train, val, test = map(torch.from_numpy, (split.train, split.val, split.test))
-                best, _ = train_plainly(config, streams, labels, train, val, config.epochs)
-                _, predict = train_plainly(config, streams, labels, torch.cat([train, val]), val[:0], best)
+            for split in plan.splits:
+                rest, test = torch.from_numpy(split.train_and_val), torch.from_numpy(split.test)
+                for val in map(torch.from_numpy, split.inner_folds):
+                    train_plainly(config, streams, labels, rest[~torch.isin(rest, val)], val, config.epochs)
+                _, predict = train_plainly(config, streams, labels, rest, rest[:0], config.epochs)
                 scores.append(100 * (predict(test).argmax(1) == labels[test]).float().mean().item())
             plain_s += (seconds := time.perf_counter() - started)
             name = (config.decoder, ",".join(config.streams))

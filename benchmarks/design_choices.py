@@ -4,6 +4,8 @@ Each outer split's training clips are dealt into four inner folds, and a model i
 last epoch. No outer test clip is read.
 """
 
+from dataclasses import replace
+
 import numpy as np
 import torch
 from common import arguments, show, store_of
@@ -11,7 +13,7 @@ from common import arguments, show, store_of
 from msf.decoders.catalogue import configure
 from msf.decoders.data.cache import open_cache
 from msf.decoders.data.examples import Examples, labelled_clips
-from msf.decoders.learning.classification import Assignment, fit
+from msf.decoders.learning.classification import Assignment, TrainingData, train_models
 from msf.decoders.splits.folds import deal
 from msf.decoders.splits.plan import EvaluationPlan
 from msf.pipeline import Store
@@ -41,26 +43,30 @@ def main() -> None:
     problems = []
     for name, lists in (("ucf12", [options.data / "ucf-lists"]), ("ut-interaction", [])):
         store = Store(store_of(options, name))
-        study = EvaluationPlan.of(Examples.of(store, labelled_clips(store, store.streams)), test_lists=lists)
+        plan = EvaluationPlan.of(Examples.of(store, labelled_clips(store, store.streams)), test_lists=lists)
         assignments = []
-        for split in study.plan.splits:
-            rest = np.union1d(split.train, split.val)
-            parts = deal(study.examples.labels, study.grouping.groups, rest, INNER_FOLDS)
+        for split in plan.splits:
+            rest = split.train_and_val
+            parts = deal(plan.examples.labels, plan.grouping.groups, rest, INNER_FOLDS)
             assignments += [
                 Assignment(len(assignments) + k, rest[parts != k], rest[parts == k]) for k in range(INNER_FOLDS)
             ]
-        problems.append((store, study.examples.labels, assignments))
+        problems.append((store, plan, assignments))
     show("decoder", "settings", "ucf12", "ut-interaction")
     for decoder, settings in VARIANTS:
         scores = []
-        for store, labels, assignments in problems:
+        for store, plan, assignments in problems:
             config = configure(store, decoder, [], settings | {"retrain": False})
-            cache = open_cache(store, labels.keys, config)
+            cache = open_cache(store, plan.examples.labels.keys, config)
             cache.load(device, training_dtype(device))
-            packs = [
-                [a for a in assignments if a.batches(config) == n] for n in {a.batches(config) for a in assignments}
+            labels = plan.examples.labels
+            to_the_end = [replace(assignment, epoch=config.epochs) for assignment in assignments]
+            models = train_models(TrainingData(cache, labels, plan.grouping.groups), config, to_the_end)
+            of_folds = [
+                labels.task.score(model.val_logits[config].numpy(), labels.targets(assignment.val))
+                for model, assignment in zip(models, assignments, strict=True)
             ]
-            scores.append(100 * np.mean([f.val_scores[-1] for pack in packs for f in fit(cache, labels, config, pack)]))
+            scores.append(100 * np.mean(of_folds))
         show(
             decoder,
             ", ".join(f"{key}={value}" for key, value in settings.items()),

@@ -3,8 +3,6 @@
 from common import arguments, msf, show, store_of
 
 from msf.decoders import ablate
-from msf.decoders.learning.fold_result import resample_scores
-from msf.decoders.task import SingleLabel
 
 GRID = {
     "decoder": "shaped-cnn",
@@ -23,12 +21,9 @@ show("Data", "Shape", "Accuracy", "Learned less this")
 for name in ("esc10", "birdsong"):
     store = store_of(options, name)
     comparison = ablate(store, options.work / f"{name}-shapes", grid=GRID, workers=options.workers).comparison
-    rows, study = comparison.rows, comparison.study
-    bootstrap, samples = resample_scores(
-        [row.trials for row in rows], study.examples.labels, study.grouping.groups, SingleLabel()
-    )
-    for row, resampled in zip(rows, samples, strict=True):
-        lead = bootstrap.interval(rows[0].score.value - row.score.value, samples[0] - resampled, (-1, 1))
+    rows, bootstrap = comparison.rows, comparison.chosen.bootstrap
+    for row in rows:
+        lead = bootstrap.interval(rows[0].score.value - row.score.value, rows[0].resampled - row.resampled, (-1, 1))
         show(name, row.variant.config.shape, percent(row.score), percent(lead, "+") if row is not rows[0] else "")
     timing = msf("shape-filters", store, "-o", options.work / f"{name}-filters", "--overwrite")
     show(name, "`msf shape-filters`", f"{timing.seconds:.1f} s", "")

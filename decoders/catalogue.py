@@ -4,15 +4,17 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from msf.decoders.config import SETTINGS, Config
+from msf.decoders.config import SETTINGS, Config, config_digest
 from msf.decoders.decoder import Decoder
 from msf.decoders.members import Members
 from msf.decoders.models.bilinear import Bilinear
 from msf.decoders.models.probe import LinearDecoder
+from msf.decoders.models.ridge import RidgeDecoder
 from msf.decoders.models.separate import Separate, Single
 from msf.decoders.models.spectrogram_cnn import Cnn
 from msf.decoders.models.stochastic import Combined, Stochastic
 from msf.pipeline.store.store import Store
+from msf.pipeline.system.code_digest import code_digest
 from msf.pipeline.system.errors import UsageError, check_choice
 
 
@@ -33,6 +35,13 @@ SMALL: dict[str, Any] = {
     "cosine": True,
     "retrain": True,
 }
+ANCHORED: dict[str, Any] = {
+    "skip": 0.65,
+    "skip_path": "ridge",
+    "choose_skip": True,
+    "test_gate": "probabilities",
+    "entropy_weight": 0.1,
+}
 CNN: dict[str, Any] = {
     "hidden": 128,
     "steps": 30_000,
@@ -47,8 +56,9 @@ DECODERS = {
     "combined": Entry(Combined),
     "stochastic": Entry(Stochastic),
     "linear": Entry(LinearDecoder, {"epochs": 5, "learning_rate": 5e-3}),
+    "ridge": Entry(RidgeDecoder),
     "bilinear": Entry(Bilinear, REGULARISED),
-    "anchored": Entry(Stochastic, REGULARISED | {"skip": 0.5, "test_gate": "probabilities", "entropy_weight": 0.1}),
+    "anchored": Entry(Stochastic, REGULARISED | ANCHORED),
     "shaped-cnn": Entry(Cnn, CNN),
     "square-cnn": Entry(Cnn, CNN | {"shape": "square"}),
 }
@@ -83,12 +93,18 @@ def configure(store: Store, decoder: str | None, streams: Sequence[str], setting
         ]
         defaults = SMALL | ({"steps": max(FEWEST_STEPS, min(spread))} if spread else {})
     if all(store.recipes[stream].is_audio for stream in chosen):
-        defaults = SMALL | {"steps": STEPS_OF_SOUND}
+        defaults = SMALL | {"steps": CNN["steps"] if name == "ridge" else STEPS_OF_SOUND}
     if DECODERS[name].kind.reads_images:  # it starts from nothing, so a small set needs more passes
         defaults = SMALL | {"epochs": min(150, max(20, 10 * round(CNN_CLIP_PASSES / 10 / max(1, len(store.clips)))))}
-    return Config(decoder=name, streams=tuple(chosen), **{**defaults, **DECODERS[name].settings, **settings})
+    fixed = {"choose_skip": False} if "skip" in settings else {}
+    return Config(decoder=name, streams=tuple(chosen), **{**defaults, **DECODERS[name].settings, **fixed, **settings})
 
 
 def build(members: Members, config: Config, dims: Sequence[int], classes: int) -> Decoder:
     check_choice("decoder", config.decoder, DECODERS)
     return DECODERS[config.decoder].kind(members, config, dims, classes)
+
+
+def decoder_digest(config: Config, *more: object) -> str:
+    """A hash of the configuration, and of its decoder's code."""
+    return config_digest(config, code_digest(DECODERS[config.decoder].kind), *more)

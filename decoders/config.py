@@ -29,6 +29,8 @@ class Config:
 
     pooling: str = setting("last", among=("last", "mean"))
     skip: float = setting(0.0)  # the linear path's share of the logits
+    skip_path: str = setting("linear", among=("linear", "ridge"))  # the decoder that it is
+    choose_skip: bool = setting(False)  # whether validation may change that share
     stream_loss: float = setting(0.0, within=(0, 100))
     differences: bool = setting(False)
 

@@ -1,7 +1,8 @@
 """What every clip classifier has in common."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from typing import Protocol
 
 from torch import Tensor, nn
 
@@ -9,10 +10,22 @@ from msf.decoders.config import Config
 from msf.decoders.data.batch import Batch
 from msf.decoders.data.standardise import Moments, Standardise
 from msf.decoders.members import Members
+from msf.decoders.scores.metrics import Positions
+from msf.decoders.task import Task
 
-# One member's training clips, with their targets (clips, classes); at most as many as the argument says.
-Sample = Callable[[int], Iterable[tuple[Batch, Tensor]]]
 CLIPS_FOR_STATISTICS = 4096
+
+
+class Sample(Protocol):
+    """One member's training clips. With the same `limit`, both methods give the same clips in the same order."""
+
+    @property
+    def task(self) -> Task: ...
+
+    def __call__(self, limit: int) -> Iterable[tuple[Batch, Tensor]]:
+        """Batches of at most `limit` clips in all, with their targets (clips, classes)."""
+
+    def groups(self, limit: int) -> Positions: ...
 
 
 @dataclass(frozen=True)
@@ -56,6 +69,10 @@ class Decoder(nn.Module):
         for standardise, found in zip(self.standardise, moments, strict=True):
             assert isinstance(standardise, Standardise)
             standardise.fit(member, found)
+
+    def alternatives(self) -> list[Config]:
+        """Other configurations that the trained weights also serve. Validation may prefer one of them."""
+        return []
 
     def standardised(self, batch: Batch, members: slice = slice(None)) -> Batch:
         features = batch.features

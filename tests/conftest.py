@@ -47,3 +47,9 @@ def no_reports(monkeypatch):
     monkeypatch.setattr("msf.decoders.commands.ablate.write_run_report", lambda *arguments: None)
     monkeypatch.setattr("msf.decoders.commands.evaluate.write_run_report", lambda *arguments: None)
     monkeypatch.setattr("msf.decoders.commands.ablate.write_ablation_report", lambda *arguments: None)
+
+
+@pytest.fixture
+def in_process(monkeypatch):
+    """Without starting a cluster; test_cluster.py covers that."""
+    monkeypatch.setattr("msf.pipeline.cluster.pool.INLINE_TASKS", 1000)

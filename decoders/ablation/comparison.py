@@ -1,110 +1,127 @@
-"""An ablation's finished trials, compared: means, spreads, paired intervals, and the winner."""
+"""An ablation's finished trials, compared with each other and with the blend that is chosen in each fold."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import torch
 
+from msf.decoders.ablation.blend import Blend, choose_blend
 from msf.decoders.ablation.grid import Variant
 from msf.decoders.ablation.trials import Trial
 from msf.decoders.config import SETTINGS
-from msf.decoders.learning.fold_result import FoldResult, resample_scores
+from msf.decoders.learning.fold_result import FoldResult
+from msf.decoders.runs.pooled import PooledResults
 from msf.decoders.scores.intervals import Interval
+from msf.decoders.scores.metrics import Floats
+from msf.decoders.splits.folds import Split
 from msf.decoders.splits.plan import EvaluationPlan
 from msf.pipeline.system.errors import MsfError
+from msf.pipeline.system.log import count, log
 
 
 @dataclass(frozen=True)
 class Row:
-    """One configuration, over its folds and seeds."""
+    """One configuration. Its scores pool the folds' test clips, and are means over the seeds."""
 
     variant: Variant
     label: str
-    trials: list[FoldResult]
+    results: list[FoldResult]
     score: Interval
-    spread: float  # the standard deviation over the trials
-    difference: Interval  # to the winner
+    resampled: Floats
+    spread: float  # the standard deviation over the folds and seeds
+    difference: Interval  # to the chosen blends
     metrics: dict[str, float]
 
     @property
     def verdict(self) -> str:
-        return "within noise" if self.difference.spans_zero else "worse" if self.difference.value < 0 else "better"
+        if self.difference.bounds is None:
+            return "too few groups"
+        return "within noise" if self.difference.spans_zero else "behind" if self.difference.value < 0 else "ahead"
+
+
+@dataclass(frozen=True)
+class Choice:
+    """The blend that one fold's training groups chose, and how it did on the fold's test clips."""
+
+    blend: Blend
+    temperature: float
+    result: FoldResult
 
 
 class Comparison:
     def __init__(
-        self, study: EvaluationPlan, results: Mapping[Trial, FoldResult], varied: Sequence[str], stores: Sequence[str]
+        self,
+        plan: EvaluationPlan,
+        results: Mapping[Trial, FoldResult | None],
+        varied: Sequence[str],
+        stores: Sequence[str],
     ) -> None:
-        self.study, self.results, self.stores = study, results, stores
+        self.plan, self.results, self.stores = plan, results, stores
         self.varied = [name for name in SETTINGS if name in varied]
-        labels = study.examples.labels
-        self.trials: defaultdict[Variant, list[Trial]] = defaultdict(list)
-        for trial in results:
-            self.trials[trial.variant].append(trial)
-        trained = {
-            v: [results[c] for c in trials if "failure" not in results[c].training] for v, trials in self.trials.items()
-        }
-        self.whole = [variant for variant, own in trained.items() if len(own) == len(self.trials[variant])]
-        self.failures = {
-            self.label(v): len(self.trials[v]) - len(own) for v, own in trained.items() if v not in self.whole
-        }
-        if not self.whole:
+        self.seeds = list(dict.fromkeys(trial.seed for trial in results))
+        self.all_streams = {name for trial in results for name in trial.variant.config.streams}
+        by_variant: defaultdict[Variant, dict[Trial, FoldResult | None]] = defaultdict(dict)
+        for trial, result in results.items():
+            by_variant[trial.variant][trial] = result
+        # A configuration with a failed trial is left out: its score on the other folds would not be comparable.
+        self.finished: dict[Variant, dict[Trial, FoldResult]] = {}
+        for variant, trials in by_variant.items():
+            if failed := sum(result is None for result in trials.values()):
+                log.warning(f"{self.label(variant)} is not compared: the loss turned NaN in {count(failed, 'trial')}.")
+            else:
+                self.finished[variant] = {trial: result for trial, result in trials.items() if result}
+        if not self.finished:
             raise MsfError("the loss turned NaN in every configuration; try a lower learning_rate.")
-        self.winner = self._best_by_validation(self.trials)
-
-        # A configuration with failed trials is listed apart: its mean over the rest would not be comparable.
-        own = [trained[variant] for variant in self.whole]
-        bootstrap, resampled = resample_scores(own, labels, study.grouping.groups, labels.task)
-        means = [float(np.mean([trial.score for trial in trials])) for trials in own]
-        best = self.whole.index(self.winner)
-        self.rows = []
-        for variant, trials, mean, samples in zip(self.whole, own, means, resampled, strict=True):
-            summaries = [self._summary(trial) for trial in trials]
-            self.rows.append(
-                Row(
-                    variant,
-                    self.label(variant),
-                    trials,
-                    bootstrap.interval(mean, samples),
-                    float(np.std([trial.score for trial in trials], ddof=min(1, len(trials) - 1))),
-                    bootstrap.interval(mean - means[best], samples - resampled[best], (-1, 1)),
-                    {name: float(np.mean([summary[name] for summary in summaries])) for name in summaries[0]},
-                )
-            )
+        self.choices = [self._choose(split) for split in plan.splits]
+        self.chosen = PooledResults.of(plan, self.choices[0].blend.lead.config, [c.result for c in self.choices])
+        self.rows = [self._row(variant) for variant in self.finished]
 
     def label(self, variant: Variant) -> str:
+        """It names the streams only if they are not all."""
+        config = variant.config
         store = [self.stores[variant.store]] if len(self.stores) > 1 else []
-        settings = [f"{name}={getattr(variant.config, name)}" for name in self.varied]
-        return " ".join([*store, variant.config.decoder, f"({'+'.join(variant.config.streams)})", *settings])
+        streams = [f"({'+'.join(config.streams)})"] if set(config.streams) != self.all_streams else []
+        return " ".join(
+            [*store, config.decoder, *streams, *(f"{name}={getattr(config, name)}" for name in self.varied)]
+        )
 
-    def first_seed_trials(self, variant: Variant) -> list[Trial]:
-        return [trial for trial in self.trials[variant] if trial.seed == self.trials[variant][0].seed]
+    def describe(self, blend: Blend) -> str:
+        if len(blend.parts) == 1:
+            return self.label(blend.lead)
+        return " + ".join(f"{weight:.2f} {self.label(variant)}" for variant, weight in blend.parts)
 
-    @property
-    def gated_rows(self) -> list[Row]:
-        """Those whose gate chooses among streams."""
-        return [row for row in self.rows if len(row.trials[0].training.get("stream_use", ())) > 1]
+    def trials_of(self, variant: Variant, seed: int | None = None) -> dict[Trial, FoldResult]:
+        """One for each split, with this seed or the first."""
+        wanted = self.seeds[0] if seed is None else seed
+        return {trial: result for trial, result in self.finished[variant].items() if trial.seed == wanted}
 
-    def best_gated(self) -> Variant:
-        """The best of the gated rows, or the winner if there is none."""
-        gated = [row.variant for row in self.gated_rows]
-        return self._best_by_validation({variant: self.trials[variant] for variant in gated}) if gated else self.winner
+    def pooled(self, variant: Variant, seed: int | None = None) -> PooledResults:
+        return PooledResults.of(self.plan, variant.config, list(self.trials_of(variant, seed).values()))
 
-    def fold_winners(self) -> list[Trial]:
-        """For each fold, the trial that its own validation groups prefer. No test clip has a say."""
-        winners = []
-        for split in self.study.plan.splits:
-            variant = self._best_by_validation(
-                {v: [c for c in trials if c.split is split] for v, trials in self.trials.items()}
-            )
-            winners += [trial for trial in self.first_seed_trials(variant) if trial.split is split]
-        return winners
+    def blend_for_every_clip(self) -> tuple[Blend, float]:
+        """The blend and the temperature that all folds' test clips choose. No score may be taken from those."""
+        pooled = {variant: self.pooled(variant) for variant in self.finished}
+        held_out = {v: (p.test, np.concatenate([fold.logits for fold in p.folds])) for v, p in pooled.items()}
+        blend, calibration = choose_blend(held_out, self.plan.examples.labels, self.plan.grouping.groups)
+        return blend, calibration.temperature
+
+    def store_differences(self) -> list[tuple[Row, Row, Interval]]:
+        """Each row of a later store, its twin in the first store, and their difference."""
+        keys = [self.label(replace(row.variant, store=0)) for row in self.rows]
+        first = {key: row for key, row in zip(keys, self.rows, strict=True) if not row.variant.store}
+        return [
+            (row, twin, self._difference(row.score.value - twin.score.value, row.resampled - twin.resampled))
+            for key, row in zip(keys, self.rows, strict=True)
+            if row.variant.store and (twin := first.get(key))
+        ]
 
     def result_rows(self) -> list[dict[str, Any]]:
-        """A row for each trained model."""
+        """A row for each trial."""
         facts = ("parameters", "parameters_without_projections", "val_score", "best_epoch", "train_clips", "test_clips")
+        labels = self.plan.examples.labels
         return [
             {
                 "store": self.stores[trial.variant.store],
@@ -113,24 +130,38 @@ class Comparison:
                 **{name: getattr(trial.variant.config, name) for name in self.varied},
                 "seed": trial.seed,
                 "fold": trial.split.name,
-                **({} if "failure" in scored.training else self._summary(scored)),
-                **{name: scored.training.get(name) for name in facts},
-                "status": f"failed: {scored.training['failure']}" if "failure" in scored.training else "ok",
+                **(labels.task.metrics(result.probabilities, labels.targets(result.test)) if result else {}),
+                **{name: result.training[name] if result else None for name in facts},
+                "status": "ok" if result else "failed: the loss turned NaN",
             }
-            for trial, scored in self.results.items()
+            for trial, result in self.results.items()
         ]
 
-    def _summary(self, scored: FoldResult) -> dict[str, float]:
-        labels = self.study.examples.labels
-        return labels.task.metrics(scored.probabilities, labels.targets(scored.test))
+    def _choose(self, split: Split) -> Choice:
+        labels = self.plan.examples.labels
+        results = {v: r for v in self.finished for trial, r in self.trials_of(v).items() if trial.split is split}
+        held_out = {variant: (result.val, result.val_logits) for variant, result in results.items()}
+        blend, calibration = choose_blend(held_out, labels, self.plan.grouping.groups)
+        logits = blend.logits({variant: result.logits for variant, result in results.items()})
+        probabilities = labels.task.probabilities(torch.from_numpy(logits) / calibration.temperature).numpy()
+        score = labels.task.score(probabilities, labels.targets(split.test))
+        result = FoldResult(split.test, logits, probabilities, np.ones(len(logits)), score)
+        return Choice(blend, calibration.temperature, result)
 
-    def _best_by_validation(self, trials: Mapping[Variant, Sequence[Trial]]) -> Variant:
-        """The best mean validation score; between equals, the lower validation loss."""
+    def _row(self, variant: Variant) -> Row:
+        by_seed, results = [self.pooled(variant, seed) for seed in self.seeds], list(self.finished[variant].values())
+        score, resampled = float(np.mean([p.score for p in by_seed])), np.mean([p.resampled for p in by_seed], 0)
+        metrics = [pooled.task.metrics(pooled.probabilities, pooled.targets) for pooled in by_seed]
+        return Row(
+            variant,
+            self.label(variant),
+            results,
+            self.chosen.bootstrap.interval(score, resampled),
+            resampled,
+            float(np.std([result.score for result in results], ddof=min(1, len(results) - 1))),
+            self._difference(score - self.chosen.score, resampled - self.chosen.resampled),
+            {name: float(np.mean([of_seed[name] for of_seed in metrics])) for name in metrics[0]},
+        )
 
-        def merit(variant: Variant) -> tuple[float, float]:
-            trainings = [self.results[trial].training for trial in trials[variant]]
-            mean_score = float(np.mean([training["val_score"] or 0 for training in trainings]))
-            return round(mean_score, 9), -float(np.mean([training["val_loss"] for training in trainings]))
-
-        # With no validation clips at all, the last: in the default grid that is the default decoder.
-        return max((variant for variant in reversed(self.whole) if variant in trials), key=merit)
+    def _difference(self, value: float, resampled: Floats) -> Interval:
+        return self.chosen.bootstrap.interval(value, resampled, (-1, 1))

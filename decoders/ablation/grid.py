@@ -79,14 +79,14 @@ class Grid:
         return configure(store, decoder, streams, settings)
 
     def _decoders(self, store: Store, streams: Sequence[str]) -> list[tuple[str, Sequence[str]]]:
-        """By default: each stream alone, the paper's ways to fuse them, the control, and the default decoder."""
+        """By default: each stream alone, the paper's ways to fuse them, the two probes, and the default decoder."""
         if "decoder" in self.axes:
             return [(decoder, streams) for decoder in self.axes["decoder"]]
         if (usual := default_decoder(store, streams)) == "shaped-cnn":
-            return [(decoder, streams) for decoder in ("linear", "square-cnn", usual)]
-        together = (*(FUSING if len(streams) > 1 else ()), "linear", usual)
+            return [(decoder, streams) for decoder in ("linear", "ridge", "square-cnn", usual)]
+        together = (*(FUSING if len(streams) > 1 else ()), "linear", "ridge", usual)
         # A stream that some clips lack is not tried alone, since every row would have to do without those clips.
         held = [[store.index(stream).steps(clip.key) > 0 for clip in store.clips] for stream in streams]
         with_any = sum(map(any, zip(*held, strict=True)))
-        alone = [stream for stream, own in zip(streams, held, strict=True) if sum(own) == with_any]
+        alone = [stream for stream, has in zip(streams, held, strict=True) if sum(has) == with_any]
         return [*(("single", [stream]) for stream in alone), *((decoder, streams) for decoder in together)]

@@ -1,28 +1,41 @@
-"""The trials of an ablation: one trained model each, kept on disk under a key, and trained in packs."""
+"""The trials of an ablation: one configuration, fold and seed each, kept on disk under a key, and trained in packs."""
 
+import math
 import shutil
+import uuid
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
 import torch
+from torch import Tensor
 
+from msf.decoders.ablation.folder import TRIALS_FOLDER
 from msf.decoders.ablation.grid import Variant
-from msf.decoders.catalogue import DECODERS, Entry
+from msf.decoders.catalogue import DECODERS, Entry, decoder_digest
 from msf.decoders.config import Config
 from msf.decoders.data.cache import Cache, open_cache
-from msf.decoders.data.examples import Labels
-from msf.decoders.learning.classification import Assignment, fit
+from msf.decoders.data.examples import Examples, Labels
+from msf.decoders.learning.classification import TrainingData
+from msf.decoders.learning.classifier import Classifier
 from msf.decoders.learning.fold_result import FoldResult, score_fitted
+from msf.decoders.learning.resumable import run_missing_trials
+from msf.decoders.learning.tuning import fit
+from msf.decoders.scores.metrics import Positions
 from msf.decoders.splits.folds import Split
+from msf.decoders.splits.plan import EvaluationPlan
+from msf.pipeline.cluster.compute import Compute
 from msf.pipeline.cluster.resources import worker_resources
 from msf.pipeline.store.store import Store
 from msf.pipeline.system.devices import training_dtype
 from msf.pipeline.system.hashing import digest_json
+from msf.pipeline.system.log import count, log
+from msf.pipeline.system.tensors import read_tensors, write_tensors
 
+WEIGHTS = "weights."  # the prefix of a model's tensors in its trial's file
 # How many hidden units times clips a step, over all members, a device takes before packing stops paying.
 PACK_WIDTH = {"cpu": 12_000, "mps": 100_000, "cuda": 500_000}
 
@@ -32,17 +45,20 @@ class Trial:
     variant: Variant
     split: Split
     seed: int
-    name: str  # a hash of the configuration, the seed and the fold's name
-    inputs: str  # a hash of the clips, labels, split and recipes
-    folder: Path
+    path: Path  # named by a hash of the configuration, seed and fold, and by one of the clips, labels and recipes
+    keeps_weights: bool  # those of the first split do, since best/ hands that model over or shows clips with it
 
-    @property
-    def assignment(self) -> Assignment:
-        return Assignment(self.seed, self.split.train, self.split.val)
+    def result(self) -> FoldResult | None:
+        """None if the loss turned NaN."""
+        tensors, facts = read_tensors(self.path)
+        arrays = {name: tensor for name, tensor in tensors.items() if not name.startswith(WEIGHTS)}
+        return FoldResult.from_tensors(arrays, facts) if facts else None
 
-    @property
-    def path(self) -> Path:
-        return self.folder / f"{self.name}-{self.inputs}.safetensors"
+    def classifier(self, data: TrainingData) -> Classifier:
+        tensors, facts = read_tensors(self.path)
+        state = {name.removeprefix(WEIGHTS): tensor for name, tensor in tensors.items() if name.startswith(WEIGHTS)}
+        config = replace(self.variant.config, skip=facts["training"]["skip"])
+        return Classifier.restore(config, data.cache.dims, len(data.labels.classes), state, data.labels.task)
 
 
 @dataclass(frozen=True)
@@ -50,45 +66,81 @@ class Pack:
     """Trials of one configuration that train as one model."""
 
     trials: list[Trial]
-    entry: Entry  # a worker has not seen the decoders that a user's script adds
+    entry: Entry  # a worker does not know the decoders that a user's script adds
     store: Path
     labels: Labels
+    groups: Positions
     device: str
     ablation: str  # tells a worker when what it has loaded is from another command
+
+
+def plan_trials(
+    plan: EvaluationPlan, examples: Sequence[Examples], variants: Sequence[Variant], seeds: Sequence[int], folder: Path
+) -> list[Trial]:
+    inputs: dict[tuple[int, tuple[str, ...], str], str] = {}
+    trials = []
+    for variant in variants:
+        for split in plan.splits:
+            if (key := (variant.store, variant.config.streams, split.name)) not in inputs:
+                inputs[key] = plan.inputs_digest(examples[variant.store], variant.config, [split])
+            is_first = split is plan.splits[0]
+            for seed in seeds:
+                name = f"{decoder_digest(variant.config, seed, split.name, is_first)}-{inputs[key]}.safetensors"
+                trials.append(Trial(variant, split, seed, folder / TRIALS_FOLDER / name, is_first))
+    return trials
+
+
+def train_missing(
+    trials: Sequence[Trial], examples: Sequence[Examples], groups: Positions, folder: Path, compute: Compute
+) -> int:
+    """Train this job's share of the trials that are not on disk, and return how many those were."""
+    on_disk = {path.name for path in (folder / TRIALS_FOLDER).iterdir()}
+    outdated = {name.partition("-")[0] for name in on_disk - {trial.path.name for trial in trials}}
+    if changed := sum(t.path.name.partition("-")[0] in outdated and t.path.name not in on_disk for t in trials):
+        log.info(f"The clips, labels, split or recipes of {count(changed, 'finished trial')} have changed.")
+    token = uuid.uuid4().hex
+
+    def describe(pack: list[Trial]) -> Pack:
+        variant = pack[0].variant
+        store, labels = examples[variant.store].store, examples[variant.store].labels
+        return Pack(pack, DECODERS[variant.config.decoder], store.path, labels, groups, compute.device, token)
+
+    needs = [folder, *(of_store.store.path for of_store in examples)]
+    return run_missing_trials(pack_trials(trials, compute.device_kind()), describe, train_pack, compute, needs=needs)
 
 
 def pack_trials(trials: Sequence[Trial], device: str) -> list[list[Trial]]:
     """The costliest first, so that no worker is left with a long pack at the end."""
     alike: defaultdict[tuple[Variant, int], list[Trial]] = defaultdict(list)
     for trial in trials:
-        alike[trial.variant, trial.assignment.batches(trial.variant.config)].append(trial)
+        alike[trial.variant, math.ceil(len(trial.split.train) / trial.variant.config.batch_size)].append(trial)
     packs = []
-    for (variant, _), own in alike.items():
-        config = variant.config  # a CNN's members run one by one anyway
-        most = (
-            1
-            if DECODERS[config.decoder].kind.reads_images
-            else max(1, PACK_WIDTH[device] // (config.hidden * config.batch_size))
-        )
-        count = -(-len(own) // most)
-        packs += [own[start::count] for start in range(count)]
+    for (variant, _), of_variant in alike.items():
+        config = variant.config
+        is_cnn = DECODERS[config.decoder].kind.reads_images  # its members run one by one anyway
+        most = 1 if is_cnn else max(1, PACK_WIDTH[device] // (config.hidden * config.batch_size))
+        parts = math.ceil(len(of_variant) / most)
+        packs += [of_variant[start::parts] for start in range(parts)]
     return sorted(
         packs, key=lambda pack: -len(pack) * len(pack[0].variant.config.streams) * pack[0].variant.config.epochs
     )
 
 
 def train_pack(pack: Pack) -> None:
-    """Runs on a worker, and writes each trial's file. A trial whose loss turns NaN is written as failed."""
+    """Runs on a worker, and writes each trial's file. That of a trial whose loss turns NaN is empty."""
     config = pack.trials[0].variant.config
     DECODERS[config.decoder] = pack.entry
-    cache = _loaded(pack, config, worker_resources(pack.device).device)
-    checkpoints = pack.trials[0].folder / f".{digest_json([trial.path.name for trial in pack.trials])}"
-    trained = fit(cache, pack.labels, config, [trial.assignment for trial in pack.trials], checkpoints=checkpoints)
+    data = TrainingData(_loaded(pack, config, worker_resources(pack.device).device), pack.labels, pack.groups)
+    checkpoints = pack.trials[0].path.with_name(f".{digest_json([trial.path.name for trial in pack.trials])}")
+    trained = fit(data, config, [(trial.seed, trial.split) for trial in pack.trials], checkpoints=checkpoints)
     for trial, fitted in zip(pack.trials, trained, strict=True):
-        scored = None if fitted.diverged else score_fitted(fitted, cache, pack.labels, trial.split)
-        if scored is None or not np.isfinite(scored.probabilities).all():
-            scored = FoldResult(trial.split.test[:0], np.empty(0), [], np.nan, [], {"failure": "the loss turned NaN"})
-        scored.save(trial.path)
+        result = None if fitted.diverged else score_fitted(fitted, data, trial.split)
+        if result is None or not np.isfinite(result.probabilities).all():
+            write_tensors(trial.path, {})
+            continue
+        tensors, facts = result.to_tensors()
+        state: dict[str, Tensor] = fitted.classifier.decoder.state_dict() if trial.keeps_weights else {}
+        write_tensors(trial.path, tensors | {WEIGHTS + name: tensor for name, tensor in state.items()}, facts)
     shutil.rmtree(checkpoints, ignore_errors=True)
 
 

@@ -1,28 +1,22 @@
 """`msf ablate`: configurations x folds x seeds, each trial trained once and kept."""
 
-import uuid
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from msf.decoders.ablation.best import BestRun
 from msf.decoders.ablation.comparison import Comparison
-from msf.decoders.ablation.grid import Grid, Variant
+from msf.decoders.ablation.folder import claim_ablation_folder, write_results
+from msf.decoders.ablation.grid import Grid
 from msf.decoders.ablation.stores import shared_examples, store_names
-from msf.decoders.ablation.trials import Pack, Trial, pack_trials, train_pack
-from msf.decoders.ablation.winner import best_run
-from msf.decoders.catalogue import DECODERS
+from msf.decoders.ablation.trials import plan_trials, train_missing
 from msf.decoders.commands.recordings.ablate import ablate_on_recordings
-from msf.decoders.config import config_digest
-from msf.decoders.data.examples import Examples
-from msf.decoders.learning.fold_result import FoldResult
-from msf.decoders.learning.resumable import run_missing_trials
 from msf.decoders.reports.ablation import write_ablation_report
 from msf.decoders.reports.run import write_run_report
-from msf.decoders.runs.folder import CONFIG_FILE
-from msf.decoders.runs.pooled import PooledResults
+from msf.decoders.runs.folder import is_finished, unfinished
 from msf.decoders.runs.prediction_csv import prediction_columns, prediction_row
-from msf.decoders.runs.run import Run
+from msf.decoders.runs.run import Run, load_run
 from msf.decoders.segmentation.comparison import RecordingComparison
 from msf.decoders.segmentation.run import RecordingRun
 from msf.decoders.segmentation.trials import RecordingGrid
@@ -31,16 +25,16 @@ from msf.pipeline.cluster.compute import Compute
 from msf.pipeline.recordings.stored import has_recordings
 from msf.pipeline.store.store import Store
 from msf.pipeline.system.arguments import as_paths, command, split_names
-from msf.pipeline.system.errors import MsfError, UsageError
+from msf.pipeline.system.errors import UsageError
 from msf.pipeline.system.files import PathLike
-from msf.pipeline.system.log import count, log
-from msf.pipeline.system.outputs import claim_folder
+from msf.pipeline.system.log import log
+from msf.pipeline.system.outputs import sole_writer
 from msf.pipeline.system.spreadsheets import write_table
 
 
 @dataclass(frozen=True)
 class Ablation:
-    """A job with `shard` only trains its share of the trials, and has no comparison and no winner."""
+    """A job with `shard` only trains its share of the trials, and has no comparison and no `best`."""
 
     path: Path
     trained: int  # trials that this call trained
@@ -91,8 +85,6 @@ def ablate(
     opened, folder = [Store(path) for path in as_paths(stores)], Path(output).absolute()
     if not opened:
         raise UsageError("give at least one store.")
-    if (folder / CONFIG_FILE).exists():
-        raise MsfError(f"{output} holds a run, which would hide the ablation's best/; choose another name.")
     if any(map(has_recordings, opened)):
         return Ablation(folder, *ablate_on_recordings(
             opened, folder, RecordingGrid.read(grid, overrides), compute, manifest=manifest,
@@ -100,93 +92,53 @@ def ablate(
         ))  # fmt: skip
     layout = Grid.read(grid, overrides)
     variants = layout.variants(opened)
-    pack_device = compute.device_kind()
+    compute.device_kind()  # refuses a device that is not here
     examples = shared_examples(opened, variants, manifest, keep_case)
-    used = {name for variant in variants if not variant.store for name in variant.config.streams}
-    study = EvaluationPlan.of(examples[0], used, test_lists=as_paths(test_list), folds=layout.folds)
-    claim_folder(folder, "cells", overwrite=overwrite)
+    plan = EvaluationPlan.of(examples[0], test_lists=as_paths(test_list), folds=layout.folds, needs_score=not refit)
+    inputs = [manifest, *as_paths(test_list)]
+    claim_ablation_folder(folder, opened, inputs, overwrite=overwrite, is_shard=shard is not None)
 
-    trials = _trials(study, examples, variants, list(dict.fromkeys(layout.seeds)), folder)
-    trained = _train_missing(trials, examples, folder, compute, pack_device)
+    seeds = list(dict.fromkeys(layout.seeds))
+    trials = plan_trials(plan, examples, variants, seeds, folder)
+    trained = train_missing(trials, examples, plan.grouping.groups, folder, compute)
     if shard is not None:
         return Ablation(folder, trained)
 
-    varied = [name for name, values in layout.axes.items() if len(values) > 1]
-    comparison = Comparison(
-        study, {trial: FoldResult.load(trial.path) for trial in trials}, varied, store_names(opened)
-    )
-    for label, failed in comparison.failures.items():
-        log.warning(f"{label}: the loss turned NaN in {count(failed, 'trial')}.")
-    _write_tables(folder, comparison)
-    best = best_run(
-        folder / "best",
-        comparison,
-        examples,
-        refit=refit,
-        source=source,
-        device=device if compute.is_embedded else "auto",
-        write_report=write_run_report,
-    )
-
-    def findings_of(variant: Variant) -> PooledResults:
-        scored = [comparison.results[trial] for trial in comparison.first_seed_trials(variant)]
-        return PooledResults.of(replace(study, examples=examples[variant.store]), variant.config, scored, source)
-
-    write_ablation_report(folder, comparison, opened, findings_of, best.metrics)
+    with sole_writer(folder):
+        varied, names = [name for name, values in layout.axes.items() if len(values) > 1], store_names(opened)
+        comparison = Comparison(plan, {trial: trial.result() for trial in trials}, varied, names) if trials else None
+        handover = BestRun(plan, comparison, variants, examples, refit=refit)
+        best = _write_best(folder / "best", handover, seeds[0], compute, source, overwrite=overwrite)
+        write_results(folder, comparison.result_rows() if comparison else [])
+        _write_predictions(folder / "predictions.csv", comparison)
+        write_ablation_report(folder, plan, comparison, handover, dict(zip(names, opened, strict=True)), best, source)
     return Ablation(folder, trained, comparison, best)
 
 
-def _trials(
-    study: EvaluationPlan, examples: Sequence[Examples], variants: Sequence[Variant], seeds: Sequence[int], folder: Path
-) -> list[Trial]:
-    inputs: dict[tuple[int, tuple[str, ...], str], str] = {}
-    trials = []
-    for variant in variants:
-        for split in study.plan.splits:
-            if (key := (variant.store, variant.config.streams, split.name)) not in inputs:
-                inputs[key] = study.inputs_digest(examples[variant.store], variant.config, split)
-            trials += [
-                Trial(
-                    variant, split, seed, config_digest(variant.config, seed, split.name), inputs[key], folder / "cells"
-                )
-                for seed in seeds
-            ]
-    return trials
+def _write_best(
+    folder: Path, handover: BestRun, seed: int, compute: Compute, source: PathLike | None, *, overwrite: bool
+) -> Run:
+    key = handover.key(seed)
+    if is_finished(folder, key) and not overwrite:
+        run = load_run(folder)
+        for warning in run.metrics["warnings"]:
+            log.warning(warning)
+        return run
+    with unfinished(folder, overwrite=True, key=key):
+        run, results = handover.write(folder, seed=seed, device=compute.device if compute.is_embedded else "auto")
+        write_run_report(folder, replace(results, source=source), run.metrics)
+    return run
 
 
-def _train_missing(
-    trials: Sequence[Trial], examples: Sequence[Examples], folder: Path, compute: Compute, device: str
-) -> int:
-    on_disk = {path.name for path in (folder / "cells").iterdir()}
-    outdated = {name.partition("-")[0] for name in on_disk - {trial.path.name for trial in trials}}
-    if changed := sum(trial.name in outdated and trial.path.name not in on_disk for trial in trials):
-        log.info(
-            f"The clips, labels, split or recipes of {count(changed, 'finished trial')} have changed: training again."
-        )
-    token = uuid.uuid4().hex
+def _write_predictions(path: Path, comparison: Comparison | None) -> None:
+    identity = ["store", "decoder", "streams", *(comparison.varied if comparison else ()), "seed", "fold"]
 
-    def describe(trials: list[Trial]) -> Pack:
-        variant = trials[0].variant
-        source = examples[variant.store]
-        return Pack(trials, DECODERS[variant.config.decoder], source.store.path, source.labels, compute.device, token)
+    def rows(comparison: Comparison) -> Iterator[dict[str, Any]]:
+        clips, labels = comparison.plan.examples.clips, comparison.plan.examples.labels
+        for trial_row, result in zip(comparison.result_rows(), comparison.results.values(), strict=True):
+            for at, probabilities in zip(result.test.tolist(), result.probabilities, strict=True) if result else ():
+                row = prediction_row(clips[at].id, probabilities, labels.classes, labels.task, every_class=False)
+                yield row | {"true_label": labels.text(at)} | trial_row
 
-    needs = [folder, *(source.store.path for source in examples)]
-    return run_missing_trials(pack_trials(trials, device), describe, train_pack, compute, needs=needs)
-
-
-def _write_tables(folder: Path, comparison: Comparison) -> None:
-    rows = comparison.result_rows()
-    write_table(folder / "results.csv", list(next(row for row in rows if row["status"] == "ok")), rows)
-    examples = comparison.study.examples
-    labels = examples.labels
-    identity = ["store", "decoder", "streams", *comparison.varied, "seed", "fold"]
-    predictions = (
-        prediction_row(examples.clips[at].id, probabilities, labels.classes, task=labels.task, every_class=False)
-        | {"true_label": labels.text(at)}
-        | row
-        for row, scored in zip(rows, comparison.results.values(), strict=True)
-        for at, probabilities in zip(scored.test.tolist(), scored.probabilities, strict=True)
-    )
-    write_table(
-        folder / "predictions.csv", prediction_columns([], ["true_label", *identity], every_class=False), predictions
-    )
+    columns = prediction_columns([], ["true_label", *identity], every_class=False)
+    write_table(path, columns, rows(comparison) if comparison else ())

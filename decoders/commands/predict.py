@@ -18,15 +18,20 @@ from msf.decoders.segmentation.run import RecordingRun
 from msf.decoders.timeline.subtitles import subtitles
 from msf.decoders.timeline.windows import Windows, compute_timelines, segment_rows
 from msf.pipeline.cluster.compute import Compute
+from msf.pipeline.datasets.sources import manifest_in
 from msf.pipeline.encoder.schedule import ClipRequest
+from msf.pipeline.media.kinds import kind_of
 from msf.pipeline.media.segment import Segment
 from msf.pipeline.store.status import Fault, tally
 from msf.pipeline.store.store import is_store
 from msf.pipeline.system.arguments import as_paths, command
 from msf.pipeline.system.errors import UsageError, check_range
 from msf.pipeline.system.files import PathLike, write_text
-from msf.pipeline.system.outputs import refuse_to_replace
+from msf.pipeline.system.log import count, log
+from msf.pipeline.system.outputs import protect_inputs, refuse_to_replace
 from msf.pipeline.system.spreadsheets import write_table
+
+NOT_CSV = (".xlsx", ".html", ".srt", ".json", ".h5", ".safetensors")
 
 
 @command
@@ -52,11 +57,14 @@ def predict(
         raise UsageError("--window and --stride go with --timeline.")
     bout_options = BoutOptions.of(bins, annotations)
     compute, path = Compute(device=device, workers=workers), None if output is None else Path(output)
-    if path and (path.is_dir() or str(output).endswith("/") or path.suffix.lower() in (".xlsx", ".html", ".srt")):
+    if path and (path.is_dir() or str(output).endswith("/") or path.suffix.lower() in NOT_CSV or kind_of(path.name)):
         raise UsageError(f"{output} cannot take the predictions; name a CSV file.")
-    if path:
-        refuse_to_replace(path, overwrite=overwrite)
     model = run if isinstance(run, Run | RecordingRun) else load_run(run)
+    if path:
+        manifests = [manifest_in(Path(source)) for source in as_paths(sources) if Path(source).is_dir()]
+        refuse_to_replace(
+            path, overwrite=overwrite, inputs=[*as_paths(sources), *manifests, *model.path.glob("*.json")]
+        )
     if isinstance(model, RecordingRun):
         refuse_clip_options(window=window, stride=stride)
         return predict_recordings(
@@ -73,12 +81,13 @@ def predict(
 
     result = Predictions()
 
-    def add(name: str, segment: Segment, values: Floats) -> None:
+    def add(name: str, segment: Segment, values: Floats, familiarity: float) -> None:
         row = prediction_row(
             name,
             values,
             model.classes,
-            task=model.classifier.task,
+            model.classifier.task,
+            familiarity=familiarity,
             every_class=probabilities,
             min_confidence=min_confidence,
         )
@@ -91,23 +100,31 @@ def predict(
                 add(*row)
         else:
             named += requests_for(model, source)
-    judged = dict(predict_media(model, list(dict.fromkeys(order for _, order in named)), compute))
-    for name, order in named:
-        if isinstance(outcome := judged[order], str):
-            result.failed.append(Fault(name + order.segment.suffix, outcome))
+    if path:
+        protect_inputs(path, (request.path for _, request in named))
+    outcomes = dict(predict_media(model, list(dict.fromkeys(request for _, request in named)), compute))
+    for name, request in named:
+        if isinstance(outcome := outcomes[request], str):
+            result.failed.append(Fault(name + request.segment.suffix, outcome))
             continue
-        add(name, order.segment, outcome.probabilities[0])
+        add(name, request.segment, outcome.probabilities[0], outcome.familiarity[0])
         if outcome.damage:
-            result.partial.append(Fault(name + order.segment.suffix, outcome.damage))
+            result.partial.append(Fault(name + request.segment.suffix, outcome.damage))
     result.clips = len(result.rows)
+    if unfamiliar := sum(row["unfamiliar"] for row in result.rows):
+        log.warning(
+            f"marked {count(unfamiliar, 'clip')} as unfamiliar: unlike the training clips, so of low confidence."
+        )
     if path:
         times = ["start_s", "end_s"] if any("start_s" in row for row in result.rows) else []
-        write_table(path, prediction_columns(model.classes, times, every_class=probabilities), result.rows)
+        write_table(
+            path, prediction_columns(model.classes, [*times, "unfamiliar"], every_class=probabilities), result.rows
+        )
         result.files.append(path)
     return result
 
 
-def _from_store(run: Run, path: PathLike, result: Predictions) -> Iterator[tuple[str, Segment, Floats]]:
+def _from_store(run: Run, path: PathLike, result: Predictions) -> Iterator[tuple[str, Segment, Floats, float]]:
     store, streams = run.open_store(path), run.config.streams
     clips = usable_clips(store, streams)
     counts = tally(store, store.clips, streams)
@@ -115,9 +132,11 @@ def _from_store(run: Run, path: PathLike, result: Predictions) -> Iterator[tuple
     result.partial += counts.partial
     result.pending += counts.pending
     cache = Cache(store, [clip.key or "" for clip in clips], streams, max_steps=run.config.steps)
-    logits = run.classifier.predict_logits(map(cache.clip, range(len(clips)))).logits
-    for clip, values in zip(clips, run.classifier.probabilities(logits), strict=True):
-        yield clip.id.removesuffix(clip.clip.segment.suffix), clip.clip.segment, values
+    output = run.classifier.predict_logits(map(cache.clip, range(len(clips))))
+    for clip, values, familiarity in zip(
+        clips, run.classifier.probabilities(output.logits), output.familiarity, strict=True
+    ):
+        yield clip.id.removesuffix(clip.clip.segment.suffix), clip.clip.segment, values, familiarity
 
 
 def predict_timelines(
@@ -137,11 +156,11 @@ def predict_timelines(
     recordings = [recording for source in sources for recording in requests_for(run, source)]
     names = list(dict.fromkeys(name for name, _ in recordings))
     suffixes = {name: ".srt" if len(names) == 1 else f".{n}-{Path(name).stem}.srt" for n, name in enumerate(names, 1)}
-    for suffix in (".html", *suffixes.values()) if output else ():
-        assert output
-        refuse_to_replace(output.with_suffix(suffix), overwrite=overwrite)
-    for file in bout_files(output, names, bout_options) if output else ():
-        refuse_to_replace(file, overwrite=overwrite, inputs=sources)
+    if output:
+        inputs = [*sources, *(request.path for _, request in recordings)]
+        beside = [output.with_suffix(suffix) for suffix in (".html", *suffixes.values())]
+        for file in (output, *beside, *bout_files(output, names, bout_options)):
+            refuse_to_replace(file, overwrite=overwrite, inputs=inputs)
     result = Predictions()
     timelines = list(compute_timelines(run, recordings, windows, compute, min_confidence, result))
     result.clips, result.rows = len(timelines), segment_rows(timelines, run.classes, every_class=every_class)

@@ -1,33 +1,33 @@
-"""`msf train-decoder`: one decoder on one split."""
+"""`msf train-decoder`: one decoder, scored on held-out groups."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from msf.decoders.catalogue import configure
+from msf.decoders.catalogue import configure, decoder_digest
 from msf.decoders.commands.recordings.train import train_on_recordings
-from msf.decoders.config import config_digest
-from msf.decoders.data.cache import open_cache
+from msf.decoders.config import Config
 from msf.decoders.data.examples import Examples, labelled_clips
-from msf.decoders.learning.classification import Assignment
-from msf.decoders.learning.fold_result import score_fitted
+from msf.decoders.learning.classification import TrainingData
+from msf.decoders.learning.classifier import Classifier
+from msf.decoders.learning.familiarity import Familiarity
+from msf.decoders.learning.fold_result import FoldResult, score_fitted
+from msf.decoders.learning.tuning import fit, models_to_train
 from msf.decoders.reports.run import write_run_report
-from msf.decoders.runs.finishing import finish_run, fit_with_progress, refit_on
+from msf.decoders.runs.finishing import diverged, fit_on_every_clip, load_training_data, write_run
 from msf.decoders.runs.folder import is_finished, unfinished
 from msf.decoders.runs.pooled import PooledResults
 from msf.decoders.runs.run import Run, load_run
 from msf.decoders.segmentation.run import RecordingRun
+from msf.decoders.splits.folds import Split
 from msf.decoders.splits.plan import EvaluationPlan
 from msf.pipeline.cluster.resources import worker_resources
 from msf.pipeline.recordings.stored import has_recordings
 from msf.pipeline.store.store import Store
 from msf.pipeline.system.arguments import as_paths, command, split_names
-from msf.pipeline.system.devices import training_dtype
 from msf.pipeline.system.errors import check_seed
 from msf.pipeline.system.files import PathLike
-from msf.pipeline.system.log import count, log
+from msf.pipeline.system.log import log, progress
 
 
 @command
@@ -50,7 +50,8 @@ def train_decoder(
 ) -> Run | RecordingRun:
     """Train on the store's labelled clips, score on held-out groups, and write a RUN with its report."""
     check_seed(seed)
-    opened, folder, chosen_device = Store(store), Path(output), worker_resources(device).device
+    opened, folder = Store(store), Path(output)
+    worker_resources(device)  # refuses a device that is not here
     settings = {**(settings or {}), **({} if epochs is None else {"epochs": epochs})}
     if has_recordings(opened):
         return train_on_recordings(
@@ -59,26 +60,39 @@ def train_decoder(
         )  # fmt: skip
     config = configure(opened, decoder, split_names(streams), settings)
     examples = Examples.of(opened, labelled_clips(opened, config.streams, manifest=manifest), keep_case=keep_case)
-    study = EvaluationPlan.of(examples, config.streams, test_lists=as_paths(test_list), first_only=True)
-    labels, (split,) = examples.labels, study.plan.splits
-    key = config_digest(config, seed, refit, study.inputs_digest(examples, config, split))
+    plan = EvaluationPlan.of(examples, test_lists=as_paths(test_list), single_run=True, needs_score=not refit)
+    key = decoder_digest(config, seed, refit, plan.inputs_digest(examples, config, plan.splits))
     if is_finished(folder, key) and not overwrite:
         log.info(f"{folder} already holds this run.")
         return load_run(folder)
 
-    with unfinished(folder, overwrite=overwrite) as scratch:
-        log.info(f"Training {config.decoder} on {', '.join(config.streams)} with {count(len(split.train), 'clip')}.")
-        cache = open_cache(opened, labels.keys, config)
-        cache.load(chosen_device, training_dtype(chosen_device))
-        fitted = fit_with_progress(cache, labels, config, Assignment(seed, split.train, split.val), scratch / key)
-        scored = score_fitted(fitted, cache, labels, split)
-        classifier, seen = fitted.classifier, np.union1d(split.train, split.val)
-        if refit:
-            seen = np.arange(len(labels.keys))
-            classifier = refit_on(seen, cache, labels, config, seed, [scored.training], scratch / f"{key}-refit")
-        run = Run.of(folder, classifier, examples, key=key, seed=seed)
-        facts = scored.training | {"refit_clips": len(labels.keys) if refit else None}
-        findings = PooledResults.of(study, config, [scored], source)
-        finish_run(run, findings, facts, seen)
-        write_run_report(folder, findings, run.metrics)
+    with unfinished(folder, overwrite=overwrite, key=key, inputs=[store, manifest, test_list]) as scratch:
+        log.info(f"Training {config.decoder} on {', '.join(config.streams)}.")
+        if any(scratch.glob(f"{key}*")):
+            log.info("Resuming from a checkpoint.")
+        data = load_training_data(plan, config, device)
+        tested, folds = _test_on_each_split(data, config, seed, plan.splits, scratch / key)
+        trainings, refitted = [fold.training for fold in folds], None
+        if refit or not folds:
+            refitted = fit_on_every_clip(data, config, seed, trainings, scratch / f"{key}-refit")
+        results = PooledResults.of(plan, config, folds, source)
+        facts = trainings[0] if folds else {"train_clips": len(examples.clips)}
+        run = write_run(folder, results, facts, tested=tested, refitted=refitted, key=key, seed=seed)
+        write_run_report(folder, results, run.metrics)
     return run
+
+
+def _test_on_each_split(
+    data: TrainingData, config: Config, seed: int, splits: Sequence[Split], checkpoints: Path
+) -> tuple[Classifier | None, list[FoldResult]]:
+    """The first split's classifier, and the results of all."""
+    epochs = config.epochs * sum(models_to_train(config, split) for split in splits)
+    with progress("Training", epochs, "epochs") as advance:
+        runs = fit(data, config, [(seed, split) for split in splits], checkpoints=checkpoints, on_epoch=advance)
+    folds = []
+    for fitted, split in zip(runs, splits, strict=True):
+        if fitted.diverged:
+            raise diverged(config)
+        fitted.classifier.familiarity = Familiarity.fit(data.cache, split.train_and_val, data.groups)
+        folds.append(score_fitted(fitted, data, split))
+    return runs[0].classifier if runs else None, folds

@@ -27,9 +27,9 @@ class Cache:
             for suffix in ("", *(f".{v}" for v in views))
         ]
         self.dims = [index.dim for index in self.views[0]]
-        self.heard = [index.recipe.is_audio for index in self.views[0]]
-        seen = [index for index in self.views[0] if not index.recipe.is_audio]
-        self.lengths = [min(max_steps, _most_steps(seen, key) or _most_steps(self.views[0], key)) for key in keys]
+        self.is_audio = [index.recipe.is_audio for index in self.views[0]]
+        visual = [index for index in self.views[0] if not index.recipe.is_audio]
+        self.lengths = [min(max_steps, _most_steps(visual, key) or _most_steps(self.views[0], key)) for key in keys]
         self.longest = max(self.lengths)
         self.device, self.dtype = torch.device("cpu"), torch.float32
         self.resident: Packed | None = None
@@ -57,7 +57,9 @@ class Cache:
         view, key = self.views[position // len(self.keys)], self.keys[position % len(self.keys)]
         indexes = view if all(key in index for index in view) else self.views[0]
         return align(
-            [index.read(key) if key in index else None for index in indexes], max_steps=self.max_steps, heard=self.heard
+            [index.read(key) if key in index else None for index in indexes],
+            max_steps=self.max_steps,
+            is_audio=self.is_audio,
         )
 
     def batch(self, positions: Tensor) -> Batch:
@@ -75,6 +77,8 @@ def _most_steps(indexes: Sequence[StreamIndex], key: str) -> int:
 
 def open_cache(store: Store, keys: Sequence[str], config: Config) -> Cache:
     views = sorted({recipe.view for recipe in store.recipes.values() if recipe.view}) if config.augment else []
-    seen = [stream for stream in config.streams if not store.recipes[stream].is_audio]  # a mirror leaves sound as it is
-    views = [view for view in views if seen and all(f"{stream}.{view}" in store.recipes for stream in seen)]
+    visual = [
+        stream for stream in config.streams if not store.recipes[stream].is_audio
+    ]  # a mirror leaves sound as it is
+    views = [view for view in views if visual and all(f"{stream}.{view}" in store.recipes for stream in visual)]
     return Cache(store, keys, config.streams, max_steps=config.steps, views=views)

@@ -70,7 +70,7 @@ def usable_clips(store: Store, streams: Sequence[str], *, manifest: PathLike | N
     if pending := len(unstored) - failed:
         log.warning(f"the extraction of {store.path.name} is unfinished: {count(pending, 'pending clip')} left out.")
     if failed:
-        log.info(f"Left out {count(failed, 'clip')} of {store.path.name} that could not be read.")
+        log.warning(f"left out {count(failed, 'clip')} of {store.path.name} that could not be read.")
     indexes = [store.index(name) for name in streams]
     usable = [clip for clip in stored if any(index.steps(clip.key) for index in indexes)]
     if len(usable) < len(stored):

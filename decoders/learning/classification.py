@@ -1,9 +1,10 @@
-"""Training classifiers of one configuration, several at once, each on its own split with its own seed."""
+"""Training clip classifiers of one configuration, several at once, each on its own clips with its own seed."""
 
 import math
+import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
@@ -18,162 +19,181 @@ from msf.decoders.data.batch import Batch
 from msf.decoders.data.cache import Cache
 from msf.decoders.data.examples import Labels
 from msf.decoders.decoder import Head
-from msf.decoders.learning.calibration import calibrate
-from msf.decoders.learning.classifier import Classifier
-from msf.decoders.learning.loop import Schedule, train
+from msf.decoders.learning.loop import History, Schedule, train
 from msf.decoders.members import Members, member_state
 from msf.decoders.scores.metrics import Positions
+from msf.decoders.selection.calibration import calibrate
+from msf.decoders.task import Task
 
-CHUNK_STEPS = 1024  # a member, in a batch without gradients
+CHUNK_STEPS = 1024  # for each member, in a batch without gradients
+
+OnEpoch = Callable[[int], None]
+
+
+@dataclass(frozen=True)
+class TrainingData:
+    cache: Cache
+    labels: Labels
+    groups: Positions
+
+    def targets(self, positions: Positions) -> Tensor:
+        return torch.from_numpy(self.labels.targets(positions)).float()
 
 
 @dataclass(frozen=True)
 class Assignment:
+    """What one model is trained and validated on."""
+
     seed: int
     train: Positions
     val: Positions
-    epoch: int | None = None  # the one to keep, where there are no validation clips; by default the last
+    epoch: int | None = None  # the one to keep; None keeps the one with the lowest validation loss, or else the last
 
     def batches(self, config: Config) -> int:
-        """An epoch. Only assignments that agree on it can train together."""
+        """In an epoch. Only assignments that agree on it can train together."""
         return math.ceil(len(self.train) / config.batch_size)
 
 
 @dataclass(frozen=True)
-class Fitted:
-    classifier: Classifier
+class TrainedModel:
+    state: dict[str, Tensor]
+    epoch: int  # that was kept; 0 for a decoder that is solved in closed form
     losses: list[float]  # by epoch
+    val_losses: list[float]  # by epoch, calibrated
     val_scores: list[float]
-    best_epoch: int
-    val_loss: float  # at the best epoch, calibrated
-    seconds: float  # its share of the training time
+    val_logits: dict[Config, Tensor]  # under its configuration, and under each of the decoder's alternatives
+    clips_per_second: float
     diverged: bool
 
 
-def fit(
-    cache: Cache,
-    labels: Labels,
+def train_models(
+    data: TrainingData,
     config: Config,
     assignments: Sequence[Assignment],
     *,
     checkpoints: Path | None = None,
-    on_epoch: Callable[[int], None] = lambda epochs: None,
-) -> list[Fitted]:
-    """Validation clips choose each classifier's epoch, by their loss, and its temperature."""
-    fitted = _fit_alike(cache, labels, config, assignments, checkpoints and checkpoints / "first", on_epoch)
-    if not config.retrain:
-        return fitted
-    again = defaultdict(list)
-    for member, (assignment, first) in enumerate(zip(assignments, fitted, strict=True)):
-        if len(assignment.val) and not first.diverged:
-            whole = Assignment(
-                assignment.seed, np.union1d(assignment.train, assignment.val), assignment.val[:0], first.best_epoch
-            )
-            again[whole.batches(config)].append((member, whole))
-    for batches, pack in again.items():
-        seconds = _fit_alike(
-            cache, labels, config, [whole for _, whole in pack], checkpoints and checkpoints / str(batches), on_epoch
-        )
-        for (member, _), second in zip(pack, seconds, strict=True):
-            second.classifier.temperature = fitted[member].classifier.temperature
-            fitted[member] = replace(fitted[member], classifier=second.classifier, diverged=second.diverged)
-    return fitted
+    on_epoch: OnEpoch = lambda epochs: None,
+) -> list[TrainedModel]:
+    """`on_epoch` is told of every epoch of every model."""
+    packs: defaultdict[int, list[int]] = defaultdict(list)
+    for number, assignment in enumerate(assignments):
+        packs[assignment.batches(config)].append(number)
+    models: dict[int, TrainedModel] = {}
+    for batches, numbers in packs.items():
+        pack = [assignments[number] for number in numbers]
+        trained = _train_pack(data, config, pack, checkpoints and checkpoints / str(batches), on_epoch)
+        models |= dict(zip(numbers, trained, strict=True))
+    return [models[number] for number in range(len(assignments))]
 
 
-def _fit_alike(
-    cache: Cache,
-    labels: Labels,
-    config: Config,
-    assignments: Sequence[Assignment],
-    checkpoint: Path | None,
-    on_epoch: Callable[[int], None],
-) -> list[Fitted]:
-    problem = _Problem(cache, labels, config, assignments)
-    schedule = Schedule(
-        epochs=config.epochs,
-        batches=assignments[0].batches(config),
-        learning_rate=config.learning_rate,
-        weight_decay=config.weight_decay,
-        cosine=config.cosine,
-        averaging=config.averaging,
-        stop_after=max(assignment.epoch or config.epochs for assignment in assignments),
-    )
-    model, members = problem.model, problem.members
-    history = train(
-        model,
-        members,
-        problem.batches,
-        problem.loss,
-        problem.metric,
-        schedule,
-        checkpoint=checkpoint,
-        on_epoch=on_epoch,
-    )
-    fitted = []
-    for member, best_epoch in enumerate(history.best_epochs):
-        state = member_state(model, member)
-        classifier = Classifier.restore(config, cache.dims, len(labels.classes), state, labels.task)
-        merit, _, classifier.temperature = history.scores[best_epoch - 1][member]
-        losses, val_scores = [epoch[member] for epoch in history.losses], [epoch[member][1] for epoch in history.scores]
-        diverged = history.diverged(member) or not all(tensor.isfinite().all() for tensor in state.values())
-        fitted.append(
-            Fitted(classifier, losses, val_scores, best_epoch, -merit, history.seconds / len(members), diverged)
+def _train_pack(
+    data: TrainingData, config: Config, assignments: Sequence[Assignment], checkpoint: Path | None, on_epoch: OnEpoch
+) -> list[TrainedModel]:
+    started, members = time.monotonic(), len(assignments)
+    problem = _Problem(data, config, assignments)
+    model = problem.model
+    if any(parameter.requires_grad for parameter in model.parameters()):
+        schedule = Schedule(
+            epochs=config.epochs,
+            batches=assignments[0].batches(config),
+            learning_rate=config.learning_rate,
+            weight_decay=config.weight_decay,
+            cosine=config.cosine,
+            averaging=config.averaging,
+            stop_after=max(assignment.epoch or config.epochs for assignment in assignments),
         )
-    return fitted
+        history = train(
+            model,
+            model.members,
+            problem.batches,
+            problem.loss,
+            problem.metric,
+            schedule,
+            checkpoint=checkpoint,
+            on_epoch=lambda epochs: on_epoch(epochs * members),
+        )
+    else:
+        history = History(best_epochs=[0] * members, seconds=time.monotonic() - started)
+    val_logits = {}
+    for variant in (config, *model.eval().alternatives()):
+        model.config = variant
+        val_logits[variant] = problem.val_logits()
+    return [
+        TrainedModel(
+            state := member_state(model, member),
+            history.best_epochs[member],
+            [epoch[member] for epoch in history.losses],
+            [epoch[member][1] for epoch in history.scores],
+            [epoch[member][2] for epoch in history.scores],
+            {variant: logits[member] for variant, logits in val_logits.items()},
+            len(assignment.train) * max(1, len(history.losses)) * members / history.seconds,
+            history.diverged(member) or not all(tensor.isfinite().all() for tensor in state.values()),
+        )
+        for member, assignment in enumerate(assignments)
+    ]
+
+
+@dataclass(frozen=True)
+class _Sample:
+    """A member's training clips in all their views, as `Decoder.prepare` takes them."""
+
+    data: TrainingData
+    positions: Positions
+
+    @property
+    def task(self) -> Task:
+        return self.data.labels.task
+
+    def __call__(self, limit: int) -> Iterator[tuple[Batch, Tensor]]:
+        cache = self.data.cache
+        for chunk in torch.from_numpy(self._views(limit)).split(max(1, CHUNK_STEPS // cache.longest)):
+            yield cache.batch(chunk[None]), self.data.targets(chunk.numpy() % len(cache.keys)).to(cache.device)
+
+    def groups(self, limit: int) -> Positions:
+        return self.data.groups[self._views(limit) % len(self.data.groups)]
+
+    def _views(self, limit: int) -> Positions:
+        cache = self.data.cache
+        views = np.concatenate([self.positions + view * len(cache.keys) for view in range(len(cache.views))])
+        return views if len(views) <= limit else np.sort(np.random.default_rng(0).choice(views, limit, replace=False))
 
 
 class _Problem:
-    def __init__(self, cache: Cache, labels: Labels, config: Config, assignments: Sequence[Assignment]) -> None:
-        self.cache, self.labels, self.config, self.assignments = cache, labels, config, assignments
-        self.members = Members([assignment.seed for assignment in assignments])
-        self.model = build(self.members, config, cache.dims, len(labels.classes)).to(cache.device)
-        self.chunk = max(1, CHUNK_STEPS // cache.longest)
-        self.class_weights = torch.ones(len(assignments), len(labels.classes), 1, device=cache.device)
+    """The model, batches, loss and metric that the training loop takes."""
+
+    def __init__(self, data: TrainingData, config: Config, assignments: Sequence[Assignment]) -> None:
+        self.data, self.config, self.assignments = data, config, assignments
+        cache, classes = data.cache, len(data.labels.classes)
+        self.model = build(Members([assignment.seed for assignment in assignments]), config, cache.dims, classes)
+        self.model.to(cache.device)
+        self.class_weights = torch.ones(len(assignments), classes, 1, device=cache.device)
         for member, assignment in enumerate(assignments):
-            self.model.prepare(member, partial(self.sample, assignment.train))
+            self.model.prepare(member, _Sample(data, assignment.train))
             if config.balance:
-                counts = np.bincount(
-                    [c for at in assignment.train for c in labels.indices[at]], minlength=len(labels.classes)
-                )
+                counts = data.labels.targets(assignment.train).sum(0)
                 self.class_weights[member, :, 0] = torch.from_numpy(counts.mean() / counts.clip(min=1))
         self.batch = cache.standard_batches(len(assignments), list(self.model.standardise))
 
-    def targets(self, positions: Tensor) -> Tensor:
-        targets = self.labels.targets(positions.flatten().numpy() % len(self.labels.keys))
-        return torch.from_numpy(targets).view(*positions.shape, -1).to(self.cache.device, torch.float32)
-
-    def sample(self, positions: Positions, limit: int) -> Iterator[tuple[Batch, Tensor]]:
-        views = np.concatenate([positions + view * len(self.labels.keys) for view in range(len(self.cache.views))])
-        if len(views) > limit:
-            views = np.sort(np.random.default_rng(0).choice(views, limit, replace=False))
-        for chunk in torch.from_numpy(views).split(self.chunk):
-            yield self.cache.batch(chunk[None]), self.targets(chunk)
-
     def batches(self) -> Iterator[tuple[Batch, Tensor, Tensor]]:
         """Each member's clips in even batches, padded to one size with clips of no weight."""
-        orders = []
-        for assignment, generator in zip(self.assignments, self.members.generators, strict=True):
+        cache, orders = self.data.cache, []
+        size = min(self.config.batch_size, max(len(assignment.train) for assignment in self.assignments))
+        for assignment, generator in zip(self.assignments, self.model.members.generators, strict=True):
             order = torch.from_numpy(assignment.train)[torch.randperm(len(assignment.train), generator=generator)]
-            order += len(self.labels.keys) * torch.randint(len(self.cache.views), order.shape, generator=generator)
-            count, size = (
-                assignment.batches(self.config),
-                min(self.config.batch_size, max(len(a.train) for a in self.assignments)),
-            )
+            order += len(cache.keys) * torch.randint(len(cache.views), order.shape, generator=generator)
+            count = assignment.batches(self.config)
             orders.append(torch.cat([order, order.new_full((count * size - len(order),), -1)]).view(size, count).T)
         for positions in torch.stack(orders, dim=1):
             real = positions >= 0
             positions = positions.where(real, positions[:, :1])
-            yield (
-                self.batch(positions),
-                self.targets(positions),
-                (real / real.sum(1, keepdim=True)).to(self.cache.device),
-            )
+            targets = self.data.targets(positions.flatten().numpy() % len(cache.keys)).view(*positions.shape, -1)
+            yield self.batch(positions), targets.to(cache.device), (real / real.sum(1, keepdim=True)).to(cache.device)
 
     def loss(self, item: tuple[Batch, Tensor, Tensor], epoch: int) -> Tensor:
         batch, targets, weights = item
         self.model.epoch = epoch
         output = self.model(batch)
-        loss = partial(self.labels.task.losses, targets=targets)
+        loss = partial(self.data.labels.task.losses, targets=targets)
         heads = output.heads or [Head(output.logits, smoothing=self.config.label_smoothing)]
         losses: Tensor = sum(
             (head.weight * loss(head.logits, smoothing=head.smoothing) for head in heads), output.penalty
@@ -182,20 +202,21 @@ class _Problem:
             weights = weights * (targets @ self.class_weights)[..., 0] / targets.sum(-1)
         return (losses * weights).sum(1)
 
+    @torch.no_grad()
+    def val_logits(self) -> list[Tensor]:
+        """For each member (validation clips, classes)."""
+        padded = pad_sequence([torch.from_numpy(a.val) for a in self.assignments], batch_first=True)
+        chunks = padded.split(max(1, CHUNK_STEPS // self.data.cache.longest), 1) if padded.numel() else ()
+        empty = torch.empty(len(padded), 0, self.model.classes)
+        logits = torch.cat([empty, *(self.model(self.batch(chunk)).logits.float().cpu() for chunk in chunks)], 1)
+        return [logits[member, : len(assignment.val)] for member, assignment in enumerate(self.assignments)]
+
     def metric(self) -> Tensor:
-        """For each member: minus the calibrated loss, the headline score, and the temperature."""
-        held = [torch.from_numpy(assignment.val) for assignment in self.assignments]
-        padded = pad_sequence(held, batch_first=True)
-        if not padded.numel():
-            past = [self.model.epoch >= (assignment.epoch or math.inf) for assignment in self.assignments]
-            return torch.tensor([[-float(flag), math.nan, 1.0] for flag in past])
-        logits = torch.cat(
-            [self.model(self.batch(chunk)).logits.float().cpu() for chunk in padded.split(self.chunk, 1)], 1
-        )
-        rows = []
-        task = self.labels.task
-        for padded_logits, assignment in zip(logits, self.assignments, strict=True):
-            val_logits, targets = padded_logits[: len(assignment.val)], self.labels.targets(assignment.val)
-            temperature, loss = calibrate(val_logits, torch.from_numpy(targets).float(), task)
-            rows.append([-loss, task.score(val_logits.numpy(), targets) if len(targets) else math.nan, temperature])
+        """For each member: the merit by which its epoch is kept, its calibrated validation loss, and its score."""
+        task, rows = self.data.labels.task, []
+        for logits, assignment in zip(self.val_logits(), self.assignments, strict=True):
+            targets = self.data.targets(assignment.val)
+            loss = calibrate(logits, targets, task, self.data.groups[assignment.val]).loss
+            merit = -loss if assignment.epoch is None else -float(self.model.epoch >= assignment.epoch)
+            rows.append([merit, loss, task.score(logits.numpy(), targets.bool().numpy()) if len(logits) else math.nan])
         return torch.tensor(rows, dtype=torch.float64)

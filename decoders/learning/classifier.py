@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -11,6 +12,7 @@ from msf.decoders.config import Config
 from msf.decoders.data.alignment import Aligned
 from msf.decoders.data.batch import Batch, Packed
 from msf.decoders.decoder import Decoder
+from msf.decoders.learning.familiarity import Familiarity
 from msf.decoders.members import Members
 from msf.decoders.scores.metrics import Floats
 from msf.decoders.task import Task
@@ -20,9 +22,12 @@ CHUNK_STEPS = 2048
 
 @dataclass(frozen=True)
 class Logits:
+    """What a classifier gives for some clips."""
+
     logits: Tensor  # (clips, classes)
     gates: list[Floats]  # for each clip (steps, streams); none if the decoder has no gate over the streams
     logits_without: list[Tensor]  # for each stream, when it is withheld
+    familiarity: Floats  # (clips,): 1, or under a half for a clip that is unlike the training clips
 
 
 @dataclass
@@ -30,6 +35,7 @@ class Classifier:
     decoder: Decoder
     task: Task
     temperature: float = 1.0
+    familiarity: Familiarity | None = None
 
     @classmethod
     def restore(
@@ -47,7 +53,10 @@ class Classifier:
         streams = len(self.decoder.dims)
         logits, gates = [torch.empty(0, self.decoder.classes)], []
         without: list[list[Tensor]] = [[logits[0]] for _ in range(streams if withhold and streams > 1 else 0)]
-        for batch in self.batches(clips):
+        familiarity = [np.empty(0, np.float32)]
+        for chunk in _chunks(clips):
+            batch = self._batch(chunk)
+            familiarity.append(self.familiarity(chunk) if self.familiarity else np.ones(len(chunk), np.float32))
             output = self.decoder(batch)
             logits.append(output.logits[0])
             if self.decoder.gates_streams:
@@ -58,13 +67,14 @@ class Classifier:
                 parts.append(
                     self.decoder(replace(batch, present=batch.present & (torch.arange(streams) != stream))).logits[0]
                 )
-        return Logits(torch.cat(logits), gates, [torch.cat(parts) for parts in without])
+        return Logits(torch.cat(logits), gates, [torch.cat(parts) for parts in without], np.concatenate(familiarity))
 
     def batches(self, clips: Iterable[Aligned]) -> Iterator[Batch]:
-        for chunk in _chunks(clips):
-            yield Packed.of(chunk, self.decoder.dims, torch.device("cpu"), torch.float32).batch(
-                torch.arange(len(chunk))[None]
-            )
+        return map(self._batch, _chunks(clips))
+
+    def _batch(self, clips: Sequence[Aligned]) -> Batch:
+        packed = Packed.of(clips, self.decoder.dims, torch.device("cpu"), torch.float32)
+        return packed.batch(torch.arange(len(clips))[None])
 
 
 def _chunks(clips: Iterable[Aligned]) -> Iterator[list[Aligned]]:

@@ -1,6 +1,6 @@
-"""`linear`, the control: a probe on features averaged over time. It is also the other decoders' skip path."""
+"""`linear`, the control: a probe on features averaged over time, started from ridge regression."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 import torch
 from torch import Tensor, nn
@@ -8,95 +8,106 @@ from torch import Tensor, nn
 from msf.decoders.config import Config
 from msf.decoders.data.batch import Batch
 from msf.decoders.data.standardise import Moments, Standardise
-from msf.decoders.decoder import CLIPS_FOR_STATISTICS, Decoder, Output, Sample, mean_over_steps
+from msf.decoders.decoder import CLIPS_FOR_STATISTICS, Decoder, Output, Sample
 from msf.decoders.members import Linear, Members
+from msf.decoders.models.statistics import statistics_over_time
 
-CLIPS_FOR_RIDGE = 20_000  # with more, gradient descent does as well
-RIDGE = 0.5  # for summaries of unit length
+CLIPS_FOR_RIDGE = 20_000  # more would change little
+RIDGE = 0.5  # the penalty, for inputs of unit length
 LOGIT_SCALE = 12.0  # from ridge's fit of 0 and 1 to logits
-SPREAD_WEIGHT = 1 / 3
+
+Standardised = Callable[[Batch, slice], Batch]
 
 
 class Probe(nn.Module):
-    """Linear on each stream's mean over time and, with `spread`, on its deviation. It starts from ridge regression,
-    which on few clips and many features beats what gradient descent finds."""
+    """Linear on `statistics` of each stream over time, each with its weight. A block is one statistic of one stream.
 
-    def __init__(self, members: Members, dims: Sequence[int], classes: int, *, spread: bool) -> None:
+    It starts from ridge regression, which on few clips and many features beats what gradient descent finds.
+    """
+
+    def __init__(self, members: Members, dims: Sequence[int], classes: int, statistics: Mapping[str, float]) -> None:
         super().__init__()
-        self.spread = spread
-        self.blocks = [(dim, 1.0) for dim in dims] + [(dim, SPREAD_WEIGHT) for dim in dims if spread]
-        self.standardise = nn.ModuleList(Standardise(members, dim) for dim, _ in self.blocks)
-        self.classify = Linear(members, sum(dim for dim, _ in self.blocks), classes)
+        self.statistics, self.streams = dict(statistics), len(dims)
+        self.block_dims = list(dims) * len(statistics)
+        self.standardise = nn.ModuleList(Standardise(members, dim) for dim in self.block_dims)
+        self.classify = Linear(members, sum(self.block_dims), classes)
 
-    def summaries(self, batch: Batch) -> list[Tensor]:
-        means = [mean_over_steps(x, batch) for x in batch.features]
-        if not self.spread:
-            return means
-        variances = (
-            mean_over_steps((x - mean[:, None]).square(), batch) for x, mean in zip(batch.features, means, strict=True)
-        )
-        return means + [(variance + 1e-6).sqrt() for variance in variances]
+    def blocks(self, batch: Batch) -> list[tuple[Tensor, Tensor]]:
+        """Each block's values (members, clips, dim), and whether a clip has its stream (members, clips)."""
+        by_stream = [statistics_over_time(x, batch, list(self.statistics)) for x in batch.features]
+        return [
+            (values, batch.present[..., stream])
+            for of_statistic in zip(*by_stream, strict=True)
+            for stream, values in enumerate(of_statistic)
+        ]
 
-    def inputs(self, batch: Batch, members: slice = slice(None)) -> Tensor:
+    def inputs(self, blocks: Sequence[tuple[Tensor, Tensor]], members: slice = slice(None)) -> Tensor:
         """(members, clips, inputs), of about unit length, and zero for a stream that the clip lacks."""
-        blocks = enumerate(zip(self.standardise, self.summaries(batch), strict=True))
-        present = batch.present.repeat(1, 1, 2)
-        return torch.cat([standardise(x, members) * present[..., at, None] for at, (standardise, x) in blocks], dim=-1)
+        pairs = zip(self.standardise, blocks, strict=True)
+        return torch.cat([standardise(x, members) * present[..., None] for standardise, (x, present) in pairs], dim=-1)
 
     def forward(self, batch: Batch) -> Tensor:
-        logits: Tensor = self.classify(self.inputs(batch))
+        logits: Tensor = self.classify(self.inputs(self.blocks(batch)))
         return logits
 
     @torch.no_grad()
-    def prepare(self, member: int, sample: Sample, standardised: Callable[[Batch, slice], Batch]) -> None:
-        own = slice(member, member + 1)
-        moments = [Moments() for _ in self.blocks]
+    def prepare(self, member: int, sample: Sample, standardised: Standardised) -> None:
+        only = slice(member, member + 1)
+        moments = [Moments() for _ in self.block_dims]
         for batch, _ in sample(CLIPS_FOR_STATISTICS):
-            for at, x in enumerate(self.summaries(standardised(batch, own))):
-                moments[at].add(x[batch.present[..., at % len(batch.features)]])
-        total = sum(weight for _, weight in self.blocks)
-        for standardise, found, (dim, weight) in zip(self.standardise, moments, self.blocks, strict=True):
+            for found, (values, present) in zip(moments, self.blocks(standardised(batch, only)), strict=True):
+                found.add(values[present])
+        self.scale_blocks(member, moments, [weight for weight in self.statistics.values() for _ in range(self.streams)])
+        rows = ((self.inputs(self.blocks(standardised(b, only)), only)[0], y) for b, y in sample(CLIPS_FOR_RIDGE))
+        self.set_solution(member, ridge((with_intercept(x), y) for x, y in rows))
+
+    def scale_blocks(self, member: int, moments: Sequence[Moments], weights: Sequence[float]) -> None:
+        """Each block's share of the inputs' squared length follows its weight."""
+        for standardise, found, dim, weight in zip(self.standardise, moments, self.block_dims, weights, strict=True):
             assert isinstance(standardise, Standardise)
-            standardise.fit(member, found, gain=(weight / total / dim) ** 0.5)
-        weights = ridge(
-            (self.inputs(standardised(batch, own), own)[0], targets) for batch, targets in sample(CLIPS_FOR_RIDGE)
-        )
-        self.classify.weight[member] = LOGIT_SCALE * weights[:-1]
-        self.classify.bias[member] = LOGIT_SCALE * (weights[-1] - 0.5)
+            standardise.fit(member, found, gain=(weight / sum(weights) / dim) ** 0.5)
+
+    def set_solution(self, member: int, solution: Tensor) -> None:
+        self.classify.weight[member] = LOGIT_SCALE * solution[:-1]
+        self.classify.bias[member] = LOGIT_SCALE * (solution[-1] - 0.5)
 
 
-def ridge(chunks: Iterable[tuple[Tensor, Tensor]]) -> Tensor:
-    """(inputs + 1, classes), the bias last. Memory never exceeds the square of the inputs, however many rows come."""
+def with_intercept(x: Tensor) -> Tensor:
+    return nn.functional.pad(x.float().cpu(), (0, 1), value=1)
+
+
+def ridge(chunks: Iterable[tuple[Tensor, Tensor]], penalty: float = RIDGE) -> Tensor:
+    """(inputs, classes). Memory never exceeds the square of the inputs, however many rows come."""
     rows: list[tuple[Tensor, Tensor]] = []
     gram = moment = torch.zeros(())
     for x, y in chunks:
-        rows.append((nn.functional.pad(x.float().cpu(), (0, 1), value=1), y.cpu()))
-        if sum(len(x) for x, _ in rows) > x.shape[1]:
+        rows.append((x, y.cpu()))
+        if sum(len(x) for x, _ in rows) >= x.shape[1]:
             x, y = map(torch.cat, zip(*rows, strict=True))
-            gram, moment, rows = gram + _gram(x), moment + x.T @ y, []
+            gram, moment, rows = gram + gram_of(x.T), moment + x.T @ y, []
     if rows:
         x, y = map(torch.cat, zip(*rows, strict=True))
         if not gram.ndim:  # fewer rows than inputs: the dual problem is the smaller one
-            return x.T @ _solve(x @ x.T, y)
-        gram, moment = gram + _gram(x), moment + x.T @ y
-    return _solve(gram, moment)
+            return x.T @ _solve(gram_of(x), y, penalty)
+        gram, moment = gram + gram_of(x.T), moment + x.T @ y
+    return _solve(gram, moment, penalty)
 
 
-def _gram(x: Tensor) -> Tensor:
-    """NumPy sees that x^T x is symmetric, and does half the work."""
+def gram_of(x: Tensor) -> Tensor:
+    """x x^T. NumPy sees that it is symmetric, and does half the work."""
     rows = x.numpy()
-    return torch.from_numpy(rows.T @ rows)
+    return torch.from_numpy(rows @ rows.T)
 
 
-def _solve(gram: Tensor, right: Tensor) -> Tensor:
-    gram.diagonal().add_(RIDGE)
+def _solve(gram: Tensor, right: Tensor, penalty: float) -> Tensor:
+    gram.diagonal().add_(penalty)
     return torch.cholesky_solve(right, torch.linalg.cholesky(gram))
 
 
 class LinearDecoder(Decoder):
     def __init__(self, members: Members, config: Config, dims: Sequence[int], classes: int) -> None:
         super().__init__(members, config, dims, classes)
-        self.probe = Probe(members, dims, classes, spread=False)
+        self.probe = Probe(members, dims, classes, {"mean": 1})
 
     def prepare(self, member: int, sample: Sample) -> None:
         super().prepare(member, sample)

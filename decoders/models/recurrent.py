@@ -1,6 +1,7 @@
 """What the recurrent decoders share: a projection for each stream before the recurrence, and a classifier after it."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import torch
 from torch import Tensor, nn
@@ -10,6 +11,9 @@ from msf.decoders.data.batch import Batch
 from msf.decoders.decoder import Decoder, Head, Output, Sample, last_step, mean_over_steps
 from msf.decoders.members import Linear, Members
 from msf.decoders.models.probe import Probe
+from msf.decoders.models.ridge import RidgeProbe
+
+SKIP_SHARES = (0.1, 0.4, 0.95)
 
 
 class Recurrent(Decoder):
@@ -21,7 +25,11 @@ class Recurrent(Decoder):
         self.project = nn.ModuleList(Linear(members, dim, config.embed) for dim in dims)  # Eq 1's retrained last layer
         self.classify = Linear(members, width, classes)
         self.stream_heads = nn.ModuleList(Linear(members, self.inputs, classes) for _ in dims if config.stream_loss)
-        self.skip = Probe(members, dims, classes, spread=True) if config.skip else None
+        self.skip: Probe | None = None
+        if config.skip and config.skip_path == "ridge":
+            self.skip = RidgeProbe(members, dims, classes)
+        elif config.skip:
+            self.skip = Probe(members, dims, classes, {"mean": 1, "spread": 1 / 3})
 
     def run(self, x: Tensor, batch: Batch) -> tuple[Tensor, Tensor | None]:
         """From x (members, streams, steps, clips, inputs) to (members, steps, clips, width).
@@ -34,6 +42,9 @@ class Recurrent(Decoder):
         super().prepare(member, sample)
         if self.skip:
             self.skip.prepare(member, sample, self.standardised)
+
+    def alternatives(self) -> list[Config]:
+        return [replace(self.config, skip=share) for share in SKIP_SHARES if self.skip and self.config.choose_skip]
 
     def embed(self, batch: Batch) -> Tensor:
         x = torch.stack([project(self.drop(f)) for project, f in zip(self.project, batch.features, strict=True)], dim=1)
@@ -54,7 +65,8 @@ class Recurrent(Decoder):
         for stream, head in enumerate(self.stream_heads if self.training else ()):
             logits = head(mean_over_steps(x[:, stream], batch))
             output.heads.append(Head(logits, config.stream_loss / len(self.dims), config.label_smoothing))
-        if self.skip:  # each path has its own loss: one that already fits would leave the other no gradient
+        # Each path has its own loss: one that already fits would leave the other no gradient. `ridge` is not trained.
+        if self.skip and not (self.training and config.skip_path == "ridge"):
             output.heads.append(Head(linear := self.skip(batch)))
             output.logits = torch.lerp(output.logits, linear, config.skip)
         return output

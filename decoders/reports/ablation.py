@@ -1,108 +1,93 @@
 """The report of an ablation."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from msf.decoders.ablation.comparison import Comparison
-from msf.decoders.ablation.grid import Variant
-from msf.decoders.reports.comparison import comparison_table
+from msf.decoders.ablation.best import BestRun
+from msf.decoders.ablation.comparison import Comparison, Row
+from msf.decoders.reports.comparison import chosen_label, comparison_table, store_table
 from msf.decoders.reports.page.document import Page, Section
 from msf.decoders.reports.page.figures import Figure, interval_chart
 from msf.decoders.reports.page.tables import Table, percent
-from msf.decoders.reports.run import (
-    analysis_sections,
-    curve_sections,
-    recipe_section,
-    score_tiles,
-)
+from msf.decoders.reports.run import analysis_sections, curve_sections, describe_model, recipe_section, score_tiles
 from msf.decoders.reports.streams import stream_sections
-from msf.decoders.runs.pooled import PooledResults
+from msf.decoders.runs.run import Run
+from msf.decoders.splits.plan import EvaluationPlan
 from msf.pipeline.store.store import Store
-from msf.pipeline.system.errors import preview
-from msf.pipeline.system.log import count
+from msf.pipeline.system.files import PathLike
+from msf.pipeline.system.log import warnings_so_far
 
 CHARTED_ROWS = 30
 
 
 def write_ablation_report(
     folder: Path,
-    comparison: Comparison,
-    stores: Sequence[Store],
-    findings_of: Callable[[Variant], PooledResults],
-    best: Mapping[str, Any],
+    plan: EvaluationPlan,
+    comparison: Comparison | None,
+    handover: BestRun,
+    stores: Mapping[str, Store],
+    best: Run,
+    source: PathLike | None,
 ) -> None:
-    winner = comparison.label(comparison.winner)
-    lead = (
-        f"{comparison.study.describe()} The best validation score is that of {winner}. The figures below pool each "
-        "fold's own winner on its test clips, so the choice does not flatter them."
-    )
-    failures = [
-        f"{label}: the loss turned NaN in {count(n, 'trial')}, so it is not compared."
-        for label, n in comparison.failures.items()
-    ]
-    ranked = sorted(comparison.rows, key=lambda row: -row.score.value)
-    findings, gated = findings_of(comparison.winner), comparison.best_gated()
-    closer = f"The rest of this page is about {winner}, on all its test folds."
-    if gated != comparison.winner:
-        closer += f" It has no gate, so the sections on streams are about {comparison.label(gated)}."
-    streams = {name for variant in comparison.trials for name in variant.config.streams}
-    sections = [
-        _comparison_section(comparison),
-        *curve_sections({row.label: row.trials for row in ranked}),
-        *_stream_use_sections(comparison),
-        Section("A closer look", closer),
-        *stream_sections(findings_of(gated)),
-        *analysis_sections(findings),
-        recipe_section(findings.config, dict(zip(comparison.stores, stores, strict=True)), streams),
-    ]
-    tiles = [*score_tiles(best, findings.task), (f"{len(comparison.results):,}", "models trained")]
-    page = Page(
-        f"Ablation of {' and '.join(comparison.stores)}",
-        lead,
-        tiles,
-        sections,
-        comparison.study.warnings + failures,
-    )
-    page.write(folder / "report.html")
-
-
-def _comparison_section(comparison: Comparison) -> Section:
-    rows = sorted(comparison.rows, key=lambda row: -row.score.value)[:CHARTED_ROWS]
-    name = comparison.study.examples.labels.task.score_name
-    figure = Figure("comparison", f"The {name} of each configuration, with its interval")
-    scores = [row.score for row in rows]
-    marked = [row.variant == comparison.winner for row in rows]
-    interval_chart(figure, [row.label for row in rows], scores, marked, f"test {name}, %")
-    close = [row.label for row in comparison.rows if row.variant != comparison.winner and row.difference.spans_zero]
-    text = "Means over folds and seeds, in percent. Intervals resample whole groups, and differences are paired. "
-    text += "The winner is chosen by validation, so another row may be ahead on the test clips. "
-    if close:
-        text += f"Within noise of the winner, so these data cannot rank them against it: {preview(close, limit=8)}."
-    elif len(rows) > 1:
-        text += "Every difference to the winner is beyond noise."
-    return Section("Comparison", text, [figure, comparison_table(comparison)])
-
-
-def _stream_use_sections(comparison: Comparison) -> list[Section]:
-    """The paper's Table II."""
-    gated = comparison.gated_rows
-    streams = list(dict.fromkeys(name for row in gated for name in row.variant.config.streams))
-    rows = [
-        [row.label]
-        + [
-            percent(
-                float(np.mean([trial.training["stream_use"][name] for trial in row.trials]))
-                if name in row.variant.config.streams
-                else None
-            )
-            for name in streams
+    metrics, sections = best.metrics, []
+    if comparison:
+        ranked = sorted(comparison.rows, key=lambda row: -row.score.value)
+        label, gated = chosen_label(comparison, metrics["test_clips"]), _gated_rows(comparison)
+        shown = next((row.variant for row in gated if row.variant == handover.blend.lead), None)
+        variant = shown or (gated[-1].variant if gated else handover.blend.lead)
+        sections = [
+            _comparison_section(comparison, label, ranked[:CHARTED_ROWS]),
+            *_store_sections(comparison),
+            *analysis_sections(replace(comparison.chosen, source=source)),
+            *curve_sections({row.label: row.results for row in ranked}),
+            *_stream_use_sections(gated),
+            *stream_sections(
+                replace(comparison.pooled(variant), examples=handover.stores[variant.store], source=source)
+            ),
         ]
-        for row in gated
-    ]
-    table = Table("stream-use", ["Configuration", *streams], rows)
-    return (
-        [Section("Stream use", "The gate's mean probability over training clips, in percent.", [table])] if rows else []
+    sections.append(recipe_section(best.config, stores, comparison.all_streams if comparison else best.config.streams))
+    lead = f"{plan.describe()} The headline is the score of best/. {describe_model(metrics)}"
+    if not comparison:
+        lead = f"{plan.describe()} Nothing is compared. {describe_model(metrics)}"
+    tiles = score_tiles(metrics, best.classifier.task)
+    Page(f"Ablation of {' and '.join(stores)}", lead, tiles, sections, warnings_so_far()).write(folder / "report.html")
+
+
+def _comparison_section(comparison: Comparison, label: str, rows: list[Row]) -> Section:
+    chosen, name = comparison.chosen, comparison.chosen.task.score_name
+    figure = Figure("comparison", f"The {name} of each model, with its interval")
+    labels, scores = [label, *(row.label for row in rows)], [chosen.interval, *(row.score for row in rows)]
+    interval_chart(figure, labels, scores, [True] + [False] * len(rows), f"test {name}, %", chance=chosen.chance)
+    text = (
+        "In percent, over all test clips. The first row is the model that each fold chose on its training groups. "
+        "Another row may score higher by luck: to pick that one would be to choose on the test clips. "
+        "Intervals resample whole groups, and differences are paired."
     )
+    return Section("Comparison", text, [comparison_table(comparison, label), figure])
+
+
+def _store_sections(comparison: Comparison) -> list[Section]:
+    table = store_table(comparison)
+    text = "The same decoder on the features of two stores: the difference in points, with its interval."
+    return [Section("Stores, like for like", text, [table])] if table.rows else []
+
+
+def _gated_rows(comparison: Comparison) -> list[Row]:
+    """Those whose gate chooses among streams."""
+    return [row for row in comparison.rows if len(row.results[0].training.get("stream_use", ())) > 1]
+
+
+def _stream_use_sections(gated: list[Row]) -> list[Section]:
+    """The paper's Table II."""
+    streams = list(dict.fromkeys(name for row in gated for name in row.variant.config.streams))
+
+    def use(row: Row, stream: str) -> str:
+        shares = [result.training["stream_use"].get(stream) for result in row.results]
+        return percent(None if None in shares else float(np.mean(shares)))
+
+    table = Table("stream-use", ["Model", *streams], [[row.label, *(use(row, s) for s in streams)] for row in gated])
+    text = "The gate's mean probability over training clips, in percent."
+    return [Section("Stream use", text, [table])] if gated else []

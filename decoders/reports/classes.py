@@ -14,14 +14,14 @@ COUNTED_CLASSES = 15
 SHOWN_PAIRS = 15
 
 
-def class_sections(findings: PooledResults) -> list[Section]:
-    return ([_confusion(findings)] if findings.task == SingleLabel() else []) + [_each_class(findings)]
+def class_sections(results: PooledResults) -> list[Section]:
+    return ([_confusion(results)] if results.task == SingleLabel() else []) + [_each_class(results)]
 
 
-def _confusion(findings: PooledResults) -> Section:
-    classes = findings.examples.labels.classes
+def _confusion(results: PooledResults) -> Section:
+    classes = results.examples.labels.classes
     counts = np.zeros((len(classes), len(classes)), int)
-    np.add.at(counts, (findings.targets.argmax(1), findings.probabilities.argmax(1)), 1)
+    np.add.at(counts, (results.targets.argmax(1), results.probabilities.argmax(1)), 1)
     shares = counts / counts.sum(1, keepdims=True).clip(min=1)
     figure = Figure("confusion", "The confusion matrix")
     with figure.axes(5.4 if len(classes) > 6 else 4) as (axes,):
@@ -41,9 +41,9 @@ def _confusion(findings: PooledResults) -> Section:
     return Section("Confusions", text, [figure, table] if rows and len(classes) > COUNTED_CLASSES else [figure])
 
 
-def _each_class(findings: PooledResults) -> Section:
-    classes = findings.examples.labels.classes
-    figures = class_scores(findings.task.decide(findings.probabilities), findings.targets)
+def _each_class(results: PooledResults) -> Section:
+    classes = results.examples.labels.classes
+    figures = class_scores(results.task.decide(results.probabilities), results.targets)
     rows = [
         [
             classes[at],

@@ -20,19 +20,19 @@ SHOWN_DB = 70
 NO_MEDIA = " There are no media to take pictures from; if they have moved, --source says where to."
 
 
-def gate_section(findings: PooledResults) -> Section:
+def gate_section(results: PooledResults) -> Section:
     """Of the clips that it got right, those that lean most on each stream."""
-    chosen = list(dict.fromkeys((findings.stream_use + findings.right[:, None]).argmax(0).tolist()))
+    chosen = list(dict.fromkeys((results.stream_use + results.right[:, None]).argmax(0).tolist()))
     text = "The test clips that lean most on each stream. The bar under a picture is the gate's probability for it."
     return _section(
-        "The gate over time", text, [_gate_card(findings, row) for row in chosen[:SHOWN_CLIPS]], card_rem=100
+        "The gate over time", text, [_gate_card(results, row) for row in chosen[:SHOWN_CLIPS]], card_rem=100
     )
 
 
-def mistake_sections(findings: PooledResults) -> list[Section]:
-    by_confidence = np.argsort(-findings.probabilities.max(1), kind="stable")
+def mistake_sections(results: PooledResults) -> list[Section]:
+    by_confidence = np.argsort(-results.probabilities.max(1), kind="stable")
     cards = [
-        _mistake_card(findings, row) for row in by_confidence[~findings.right[by_confidence]][:SHOWN_MISTAKES].tolist()
+        _mistake_card(results, row) for row in by_confidence[~results.right[by_confidence]][:SHOWN_MISTAKES].tolist()
     ]
     text = "A confident mistake often points to a wrong label, or to classes that overlap."
     return [_section("Most confident mistakes", text, cards, card_rem=16)] if cards else []
@@ -42,12 +42,11 @@ def _section(title: str, text: str, cards: Sequence[Card], *, card_rem: int) -> 
     return Section(title, text + ("" if any(card.strips for card in cards) else NO_MEDIA), [Gallery(cards, card_rem)])
 
 
-def _verdict(findings: PooledResults, row: int) -> str:
-    classes, probabilities = findings.examples.labels.classes, findings.probabilities[row]
-    decided = findings.task.decide(probabilities[None])[0]
+def _caption(results: PooledResults, row: int) -> str:
+    classes, probabilities = results.examples.labels.classes, results.probabilities[row]
+    decided = results.task.decide(probabilities[None])[0]
     truth, guess = (
-        ", ".join(classes[at] for at in np.flatnonzero(flags)) or "nothing"
-        for flags in (findings.targets[row], decided)
+        ", ".join(classes[at] for at in np.flatnonzero(flags)) or "nothing" for flags in (results.targets[row], decided)
     )
     return f"Labelled {truth}; predicted {guess} ({probabilities.max():.0%})."
 
@@ -58,12 +57,12 @@ def spectrogram_pixels(decibels: np.ndarray) -> Pixels:
     return np.asarray((255 * (1 + (upright - upright.max()) / SHOWN_DB)).clip(0, 255), np.uint8)
 
 
-def _strips(findings: PooledResults, row: int, recipes: Sequence[Recipe], shares: np.ndarray | None) -> list[Strip]:
-    clip, store = findings.examples.clips[findings.test[row]], findings.examples.store
+def _strips(results: PooledResults, row: int, recipes: Sequence[Recipe], shares: np.ndarray | None) -> list[Strip]:
+    clip, store = results.examples.clips[results.test[row]], results.examples.store
     pictures: dict[str, list[Pixels]] = {}
     with suppress(UnreadableError):
-        if seen := [recipe for recipe in recipes if recipe.encoding]:
-            found = pictures_of(clip.path_under(findings.source), clip.clip.segment, seen)
+        if visual := [recipe for recipe in recipes if recipe.encoding]:
+            found = pictures_of(clip.path_under(results.source), clip.clip.segment, visual)
             pictures = {name: shown for name, (_, shown) in found.items()}
     for name in (recipe.name for recipe in recipes if recipe.is_audio and store.index(recipe.name).steps(clip.key)):
         levels = spectrogram_pixels(store.index(name).read(clip.key or "").values)
@@ -79,33 +78,33 @@ def _strips(findings: PooledResults, row: int, recipes: Sequence[Recipe], shares
             continue
         steps = np.unique(np.linspace(0, len(shares) - 1, SHOWN_STEPS).round().astype(int))
         images = [image_uri(shown[int((step + 0.5) / len(shares) * len(shown))]) for step in steps]
-        stream = findings.config.streams.index(name)
+        stream = results.config.streams.index(name)
         label = f"{name}: {shares[:, stream].mean():.0%}"
         strips.append(Strip(label, images, shares[steps, stream].tolist(), COLOURS[stream % len(COLOURS)]))
     return strips
 
 
-def _recipes(findings: PooledResults) -> list[Recipe]:
-    recipes = [findings.examples.store.recipes[name] for name in findings.config.streams]
+def _recipes(results: PooledResults) -> list[Recipe]:
+    recipes = [results.examples.store.recipes[name] for name in results.config.streams]
     return [recipe for recipe in recipes if not recipe.is_imported]
 
 
-def _gate_card(findings: PooledResults, row: int) -> Card:
-    strips = _strips(findings, row, _recipes(findings), findings.gates[row])
+def _gate_card(results: PooledResults, row: int) -> Card:
+    strips = _strips(results, row, _recipes(results), results.gates[row])
     use = ", ".join(
-        f"{name} {share:.0%}" for name, share in zip(findings.config.streams, findings.gates[row].mean(0), strict=True)
+        f"{name} {share:.0%}" for name, share in zip(results.config.streams, results.gates[row].mean(0), strict=True)
     )
     return Card(
-        findings.examples.clips[findings.test[row]].id,
-        _verdict(findings, row) + ("" if strips else f" Gate: {use}."),
+        results.examples.clips[results.test[row]].id,
+        _caption(results, row) + ("" if strips else f" Gate: {use}."),
         strips,
     )
 
 
-def _mistake_card(findings: PooledResults, row: int) -> Card:
+def _mistake_card(results: PooledResults, row: int) -> Card:
     frames = [
         r if r.is_audio else replace(r, stream="rgb", kind="frames", flow=None, sampling=Sampling("spread", THUMBNAILS))
-        for r in _recipes(findings)[:1]
+        for r in _recipes(results)[:1]
     ]
-    strips = _strips(findings, row, frames, None) if frames else []
-    return Card(findings.examples.clips[findings.test[row]].id, _verdict(findings, row), strips)
+    strips = _strips(results, row, frames, None) if frames else []
+    return Card(results.examples.clips[results.test[row]].id, _caption(results, row), strips)

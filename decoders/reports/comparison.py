@@ -3,35 +3,46 @@
 from msf.decoders.ablation.comparison import Comparison, Row
 from msf.decoders.reports.page.tables import Table, millions, percent
 
+BRIEF_COLUMNS = 5  # on a terminal
+PRINTED_COLUMNS = 3  # in LaTeX, where the table must fit one column of a paper
 
-def comparison_table(comparison: Comparison, *, brief: bool = False) -> Table:
-    several = len(comparison.stores) > 1
-    name = comparison.study.examples.labels.task.score_name.replace("accuracy", "Accuracy")
 
-    def cells(row: Row) -> dict[str, str]:
-        config, score, difference = row.variant.config, row.score, row.difference
-        is_winner, validated = row.variant == comparison.winner, [trial.training["val_score"] for trial in row.trials]
-        shown = {
-            **({"Store": comparison.stores[row.variant.store]} if several else {}),
-            "Decoder": config.decoder,
-            "Streams": "+".join(config.streams),
-            **{setting: str(getattr(config, setting)) for setting in comparison.varied},
-            "Validation": percent(None if None in validated else sum(validated) / len(validated)),
-            f"{name} ± SD": f"{percent(score.value)} ± {percent(row.spread)}",
-            "95 % interval": score.span(),
-            "Against the winner": "" if is_winner else difference.signed(),
-            "Verdict": "winner" if is_winner else row.verdict,
-            "Balanced": percent(row.metrics["balanced_accuracy"]),
-            "Macro-F1": percent(row.metrics["macro_f1"]),
-            "Parameters": millions(row.trials[0].training["parameters"]),
-        }
-        return {
-            key: text
-            for key, text in shown.items()
-            if not brief or key not in ("95 % interval", "Balanced", "Macro-F1")
-        }
+def chosen_label(comparison: Comparison, test_clips: int) -> str:
+    """`test_clips` are those of best/, which may have been tested on only the first of several lists."""
+    return "best/" if test_clips == len(comparison.chosen.test) else "each list's choice"
 
-    rows = [cells(row) for row in comparison.rows]
-    return Table(
-        "comparison", list(rows[0]), [list(row.values()) for row in rows], comparison.whole.index(comparison.winner)
-    )
+
+def comparison_table(comparison: Comparison, label: str, *, brief: bool = False) -> Table:
+    """Its first row, called `label`, is the model that each fold's training groups chose."""
+    chosen = comparison.chosen
+    name = chosen.task.score_name
+    metrics = chosen.task.metrics(chosen.probabilities, chosen.targets)
+    columns = ["Model", name[0].upper() + name[1:], "95 % interval", "Against the first row", "Verdict"]
+    columns += ["SD over folds", "Validation", "Balanced", "Macro-F1", "Parameters"]
+
+    def cells(row: Row) -> list[str]:
+        validated = [score for result in row.results if (score := result.training["val_score"]) is not None]
+        return [
+            *(row.label, percent(row.score.value), row.score.span(), row.difference.signed(), row.verdict),
+            *(
+                percent(row.spread if row.results[1:] else None),
+                percent(sum(validated) / len(validated) if validated else None),
+            ),
+            *(percent(row.metrics["balanced_accuracy"]), percent(row.metrics["macro_f1"])),
+            millions(row.results[0].training["parameters"]),
+        ]
+
+    first = [label, percent(chosen.score), chosen.interval.span(), *[""] * 4]
+    first += [percent(metrics["balanced_accuracy"]), percent(metrics["macro_f1"]), ""]
+    rows = [first, *map(cells, comparison.rows), ["chance", percent(chosen.chance), *[""] * (len(columns) - 2)]]
+    shown = slice(BRIEF_COLUMNS if brief else None)
+    return Table("comparison", columns[shown], [row[shown] for row in rows], marked=0, printed=PRINTED_COLUMNS)
+
+
+def store_table(comparison: Comparison) -> Table:
+    """Like for like: the same decoder, streams and settings on the features of two stores."""
+    rows = [
+        [row.label, difference.signed(), twin.label, "within noise" if difference.spans_zero else "beyond noise"]
+        for row, twin, difference in comparison.store_differences()
+    ]
+    return Table("stores", ["Model", "Difference", "Against", "Verdict"], rows)

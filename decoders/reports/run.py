@@ -24,45 +24,54 @@ from msf.pipeline.system.log import count
 SHOWN_LEAKS = 200
 
 
-def write_run_report(folder: Path, findings: PooledResults, metrics: Mapping[str, Any]) -> None:
-    config, study, store = findings.config, findings.study, findings.examples.store
-    lead = study.describe() if study else f"Scored on {count(len(findings.test), 'clip')} of {store.path.name}."
-    if "fold_winners" in metrics:
-        lead += " The scores pool each fold's own winner, as chosen on its validation groups."
-    if metrics.get("refit_clips"):
-        lead += f" The saved weights were then trained on {count(metrics['refit_clips'], 'clip')}."
-    tiles = score_tiles(metrics, findings.task) + (
-        [(millions(metrics["parameters"]), "parameters")] if "parameters" in metrics else []
-    )
-    sections = [
-        *curve_sections({config.decoder: findings.trials}),
-        *stream_sections(findings),
-        *analysis_sections(findings),
-        recipe_section(config, {store.path.name: store}, config.streams),
-    ]
-    page = Page(f"{config.decoder} on {' + '.join(config.streams)}", lead, tiles, sections, metrics["warnings"])
-    page.write(folder / "report.html")
+def write_run_report(folder: Path, results: PooledResults, metrics: Mapping[str, Any]) -> None:
+    config, plan, store = results.config, results.plan, results.examples.store
+    if plan:
+        lead = f"{plan.describe()} {describe_model(metrics)}"
+    else:
+        lead = f"Scored on {count(len(results.test), 'clip')} of {store.path.name}."
+    sections = [recipe_section(config, {store.path.name: store}, config.streams)]
+    if results.folds:
+        sections[:0] = [
+            *analysis_sections(results),
+            *curve_sections({config.decoder: results.folds}),
+            *stream_sections(results),
+        ]
+    decoders = " + ".join(part["decoder"] for part in metrics.get("ensemble", ())) or config.decoder
+    title = f"{decoders} on {', '.join(config.streams)}"
+    Page(title, lead, score_tiles(metrics, results.task), sections, metrics["warnings"]).write(folder / "report.html")
+
+
+def describe_model(metrics: Mapping[str, Any]) -> str:
+    """What the saved model is, and how the score relates to it."""
+    parts = metrics["ensemble"]
+    name = " + ".join(f"{part['weight']:.2f} {part['decoder']}" for part in parts) if parts[1:] else metrics["decoder"]
+    text = f"The model is {name}, with {millions(metrics['parameters'])} parameters, "
+    text += f"trained on {count(metrics['refit_clips'] or metrics['train_clips'], 'clip')}."
+    if metrics["refit_clips"] and metrics["test_clips"]:
+        text += " No clip is left to test it on, so its score is that of the same procedure with clips held out."
+    return text
 
 
 def score_tiles(metrics: Mapping[str, Any], task: Task) -> list[tuple[str, str]]:
-    bounds = metrics["interval"]
-    name = task.score_name
+    if metrics["accuracy"] is None:
+        return [("No score", "no clips could be held out honestly")]
+    name, bounds = task.score_name, metrics["interval"]
+    interval = f"95 %: {' to '.join(map(percent, bounds))}" if bounds else "too few groups for an interval"
+    tested = f", without {count(len(untested), 'untested class')}" if (untested := metrics["untested_classes"]) else ""
     return [
-        (
-            f"{percent(metrics[name.lower()])} %",
-            name + (f" (95 %: {' to '.join(map(percent, bounds))})" if bounds else ""),
-        ),
-        (f"{percent(metrics['balanced_accuracy'])} %", "balanced accuracy"),
-        (f"{percent(metrics['macro_f1'])} %", "macro-F1"),
+        (f"{percent(metrics[name.lower()])} %", f"{name} ({interval}); chance is {percent(metrics['chance'])}"),
+        (f"{percent(metrics['balanced_accuracy'])} %", f"balanced accuracy{tested}"),
+        (f"{percent(metrics['macro_f1'])} %", f"macro-F1{tested}"),
     ]
 
 
 def curve_sections(named: Mapping[str, Sequence[FoldResult]]) -> list[Section]:
     """The paper's Fig 4, on validation clips."""
     curves = {
-        name: [trial.training for trial in trials if trial.training.get("val_scores")] for name, trials in named.items()
+        name: [fold.training for fold in folds if fold.training.get("val_scores")] for name, folds in named.items()
     }
-    curves = dict(list({name: own for name, own in curves.items() if own}.items())[: len(COLOURS)])
+    curves = dict(list({name: trainings for name, trainings in curves.items() if trainings}.items())[: len(COLOURS)])
     if not curves:
         return []
     figure = Figure("learning-curves", "Validation score and training loss by epoch")
@@ -70,7 +79,9 @@ def curve_sections(named: Mapping[str, Sequence[FoldResult]]) -> list[Section]:
         for axes, key, title, scale in zip(
             panels, ("val_scores", "losses"), ("validation score, %", "training loss"), (100, 1), strict=True
         ):
-            means = [scale * np.mean([training[key] for training in own], axis=0) for own in curves.values()]
+            means = [
+                scale * np.mean([training[key] for training in trainings], axis=0) for trainings in curves.values()
+            ]
             lines = [axes.plot(np.arange(1, len(mean) + 1), mean, marker=".", markersize=3)[0] for mean in means]
             axes.set(xlabel="epoch", ylabel=title)
             axes.locator_params(axis="x", integer=True)
@@ -80,14 +91,14 @@ def curve_sections(named: Mapping[str, Sequence[FoldResult]]) -> list[Section]:
     return [
         Section(
             "Learning curves",
-            "Means over folds and seeds. Each model keeps its epoch of lowest validation loss.",
+            "Means over the validation folds, which are held out of the training groups.",
             [figure],
         )
     ]
 
 
-def analysis_sections(findings: PooledResults) -> list[Section]:
-    return [*class_sections(findings), *mistake_sections(findings), *_leak_sections(findings.study)]
+def analysis_sections(results: PooledResults) -> list[Section]:
+    return [*class_sections(results), *mistake_sections(results), *_leak_sections(results.plan)]
 
 
 def recipe_section(config: Config, stores: Mapping[str, Store], streams: Collection[str]) -> Section:
@@ -101,10 +112,10 @@ def recipe_section(config: Config, stores: Mapping[str, Store], streams: Collect
     return Section("Recipe", f"{settings}.", [Table("recipes", ["Store", "Stream", "Features"], rows)])
 
 
-def _leak_sections(study: EvaluationPlan | None) -> list[Section]:
-    if not (study and study.leaks):
+def _leak_sections(plan: EvaluationPlan | None) -> list[Section]:
+    if not (plan and plan.leaks):
         return []
-    rows = [[leak.test, leak.train, leak.split, f"{leak.similarity:.2f}"] for leak in study.leaks[:SHOWN_LEAKS]]
+    rows = [[leak.test, leak.train, leak.split, f"{leak.similarity:.2f}"] for leak in plan.leaks[:SHOWN_LEAKS]]
     table = Table("near-duplicates", ["Test clip", "Training clip", "Split", "Similarity"], rows)
     return [
         Section(

@@ -45,7 +45,7 @@ def write_timeline_page(
 def _section(run: Run, timeline: Timeline, truth: Spans | None) -> Section:
     end_s = float(timeline.edges_s[-1])
     unit, unit_s = ("minutes", 60) if end_s > 600 else ("seconds", 1)
-    found = [(stretch.label, stretch.start_s, stretch.end_s) for stretch in timeline.stretches]
+    found = [(segment.label, segment.start_s, segment.end_s) for segment in timeline.segments]
     drawn = sorted(
         np.argsort(-timeline.probabilities.max(0) - timeline.probabilities.mean(0))[: len(COLOURS) - 1].tolist()
     )
@@ -76,7 +76,7 @@ def _section(run: Run, timeline: Timeline, truth: Spans | None) -> Section:
         legend_below(curves, handles, labels, columns=3)
     rows = [
         [run.classes[s.label], f"{s.start_s:.1f}", f"{s.end_s:.1f}", percent(s.probabilities[s.label])]
-        for s in timeline.stretches
+        for s in timeline.segments
     ]
     table = Table("segments", ["Label", "From, s", "To, s", "Confidence, %"], rows[:SHOWN_SEGMENTS])
     return Section(timeline.name, f"{end_s:,.1f} s, {count(len(rows), 'segment')}.", [figure, table])

@@ -1,68 +1,113 @@
 """Training the weights that a run keeps, and writing the run's files."""
 
+import shutil
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from msf.decoders.config import Config
-from msf.decoders.data.cache import Cache
-from msf.decoders.data.examples import Labels
-from msf.decoders.learning.classification import Assignment, Fitted, fit
+from msf.decoders.data.cache import open_cache
+from msf.decoders.data.examples import Examples
+from msf.decoders.learning.classification import Assignment, TrainingData, train_models
 from msf.decoders.learning.classifier import Classifier
+from msf.decoders.learning.familiarity import Familiarity
+from msf.decoders.models.ensemble import parts_of
 from msf.decoders.runs.folder import CONFIG_FILE, SEEN_FILE
 from msf.decoders.runs.pooled import PooledResults
-from msf.decoders.runs.run import Run
+from msf.decoders.runs.run import HELD_OUT, Run
 from msf.decoders.scores.metrics import Positions
+from msf.decoders.splits.plan import EvaluationPlan
+from msf.pipeline.cluster.resources import worker_resources
+from msf.pipeline.system.devices import training_dtype
 from msf.pipeline.system.errors import MsfError
 from msf.pipeline.system.files import write_json
-from msf.pipeline.system.log import log, progress
+from msf.pipeline.system.log import progress
 
 
-def refit_on(
-    positions: Positions,
-    cache: Cache,
-    labels: Labels,
-    config: Config,
-    seed: int,
-    trainings: Sequence[Mapping[str, Any]],
-    checkpoints: Path,
+def load_training_data(plan: EvaluationPlan, config: Config, device: str) -> TrainingData:
+    examples, chosen = plan.examples, worker_resources(device).device
+    cache = open_cache(examples.store, examples.labels.keys, config)
+    cache.load(chosen, training_dtype(chosen))
+    return TrainingData(cache, examples.labels, plan.grouping.groups)
+
+
+def fit_on_every_clip(
+    data: TrainingData, config: Config, seed: int, trainings: Sequence[Mapping[str, Any]], checkpoints: Path
 ) -> Classifier:
-    """Train with no validation clips, for the epochs and with the temperature that earlier trainings found."""
-    epochs = round(float(np.median([training["best_epoch"] for training in trainings])))
-    classifier = fit_with_progress(
-        cache, labels, config, Assignment(seed, positions, positions[:0], epochs), checkpoints
-    ).classifier
-    classifier.temperature = float(np.median([training["temperature"] for training in trainings]))
+    """With the median epoch, mix and temperature of earlier `trainings`, if there are any."""
+
+    def median(name: str, default: float) -> float:
+        return float(np.median([training[name] for training in trainings])) if trainings else default
+
+    everything, epoch = np.arange(len(data.groups)), round(median("best_epoch", config.epochs))
+    config = replace(config, skip=median("skip", config.skip))
+    with progress("Training", epoch, "epochs") as advance:
+        assignment = Assignment(seed, everything, everything[:0], epoch)
+        (model,) = train_models(data, config, [assignment], checkpoints=checkpoints, on_epoch=advance)
+    if model.diverged:
+        raise diverged(config)
+    classifier = Classifier.restore(config, data.cache.dims, len(data.labels.classes), model.state, data.labels.task)
+    classifier.temperature = median("temperature", 1)
+    classifier.familiarity = Familiarity.fit(data.cache, everything, data.groups)
     return classifier
 
 
-def finish_run(run: Run, findings: PooledResults, facts: Mapping[str, Any], seen: Positions) -> None:
-    (run.path / CONFIG_FILE).unlink(missing_ok=True)
-    assert findings.study
-    ids = [clip.id for clip in findings.examples.clips]
+def diverged(config: Config) -> MsfError:
+    return MsfError(f"the loss of {config.decoder} turned NaN; try a lower learning_rate.")
+
+
+def write_run(
+    folder: Path,
+    results: PooledResults,
+    facts: Mapping[str, Any],
+    *,
+    tested: Classifier | None,
+    tested_on: Examples | None = None,
+    refitted: Classifier | None,
+    key: str,
+    seed: int,
+) -> Run:
+    """All of a run but its report. `tested` is the first split's model, and `refitted` one trained on every clip.
+
+    `tested_on` are the same clips in another store, if the first split's model reads that.
+    """
+    assert results.plan
+    plan, classifier = results.plan, refitted or tested
+    assert classifier
+    everything = np.arange(len(plan.examples.clips))
+    (folder / CONFIG_FILE).unlink(missing_ok=True)
+    shutil.rmtree(folder / HELD_OUT, ignore_errors=True)
+    run = Run.of(folder, classifier, plan.examples, key=key, seed=seed)
+    parts = parts_of(classifier.decoder)
+    about = {
+        "decoder": run.config.decoder,
+        "streams": run.config.streams,
+        "ensemble": [{"decoder": part.config.decoder, "weight": weight} for part, weight in parts],
+        "parameters": sum(part.count_parameters() for part, _ in parts),
+        "refit_clips": len(everything) if refitted else None,
+    }
+    results.write(folder, {**facts, **about})
+    if refitted and tested:
+        held_out_plan = replace(plan, examples=tested_on or plan.examples)
+        held_out = Run.of(folder / HELD_OUT, tested, held_out_plan.examples, key=key, seed=seed)
+        _save(held_out, held_out_plan, plan.splits[0].train_and_val)
+    _save(run, plan, everything if refitted else plan.splits[0].train_and_val)
+    return run
+
+
+def _save(run: Run, plan: EvaluationPlan, trained_on: Positions) -> None:
+    examples = plan.examples
+    ids = [clip.id for clip in examples.clips]
     splits = {
         split.name: {side: [ids[at] for at in getattr(split, side).tolist()] for side in ("train", "val", "test")}
-        for split in findings.study.plan.splits
+        for split in plan.splits
     }
     write_json(run.path / "splits.json", splits)
-    clips = [findings.examples.clips[at] for at in seen.tolist()]
+    clips = [examples.clips[at] for at in trained_on.tolist()]
     groups = sorted({group for clip in clips if (group := clip.clip.named_group)})
-    key_of = dict(zip(ids, findings.examples.labels.keys, strict=True))
+    key_of = dict(zip(ids, examples.labels.keys, strict=True))
     write_json(run.path / SEEN_FILE, {"keys": [c.key for c in clips], "groups": groups, "key_of": key_of}, indent=None)
-    findings.write(run.path, {"decoder": run.config.decoder, "streams": run.config.streams, **facts})
     run.save()
-
-
-def fit_with_progress(
-    cache: Cache, labels: Labels, config: Config, assignment: Assignment, checkpoints: Path
-) -> Fitted:
-    if checkpoints.exists():
-        log.info("Resuming from a checkpoint.")
-    most = assignment.epoch or config.epochs * (2 if config.retrain else 1)
-    with progress("Training", most, "epochs") as advance:
-        (fitted,) = fit(cache, labels, config, [assignment], checkpoints=checkpoints, on_epoch=advance)
-    if fitted.diverged:
-        raise MsfError(f"the loss of {config.decoder} turned NaN; try a lower learning_rate.")
-    return fitted

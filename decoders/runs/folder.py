@@ -14,7 +14,7 @@ from msf.pipeline.system.files import check_format_version, read_json, write_jso
 from msf.pipeline.system.outputs import Inputs, protect_inputs, refuse_to_replace, sole_writer
 from msf.pipeline.system.tensors import read_tensors, write_tensors
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 CONFIG_FILE, WEIGHTS_FILE, SEEN_FILE, UNFINISHED = "config.json", "weights.safetensors", "seen.json", ".unfinished"
 
 

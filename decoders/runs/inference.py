@@ -31,9 +31,10 @@ class Predictions(Tally):
 
 @dataclass(frozen=True)
 class ClipPrediction:
-    """A clip's verdict for each of its shots. It has one, unless it was split at cuts."""
+    """A clip's prediction for each of its shots. It has one, unless it was split at cuts."""
 
     probabilities: Floats  # (shots, classes)
+    familiarity: Floats  # (shots,)
     stream_use: Floats  # (shots, streams), with no columns if the decoder has no gate
     steps: list[int]
     cuts_s: list[float]
@@ -58,17 +59,17 @@ def requests_for(run: Run, source: PathLike) -> list[tuple[str, ClipRequest]]:
 
 
 def predict_media(
-    run: Run, orders: Sequence[ClipRequest], compute: Compute, *, by_shot: bool = False
+    run: Run, requests: Sequence[ClipRequest], compute: Compute, *, by_shot: bool = False
 ) -> Iterator[tuple[ClipRequest, ClipPrediction | str]]:
-    """Each order's verdict, or why it has none, as they finish. Features are dropped at once."""
-    with compute_features(orders, compute) as results:
+    """Each request's prediction, or why it has none, as they finish. Features are dropped at once."""
+    with compute_features(requests, compute) as results:
         for finished in results:
             with _one_thread():
-                judged = [
-                    (order, own if isinstance(own, str) else _predict_clip(run, own, by_shot=by_shot))
-                    for order, own in finished
+                predicted = [
+                    (request, outcome if isinstance(outcome, str) else _predict_clip(run, outcome, by_shot=by_shot))
+                    for request, outcome in finished
                 ]
-            yield from judged
+            yield from predicted
 
 
 @contextmanager
@@ -86,12 +87,13 @@ def _predict_clip(run: Run, streams: dict[str, Features], *, by_shot: bool) -> C
     if reason := why_empty(streams):
         return reason
     clip = run.align(streams)
-    shots = split_at_cuts(clip, run.classifier.decoder) if by_shot and not run.heard[0] else [clip]
-    verdicts = run.classifier.predict_logits(shots)
+    shots = split_at_cuts(clip, run.classifier.decoder) if by_shot and not run.is_audio[0] else [clip]
+    output = run.classifier.predict_logits(shots)
     return ClipPrediction(
-        run.classifier.probabilities(verdicts.logits),
-        stream_use(verdicts.gates) if verdicts.gates else np.empty((len(shots), 0)),
+        run.classifier.probabilities(output.logits),
+        output.familiarity,
+        stream_use(output.gates) if output.gates else np.empty((len(shots), 0)),
         [len(shot.times_s) for shot in shots],
         [float(before.times_s[-1] + after.times_s[0]) / 2 for before, after in pairwise(shots)],
-        next((own.damage for own in streams.values() if own.damage), ""),
+        next((features.damage for features in streams.values() if features.damage), ""),
     )

@@ -1,59 +1,55 @@
 """A RUN on disk: a trained decoder with all that `predict` needs. docs/store-format.md lists its files."""
 
 import os
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
-from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
+from msf.decoders.catalogue import build
 from msf.decoders.config import Config
 from msf.decoders.data.alignment import Aligned, align
 from msf.decoders.data.examples import Examples
 from msf.decoders.learning.classifier import Classifier
+from msf.decoders.learning.familiarity import Familiarity
+from msf.decoders.members import Members
+from msf.decoders.models.ensemble import combine, parts_of
+from msf.decoders.runs.base import BaseRun, run_folder, stored_at
 from msf.decoders.runs.folder import (
     CONFIG_FILE,
     loading_model,
     read_description,
-    read_metrics,
     save_model,
 )
 from msf.decoders.task import MultiLabel, SingleLabel
-from msf.pipeline.datasets.labels import plain_spelling
 from msf.pipeline.features import Features
 from msf.pipeline.recipes import Recipe
-from msf.pipeline.store.store import Store
 from msf.pipeline.system.arguments import command
-from msf.pipeline.system.errors import MsfError, preview
+from msf.pipeline.system.errors import MsfError
 from msf.pipeline.system.files import PathLike
-from msf.pipeline.system.log import log
+from msf.pipeline.system.tensors import read_tensors, write_tensors
+
+FAMILIARITY_FILE, HELD_OUT = "familiarity.safetensors", "held-out"
 
 
-@dataclass(frozen=True)
-class Run:
-    path: Path
+@dataclass(frozen=True, kw_only=True)
+class Run(BaseRun):
     classifier: Classifier = field(repr=False)
-    classes: list[str]
-    recipes: list[Recipe] = field(repr=False)
-    store_path: Path
     clip_s: float  # the median length of the training clips
-    key: str  # a hash of the configuration and of all its inputs
-    seed: int
+
+    @property
+    def dims(self) -> list[int]:
+        return self.classifier.decoder.dims
 
     @property
     def config(self) -> Config:
         return self.classifier.decoder.config
 
     @property
-    def heard(self) -> list[bool]:
+    def is_audio(self) -> list[bool]:
         """Which of its streams are sound."""
         return [recipe.is_audio for recipe in self.recipes]
-
-    @property
-    def metrics(self) -> dict[str, Any]:
-        return read_metrics(self.path)
 
     @classmethod
     def of(cls, path: Path, classifier: Classifier, examples: Examples, *, key: str, seed: int) -> "Run":
@@ -62,13 +58,29 @@ class Run:
         durations_s = [max(index.duration_s(key) for index in indexes if key in index) for key in examples.labels.keys]
         recipes = [index.recipe for index in indexes]
         return cls(
-            path, classifier, examples.labels.classes, recipes, store.path, float(np.median(durations_s)), key, seed
+            path=path,
+            classifier=classifier,
+            classes=examples.labels.classes,
+            recipes=recipes,
+            store_path=store.path,
+            clip_s=float(np.median(durations_s)),
+            key=key,
+            seed=seed,
         )
 
+    def held_out(self) -> "Run":
+        """The model that was not trained on the first split's test clips: this one, unless it was refitted on them."""
+        return load_run(self.path / HELD_OUT) if (self.path / HELD_OUT / CONFIG_FILE).is_file() else self
+
     def save(self) -> None:
+        if self.classifier.familiarity:
+            write_tensors(self.path / FAMILIARITY_FILE, self.classifier.familiarity.tensors())
+        parts = parts_of(self.classifier.decoder)
         description = {
             "key": self.key,
             "config": asdict(self.config),
+            "ensemble": [{"config": asdict(part.config), "weight": weight} for part, weight in parts if len(parts) > 1],
+            "has_familiarity": self.classifier.familiarity is not None,
             "seed": self.seed,
             "classes": self.classes,
             "multi_label": self.classifier.task == MultiLabel(),
@@ -81,59 +93,38 @@ class Run:
         }
         save_model(self.path, self.classifier.decoder, description)
 
-    def open_store(self, path: PathLike | None = None) -> Store:
-        """A store whose features this run can read: its own, unless another is named."""
-        store = Store(self.store_path if path is None else path)
-        for recipe in self.recipes:
-            if recipe.name not in store.recipes:
-                raise MsfError(f"{store.path} lacks the stream {recipe.name}, which {self.path} was trained on.")
-            if (stored := store.recipes[recipe.name]) != recipe:
-                raise MsfError(
-                    f"{store.path} holds {recipe.name} with another recipe than the run: {stored.differences(recipe)}."
-                )
-        for recipe, dim in zip(self.recipes, self.classifier.decoder.dims, strict=True):
-            if (found := store.index(recipe.name).dim) not in (0, dim):
-                raise MsfError(f"{recipe.name} has {found} values a step in {store.path}, but {dim} in {self.path}.")
-        return store
-
-    def class_number(self, label: str) -> int | None:
-        """The class with exactly this name, or else with it in any letter case."""
-        return self._numbers.get(label, self._numbers.get(plain_spelling(label)))
-
-    @cached_property
-    def _numbers(self) -> dict[str, int]:
-        plain = {plain_spelling(name): number for number, name in enumerate(self.classes)}
-        return plain | {name: number for number, name in enumerate(self.classes)}
-
-    def class_numbers(self, labels: Collection[str]) -> dict[str, int]:
-        """The run's class for each label that it knows, in whatever letter case. The others are named in a warning."""
-        found = {label: self.class_number(label) for label in labels}
-        if unknown := sorted(label for label, number in found.items() if number is None):
-            log.warning(f"left out the clips of classes that the run does not know: {preview(unknown)}.")
-        return {label: number for label, number in found.items() if number is not None}
-
     def align(self, streams: Mapping[str, Features]) -> Aligned:
-        return align([streams.get(name) for name in self.config.streams], max_steps=self.config.steps, heard=self.heard)
+        return align(
+            [streams.get(name) for name in self.config.streams], max_steps=self.config.steps, is_audio=self.is_audio
+        )
 
 
 @command
 def load_run(path: PathLike) -> Run:
     """Open a RUN, or the `best/` of an ablation's folder."""
-    folder = next((place for place in (Path(path), Path(path, "best")) if (place / CONFIG_FILE).is_file()), None)
-    if folder is None:
-        raise MsfError(f"no finished run at {path}; `msf train-decoder` and `msf ablate` make one.")
+    folder = run_folder(path)
     content = read_description(folder)
     if "gate" in content:
         raise MsfError(f"{path} is a tracking gate, which only `msf track run --gate` can use.")
     if content.get("task") == "step-labels":
         raise MsfError(f"{path} labels every moment of recordings, and this needs a run that labels clips.")
     with loading_model(folder, content) as state:
-        config, classes = Config(**content["config"]), content["classes"]
-        classifier = Classifier.restore(
-            config, content["dims"], len(classes), state, MultiLabel() if content["multi_label"] else SingleLabel()
-        )
-    classifier.temperature = content["temperature"]
+        classes, parts = content["classes"], content.get("ensemble") or [{"config": content["config"], "weight": 1}]
+        decoders = [build(Members([0]), Config(**part["config"]), content["dims"], len(classes)) for part in parts]
+        decoder = combine(decoders, [part["weight"] for part in parts])
+        decoder.load_state_dict(state)
+        task = MultiLabel() if content["multi_label"] else SingleLabel()
+        classifier = Classifier(decoder.eval().requires_grad_(False), task, content["temperature"])
+        if content.get("has_familiarity"):
+            classifier.familiarity = Familiarity.from_tensors(read_tensors(folder / FAMILIARITY_FILE)[0])
     recipes = [Recipe.from_dict(recipe) for recipe in content["recipes"]]
-    stores = [Path(content["store"]), folder / content["store_from_run"]]
-    store = next((place for place in stores if place.exists()), stores[0])
-    return Run(folder, classifier, classes, recipes, store, content["clip_s"], content["key"], content["seed"])
+    return Run(
+        path=folder,
+        classifier=classifier,
+        classes=classes,
+        recipes=recipes,
+        store_path=stored_at(folder, content),
+        clip_s=content["clip_s"],
+        key=content["key"],
+        seed=content["seed"],
+    )

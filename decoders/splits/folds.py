@@ -18,14 +18,28 @@ from msf.pipeline.system.log import count, log
 
 FOLDS = 5
 VALIDATION_PARTS = 7  # one of them validates
+INNER_FOLDS = 3
+ENOUGH_VALIDATION_GROUPS, ENOUGH_VALIDATION_CLIPS = 60, 100
+
+
+class NoSplitError(MsfError):
+    """No group can be held out."""
 
 
 @dataclass(frozen=True)
 class Split:
+    """`val` validates a model that is kept as it is. One that is retrained on both `train` and `val` is validated on
+    the `inner_folds`, each of which is held out of those clips in turn."""
+
     name: str
     train: Positions
     val: Positions
     test: Positions
+    inner_folds: tuple[Positions, ...] = ()
+
+    @property
+    def train_and_val(self) -> Positions:
+        return np.union1d(self.train, self.val)
 
 
 @dataclass(frozen=True)
@@ -76,7 +90,7 @@ def plan_splits(
     else:
         origin, tests = (
             "groups",
-            [(str(n), test, []) for n, test in enumerate(_own_folds(labels, groups, folds or FOLDS), 1)],
+            [(str(n), test, []) for n, test in enumerate(_stratified_folds(labels, groups, folds or FOLDS), 1)],
         )
     if folds and origin != "groups":
         log.warning("the number of folds is not used, since the split is given.")
@@ -88,18 +102,17 @@ def plan_splits(
         rest = np.setdiff1d(everything, np.concatenate([test, val, np.array(unused, int)]))
         if not len(rest):
             raise MsfError(f'the split "{name}" holds out every clip, which leaves none to train on.')
-        if unseen := _classes(labels, test) - _classes(labels, rest):
-            names = [f'"{labels.classes[number]}"' for number in sorted(unseen)]
+        if untrained := _classes(labels, test) - _classes(labels, rest):
+            names = [f'"{labels.classes[number]}"' for number in sorted(untrained)]
             raise MsfError(
                 f'the split "{name}" has {preview(names)} only among its test clips, so no model can learn that.'
             )
         # Each fold validates on other groups, so that their mean says more than one of them.
-        own_val = (
-            val
-            if len(val)
-            else _hold_out(labels, groups, rest, deal(labels, groups, rest, VALIDATION_PARTS, seed=len(splits)) == 0)
-        )
-        splits.append(Split(name, np.setdiff1d(rest, own_val), own_val, test))
+        seventh = deal(labels, groups, rest, VALIDATION_PARTS, seed=len(splits)) == 0
+        fold_val = val if len(val) else _hold_out(labels, groups, rest, seventh)
+        is_enough = len(val) > 0 or _is_enough_validation(groups[fold_val])
+        inner_folds = (fold_val,) if is_enough else _inner_folds(labels, groups, rest, seed=len(splits))
+        splits.append(Split(name, np.setdiff1d(rest, fold_val), fold_val, test, inner_folds))
     return SplitPlan(splits, origin)
 
 
@@ -126,7 +139,22 @@ def deal(labels: Labels, groups: Positions, positions: Positions, parts: int, *,
     return np.array([part_of[group] for group in groups[positions].tolist()])
 
 
-def _own_folds(labels: Labels, groups: Positions, folds: int) -> list[Positions]:
+def _inner_folds(labels: Labels, groups: Positions, positions: Positions, *, seed: int) -> tuple[Positions, ...]:
+    """All of them, or as many as hold enough for a choice."""
+    parts, folds = deal(labels, groups, positions, INNER_FOLDS, seed=seed), []
+    for part in range(INNER_FOLDS):
+        if len(fold := _hold_out(labels, groups, positions, parts == part)):
+            folds.append(fold)
+            if _is_enough_validation(groups[np.concatenate(folds)]):
+                break
+    return tuple(folds)
+
+
+def _is_enough_validation(groups: Positions) -> bool:
+    return len(groups) >= ENOUGH_VALIDATION_CLIPS and len(np.unique(groups)) >= ENOUGH_VALIDATION_GROUPS
+
+
+def _stratified_folds(labels: Labels, groups: Positions, folds: int) -> list[Positions]:
     everything = np.arange(len(groups))
     parts = deal(labels, groups, everything, folds)
     tests = [test for part in range(folds) if len(test := _hold_out(labels, groups, everything, parts == part))]
@@ -136,13 +164,10 @@ def _own_folds(labels: Labels, groups: Positions, folds: int) -> list[Positions]
             if len(set(groups.tolist())) == 1
             else "every group holds all clips of some class"
         )
-        raise MsfError(
+        raise NoSplitError(
             f"cannot make a split: {cause}, so none can be held out. "
             "Segments and copies of one file count as one group. Add recordings, or give a `split` column."
         )
-    if untested := set(range(len(labels.classes))) - _classes(labels, np.concatenate(tests)):
-        names = [f'"{labels.classes[number]}"' for number in sorted(untested)]
-        log.warning(f"too few groups to test {preview(names)}: trained on, but in no score.")
     return tests
 
 

@@ -20,7 +20,7 @@ def score_timelines(
     overlap_s, union_s = np.zeros(len(classes)), np.zeros(len(classes))
     matched = events = 0
     for timeline, truth in zip(timelines, truths, strict=True):
-        found = [(stretch.label, stretch.start_s, stretch.end_s) for stretch in timeline.stretches]
+        found = [(segment.label, segment.start_s, segment.end_s) for segment in timeline.segments]
         edges_s = np.unique(
             np.clip([0, np.inf, *(t for _, *times in (*truth, *found) for t in times)], 0, timeline.edges_s[-1])
         )

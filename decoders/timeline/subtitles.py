@@ -9,10 +9,10 @@ from msf.decoders.timeline.windows import Timeline
 def subtitles(timeline: Timeline, classes: Sequence[str]) -> str:
     """SubRip. It has no escapes, so a word joiner keeps a label's "<", "{" and "\\" from starting markup."""
     cues = []
-    for number, stretch in enumerate(timeline.stretches, 1):
-        label = re.sub(r"([<{\\]|--)", "\\1\N{WORD JOINER}", " ".join(classes[stretch.label].split()))
-        times = f"{_clock(stretch.start_s)} --> {_clock(stretch.end_s)}"
-        cues.append(f"{number}\n{times}\n{label} ({stretch.probabilities[stretch.label]:.0%})\n\n")
+    for number, segment in enumerate(timeline.segments, 1):
+        label = re.sub(r"([<{\\]|--)", "\\1\N{WORD JOINER}", " ".join(classes[segment.label].split()))
+        times = f"{_clock(segment.start_s)} --> {_clock(segment.end_s)}"
+        cues.append(f"{number}\n{times}\n{label} ({segment.probabilities[segment.label]:.0%})\n\n")
     return "".join(cues)
 
 

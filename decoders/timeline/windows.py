@@ -36,8 +36,10 @@ class Windows:
         """As long as the part of a training clip that was sampled; a second for a run on photographs."""
         check_range("--window", length_s, 0.01, 86_400)
         check_range("--stride", stride_s, 0.01, 86_400)
-        seen_s = [s.steps / USUAL_FPS for s in (r.sampling for r in run.recipes) if s and s.mode == "first" and s.steps]
-        length_s = length_s or min([run.clip_s, *seen_s]) or 1.0
+        sampled_s = [
+            s.steps / USUAL_FPS for s in (r.sampling for r in run.recipes) if s and s.mode == "first" and s.steps
+        ]
+        length_s = length_s or min([run.clip_s, *sampled_s]) or 1.0
         return cls(length_s, stride_s or length_s / STRIDES_A_WINDOW)
 
     def over(self, duration_s: float, time: ShortenedTime) -> list[Segment]:
@@ -63,7 +65,7 @@ class Timeline:
     edges_s: Floats  # (cells + 1,)
     probabilities: Floats  # (cells, classes)
     stream_use: Floats | None  # (cells, streams)
-    stretches: list[LabelledSegment]  # by their start; with several labels they may overlap
+    segments: list[LabelledSegment]  # by their start; with several labels they may overlap
 
 
 def compute_timelines(
@@ -75,58 +77,68 @@ def compute_timelines(
     faults: Predictions,
 ) -> Iterator[Timeline]:
     """A timeline for each whole file. Those that fail, or decode only in part, are added to `faults`."""
-    orders: dict[str, list[ClipRequest]] = {}
+    requests: dict[str, list[ClipRequest]] = {}
     times: dict[str, ShortenedTime] = {}
-    for name, order in recordings:
+    for name, request in recordings:
         try:
-            if name not in orders:
-                found = survey(order.path, order.recipes)
+            if name not in requests:
+                found = survey(request.path, request.recipes)
                 times[name] = ShortenedTime(found.pauses_s, margin_s=windows.length_s + windows.stride_s)
-                orders[name] = [replace(order, segment=s) for s in windows.over(found.end_s, times[name])]
+                requests[name] = [replace(request, segment=s) for s in windows.over(found.end_s, times[name])]
         except UnreadableError as error:
             faults.failed.append(Fault(name, str(error)))
-    judged = dict(predict_media(run, [order for own in orders.values() for order in own], compute, by_shot=True))
-    for name, own in orders.items():
-        seen = [(order.segment, outcome) for order in own if isinstance(outcome := judged[order], ClipPrediction)]
-        reasons = (outcome if isinstance(outcome, str) else outcome.damage for outcome in map(judged.__getitem__, own))
+    outcomes = dict(
+        predict_media(run, [request for of_file in requests.values() for request in of_file], compute, by_shot=True)
+    )
+    for name, of_file in requests.items():
+        predicted = [
+            (request.segment, outcome)
+            for request in of_file
+            if isinstance(outcome := outcomes[request], ClipPrediction)
+        ]
+        reasons = (
+            outcome if isinstance(outcome, str) else outcome.damage for outcome in map(outcomes.__getitem__, of_file)
+        )
         if reason := next(filter(None, reasons), None):
-            (faults.partial if seen else faults.failed).append(Fault(name, reason))
-        if seen:
-            yield _timeline(name, seen, windows, times[name], run.classifier.task, min_confidence)
+            (faults.partial if predicted else faults.failed).append(Fault(name, reason))
+        if predicted:
+            yield _timeline(name, predicted, windows, times[name], run.classifier.task, min_confidence)
 
 
 def _timeline(
     name: str,
-    seen: Sequence[tuple[Segment, ClipPrediction]],
+    predicted: Sequence[tuple[Segment, ClipPrediction]],
     windows: Windows,
     time: ShortenedTime,
     task: Task,
     min_confidence: float,
 ) -> Timeline:
     """Each cell of time is a mean of the shots that cover it, weighted by their steps and their window's nearness."""
-    end_s = float(time.from_file(seen[-1][0].end_s or 0))
+    end_s = float(time.from_file(predicted[-1][0].end_s or 0))
     edges_s = np.linspace(0, end_s, max(1, round(4 * end_s / windows.stride_s)) + 1)
     centres_s = (edges_s[1:] + edges_s[:-1]) / 2
     edges_s = time.to_file(edges_s)  # the centres stay in the shortened time
-    classes, streams = seen[0][1].probabilities.shape[1], seen[0][1].stream_use.shape[1]
+    classes, streams = predicted[0][1].probabilities.shape[1], predicted[0][1].stream_use.shape[1]
     sums, totals = np.zeros((len(centres_s), classes + streams), np.float32), np.zeros((len(centres_s), 1), np.float32)
     reach_s = max(windows.length_s / 2, windows.stride_s)
-    for segment, judged in seen:
+    for segment, window in predicted:
         middle_s = float(time.from_file(segment.start_s or 0)) + ((segment.end_s or 0) - (segment.start_s or 0)) / 2
         cells = slice(*np.searchsorted(centres_s, [middle_s - reach_s, middle_s + reach_s]))
-        shots = np.searchsorted(time.from_file(judged.cuts_s), centres_s[cells])
-        weights = ((1.001 - np.abs(centres_s[cells] - middle_s) / reach_s) * np.array(judged.steps)[shots])[:, None]
-        sums[cells] += weights * np.hstack([judged.probabilities, judged.stream_use])[shots]
+        shots = np.searchsorted(time.from_file(window.cuts_s), centres_s[cells])
+        weights = ((1.001 - np.abs(centres_s[cells] - middle_s) / reach_s) * np.array(window.steps)[shots])[:, None]
+        sums[cells] += (
+            weights * np.hstack([window.familiarity[:, None] * window.probabilities, window.stream_use])[shots]
+        )
         totals[cells] += weights
     probabilities, use = np.hsplit(sums / totals.clip(min=1e-9), [classes])
     active = task.decide(probabilities) & (probabilities >= min_confidence) & (totals > 0)
-    stretches = []
+    segments = []
     for label in np.flatnonzero(active.any(0)).tolist():
         for first, stop in true_runs(active[:, label]):
-            stretches.append(
+            segments.append(
                 LabelledSegment(label, float(edges_s[first]), float(edges_s[stop]), probabilities[first:stop].mean(0))
             )
-    return Timeline(name, edges_s, probabilities, use if use.size else None, sorted(stretches, key=lambda s: s.start_s))
+    return Timeline(name, edges_s, probabilities, use if use.size else None, sorted(segments, key=lambda s: s.start_s))
 
 
 def true_runs(flags: NDArray[np.bool_]) -> NDArray[np.intp]:
@@ -140,12 +152,12 @@ def segment_rows(
     return [
         {
             "path": timeline.name,
-            "label": classes[stretch.label],
-            "confidence": round(float(stretch.probabilities[stretch.label]), 6),
-            "start_s": round(stretch.start_s, 3),
-            "end_s": round(stretch.end_s, 3),
+            "label": classes[segment.label],
+            "confidence": round(float(segment.probabilities[segment.label]), 6),
+            "start_s": round(segment.start_s, 3),
+            "end_s": round(segment.end_s, 3),
         }
-        | (class_columns(stretch.probabilities, classes) if every_class else {})
+        | (class_columns(segment.probabilities, classes) if every_class else {})
         for timeline in timelines
-        for stretch in timeline.stretches
+        for segment in timeline.segments
     ]

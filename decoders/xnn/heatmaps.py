@@ -35,7 +35,7 @@ class Trace:
 def trace(run: Run, streams: Mapping[str, Features], targets: Targets, count: int) -> dict[str, Trace]:
     """One backward pass serves all targets: each has its own copy of the clip."""
     decoder, given = run.classifier.decoder, [streams.get(name) for name in run.config.streams]
-    times_s, edges_s = steps_for(given, max_steps=run.config.steps, heard=run.heard)
+    times_s, edges_s = steps_for(given, max_steps=run.config.steps, is_audio=run.is_audio)
     leaves, features = {}, []
     for name, stream, dim in zip(run.config.streams, given, decoder.dims, strict=True):
         values = torch.zeros(len(times_s), count * dim)

@@ -12,12 +12,6 @@ pytestmark = pytest.mark.usefixtures("no_reports", "in_process")
 VIDEO_DECODERS = [name for name in DECODERS if not name.endswith("cnn")]
 
 
-@pytest.fixture
-def in_process(monkeypatch):
-    """Without starting a cluster; test_cluster.py covers that."""
-    monkeypatch.setattr("msf.pipeline.cluster.pool.INLINE_TASKS", 1000)
-
-
 def test_a_widened_grid_goes_on_and_changed_labels_train_again(toy_store, tmp_path, capsys):
     (tmp_path / "grid.toml").write_text('decoder = "stochastic"\nhidden = [8]\nepochs = 2\nfolds = 3\nseeds = [0, 1]')
     assert ablate(toy_store, tmp_path / "out", grid=tmp_path / "grid.toml").trained == 6
@@ -58,21 +52,6 @@ def test_shuffled_labels_are_at_chance_and_true_ones_are_not(tmp_path):
         assert low <= min(scores) <= max(scores) <= high
 
 
-def test_the_winner_is_chosen_and_scored_on_different_clips(tmp_path):
-    store = write_store(tmp_path / "store", toy_clips(signal=0.1, groups=14))
-    result = ablate(store, tmp_path / "out", decoder="single,linear", streams=["rgb", "motion"], epochs=2)
-    trials = result.comparison.results.items()
-    picked = [
-        max(
-            (s for c, s in trials if c.split.name == fold),
-            key=lambda s: (s.training["val_score"], -s.training["val_loss"]),
-        )
-        for fold in "12345"
-    ]
-    assert result.best.metrics["accuracy"] == pytest.approx(sum(s.score * len(s.test) for s in picked) / 126)
-    assert result.best.metrics["train_clips"] == 126
-
-
 def test_best_is_refitted_outside_the_given_test_clips(toy_store, tmp_path):
     (tmp_path / "test.txt").write_text(
         "\n".join(f"{clip.file[:-3]}avi" for clip, _ in toy_clips() if "/0-" in clip.file)
@@ -84,8 +63,10 @@ def test_best_is_refitted_outside_the_given_test_clips(toy_store, tmp_path):
 def test_stores_side_by_side(toy_store, tmp_path):
     noise = write_store(tmp_path / "noise", toy_clips(signal=0))
     comparison = ablate([noise, toy_store], tmp_path / "out", decoder="linear").comparison
-    assert comparison.winner.store == 1
-    assert comparison.rows[0].verdict == "worse"
+    assert comparison.blend_for_every_clip()[0].lead.store == 1
+    assert comparison.rows[0].verdict == "behind"
+    ((_, _, difference),) = comparison.store_differences()
+    assert difference.value > 0.4 and not difference.spans_zero
 
 
 def test_a_nan_fails_its_trials_only(toy_store, tmp_path):

@@ -85,7 +85,7 @@ def test_sound_follows_the_frames_in_time():
     frames = Features(np.zeros((3, 1), np.float16), np.array([1.0, 2, 3]), 10)
     times_s = np.arange(0.05, 10, 0.1)
     sound = Features(times_s[:, None].astype(np.float16), times_s, 10)
-    aligned = align([frames, sound], max_steps=256, heard=[False, True])
+    aligned = align([frames, sound], max_steps=256, is_audio=[False, True])
     assert aligned.values[1][:, 0].tolist() == pytest.approx([0.75, 2, 3.25], abs=0.01)
 
 

@@ -31,7 +31,7 @@ def test_dealing_never_parts_a_group(clips, parts):
 
 def test_folds_are_grouped_stratified_and_cover_every_clip(tmp_path):
     examples = examples_of(tmp_path, toy_clips(groups={"a": 20, "b": 10, "c": 5}))
-    splits, groups = EvaluationPlan.of(examples).plan.splits, true_groups(examples)
+    splits, groups = EvaluationPlan.of(examples).splits, true_groups(examples)
     assert sorted(np.concatenate([split.test for split in splits])) == list(range(105))
     for split in splits:
         assert examples.labels.targets(split.test).sum(0).tolist() == [12, 6, 3]
@@ -61,16 +61,16 @@ def test_a_given_split_is_kept_and_its_near_duplicates_are_shown(tmp_path):
         return "test" if "/0-" in clip.file or clip.file == "a/1-0.mp4" else "train"
 
     clips = toy_clips(scene=3, dim=128, named=False)
-    study = EvaluationPlan.of(examples_of(tmp_path, [(replace(clip, split=side(clip)), x) for clip, x in clips]))
-    assert len(study.plan.splits[0].test) == 10
-    assert [(leak.test, leak.train[:4]) for leak in study.leaks] == [("a/1-0.mp4", "a/1-")]
+    plan = EvaluationPlan.of(examples_of(tmp_path, [(replace(clip, split=side(clip)), x) for clip, x in clips]))
+    assert len(plan.splits[0].test) == 10
+    assert [(leak.test, leak.train[:4]) for leak in plan.leaks] == [("a/1-0.mp4", "a/1-")]
 
 
-def test_a_class_of_one_group_is_trained_on_but_not_tested(tmp_path, capsys):
+def test_a_class_of_one_group_is_trained_on_but_not_tested(tmp_path):
     examples = examples_of(tmp_path, toy_clips(groups={"a": 9, "b": 2, "c": 1}))
-    for split in EvaluationPlan.of(examples).plan.splits:
+    for split in EvaluationPlan.of(examples).splits:
         assert examples.labels.targets(split.train).any(0).all()
-    assert 'too few groups to test "c"' in capsys.readouterr().err
+        assert not examples.labels.targets(split.test)[:, 2].any()
 
 
 @pytest.mark.parametrize(

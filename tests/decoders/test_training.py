@@ -12,7 +12,7 @@ from sklearn import metrics as reference
 from msf.decoders import evaluate, load_run, predict, train_decoder
 from msf.decoders.catalogue import DECODERS
 from msf.decoders.data.examples import labelled_clips
-from msf.decoders.learning.calibration import calibrate
+from msf.decoders.selection.calibration import calibrate
 from msf.decoders.task import MultiLabel, SingleLabel
 from msf.pipeline import MsfError, Store, extract
 
@@ -90,7 +90,7 @@ def test_a_manifest_relabels_and_selects(toy_store, tmp_path):
     rows = [f"{clip.file};{'X' if clip.labels == ('a',) else 'y'}" for clip, _ in toy_clips() if clip.labels != ("c",)]
     (tmp_path / "new.csv").write_text("\n".join(["Path;Label", *rows]))
     run = train_decoder(toy_store, tmp_path / "run", decoder="linear", manifest=tmp_path / "new.csv")
-    (split,) = json.loads((run.path / "splits.json").read_text()).values()
+    split, *_ = json.loads((run.path / "splits.json").read_text()).values()
     assert (run.classes, sum(map(len, split.values()))) == (["X", "y"], 48)
 
 
@@ -127,7 +127,7 @@ def test_calibration_undoes_overconfidence():
     torch.manual_seed(0)
     logits = 2 * torch.randn(4000, 5)
     targets = torch.eye(5)[torch.distributions.Categorical(logits=logits).sample()]
-    assert calibrate(3 * logits, targets, SingleLabel())[0] == pytest.approx(3, rel=0.1)
+    assert calibrate(3 * logits, targets, SingleLabel()).temperature == pytest.approx(3, rel=0.1)
 
 
 def test_evaluate_leaves_out_what_was_trained_on(toy_store, tmp_path):
@@ -139,15 +139,16 @@ def test_evaluate_leaves_out_what_was_trained_on(toy_store, tmp_path):
         evaluate(run, write_store(tmp_path / "other", toy_clips(dim=9)), tmp_path / "other-out")
 
 
-def test_an_unfinished_extraction_is_mentioned(store, tmp_path, capsys):
-    copy = shutil.copytree(store, tmp_path / "store")
+def test_an_unfinished_extraction_is_mentioned(toy_store, tmp_path, capsys):
+    copy = shutil.copytree(toy_store, tmp_path / "store")
     (listing,) = copy.glob("sources/*.json")
     content = json.loads(listing.read_text())
-    content["rows"].append(["disc_up/late.mp4", None, None, ["disc_up"], None, None, None, "unknown", 1])
+    late = {"file": "c/late.mp4", "stamp": "unknown"}
+    content["rows"].append([late.get(*cell) for cell in zip(content["columns"], content["rows"][-1], strict=True)])
     listing.write_text(json.dumps(content))
     (warning,) = train_decoder(copy, tmp_path / "run", decoder="linear").metrics["warnings"]
-    assert "unfinished: 1 clip pending" in warning
-    assert "unfinished: 1 pending clip" in capsys.readouterr().err
+    assert "unfinished: 1 pending clip" in warning
+    assert warning in capsys.readouterr().err
 
 
 def test_the_manuals_decoder_trains(toy_store, tmp_path, monkeypatch):
@@ -166,7 +167,7 @@ def test_evaluate_leaves_out_new_clips_of_a_group_that_was_trained_on(tmp_path, 
     run = train_decoder(write_store(tmp_path / "store", clips), tmp_path / "run", epochs=1)
     late = [(replace(clip, file=f"late/{clip.file}"), arrays) for clip, arrays in clips]
     metrics = evaluate(run, write_store(tmp_path / "store", late, source="late"), tmp_path / "out")
-    assert metrics["test_clips"] == run.metrics["test_clips"] < len(late)
+    assert metrics["test_clips"] == 2 * run.metrics["test_clips"] < len(late)
 
 
 def test_evaluate_knows_a_recording_by_its_file_name_in_any_store(tmp_path):

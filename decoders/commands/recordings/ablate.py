@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from msf.decoders.ablation.folder import TRIALS_FOLDER, claim_ablation_folder, write_results
 from msf.decoders.ablation.grid import Variant
 from msf.decoders.ablation.stores import store_names
 from msf.decoders.config import config_digest
@@ -25,7 +26,6 @@ from msf.pipeline.system.errors import MsfError
 from msf.pipeline.system.files import PathLike
 from msf.pipeline.system.hashing import digest_json
 from msf.pipeline.system.log import count, log
-from msf.pipeline.system.outputs import claim_folder
 from msf.pipeline.system.spreadsheets import write_table
 
 
@@ -47,18 +47,15 @@ def ablate_on_recordings(
         raise MsfError(f"{clips[0]} holds clips, which cannot be compared with recordings.")
     variants = grid.variants(stores)
     plans = _plans(stores, variants, manifest, test_lists, grid.folds, keep_case)
-    claim_folder(
-        folder, "cells", overwrite=overwrite, inputs=[manifest, *test_lists, *(store.path for store in stores)]
-    )
+    is_shard = compute.shard is not None
+    claim_ablation_folder(folder, stores, [manifest, *test_lists], overwrite=overwrite, is_shard=is_shard)
     trials = []
     for variant in variants:
         for split in plans[0].folds.splits:
             inputs = plans[variant.store].inputs_digest(variant.config.streams, split)
             for seed in dict.fromkeys(grid.seeds):
                 name = config_digest(variant.config, seed, inputs)
-                trials.append(RecordingTrial(variant, split, seed, folder / "cells" / f"{name}.safetensors"))
-    for trial in trials if overwrite and compute.shard is None else ():
-        trial.path.unlink(missing_ok=True)
+                trials.append(RecordingTrial(variant, split, seed, folder / TRIALS_FOLDER / f"{name}.safetensors"))
     trained = run_missing_trials(
         [[trial] for trial in trials],
         lambda pack: TrialWork.of(pack[0], plans[pack[0].variant.store], compute.device),
@@ -106,8 +103,7 @@ def _plans(
 
 
 def _write_tables(folder: Path, comparison: RecordingComparison) -> None:
-    rows = comparison.result_rows()
-    write_table(folder / "results.csv", list(next(row for row in rows if row["status"] == "ok")), rows)
+    write_results(folder, comparison.result_rows())
     predictions = (
         row | comparison.identity(trial.variant) | {"seed": trial.seed, "fold": trial.split.name}
         for trial, result in comparison.results.items()

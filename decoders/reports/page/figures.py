@@ -88,6 +88,8 @@ def interval_chart(
     scores: Sequence[Interval],
     marked: Sequence[bool],
     title: str,
+    *,
+    chance: float | None = None,
 ) -> None:
     """A row for each share, in percent."""
     with figure.axes(0.7 + 0.27 * len(labels)) as (axes,):
@@ -96,6 +98,9 @@ def interval_chart(
                 ends = [100 * bound for bound in score.bounds]
                 axes.plot(ends, [row, row], color=COLOURS[is_marked], linewidth=2, alpha=0.5)
             axes.plot([100 * score.value], [row], "o", color=COLOURS[is_marked])
-        axes.set_yticks(range(len(labels)), [short(label, 48) for label in labels], size=9)
+        if chance is not None:
+            axes.axvline(100 * chance, color=COLOURS[-1], linestyle="--", linewidth=1)
+            axes.text(100 * chance, -0.6, "chance", ha="center", va="bottom")
+        axes.set_yticks(range(len(labels)), [short(label, 48) for label in labels])
         axes.set(xlabel=title, ylim=(len(labels) - 0.5, -0.5))
         axes.grid()

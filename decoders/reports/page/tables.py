@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 NUMERIC = re.compile(r"([-+−]?[\d.,]+[\d\s.,%±()\[\]toMk+−-]*|–)?")  # noqa: RUF001
+COLUMN_CHARACTERS, NARROWEST_CHARACTERS = 46, 10  # of a two-column paper at 10 points
 LATEX = {
     **{character: f"\\{character}" for character in "&%$#_{}"},
     **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"},
@@ -18,6 +19,7 @@ class Table:
     columns: Sequence[str]
     rows: Sequence[Sequence[str]]
     marked: int | None = None  # the row to set in bold
+    printed: int | None = None  # how many of the columns go into LaTeX; all by default
 
     @property
     def numeric(self) -> list[bool]:
@@ -36,15 +38,19 @@ class Table:
         return line(self.columns) + rule + "".join(map(line, self.rows))
 
     def latex(self) -> str:
-        """A tabular that needs the booktabs package."""
+        """A tabular that needs the booktabs package. Its first column wraps if a paper's column would overflow."""
+        columns, *rows = (row[: self.printed] for row in (self.columns, *self.rows))
 
-        def line(cells: Sequence[str]) -> str:
-            texts = (cell.translate(str.maketrans(LATEX)) for cell in cells)
-            return " & ".join(re.sub(r"(?<![^ (])-(?=\d)", "$-$", text) for text in texts) + " \\\\\n"
+        def line(cells: Sequence[str], *, bold: bool = False) -> str:
+            texts = [re.sub(r"(?<![^ (])-(?=\d)", "$-$", cell.translate(str.maketrans(LATEX))) for cell in cells]
+            return " & ".join(f"\\textbf{{{text}}}" if bold and text else text for text in texts) + " \\\\\n"
 
-        layout = "".join("r" if numeric else "l" for numeric in self.numeric)
-        body = "".join(map(line, self.rows))
-        head = f"\\begin{{tabular}}{{{layout}}}\n\\toprule\n{line(self.columns)}"
+        layout = ["r" if numeric else "l" for numeric in self.numeric[: self.printed]]
+        widths = [max(map(len, column)) + 2 for column in zip(columns, *rows, strict=True)]
+        if sum(widths) > COLUMN_CHARACTERS > sum(widths[1:]) + NARROWEST_CHARACTERS:
+            layout[0] = f"p{{{(COLUMN_CHARACTERS - sum(widths[1:]) - 2) / COLUMN_CHARACTERS:.2f}\\linewidth}}"
+        body = "".join(line(row, bold=number == self.marked) for number, row in enumerate(rows))
+        head = f"\\begin{{tabular}}{{{''.join(layout)}}}\n\\toprule\n{line(columns)}"
         return f"{head}\\midrule\n{body}\\bottomrule\n\\end{{tabular}}\n"
 
 

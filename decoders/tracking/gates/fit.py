@@ -12,9 +12,9 @@ from torch.nn import functional as F
 from torch.nn.utils.rnn import pad_sequence
 
 from msf.decoders.data.standardise import Moments
-from msf.decoders.learning.calibration import calibrate
 from msf.decoders.learning.loop import Schedule, train
 from msf.decoders.members import Members, member_state
+from msf.decoders.selection.calibration import calibrate
 from msf.decoders.task import SingleLabel
 from msf.decoders.tracking.gates.episodes import DROP_RATES, RIVALS, EpisodeRows, Episodes, TruthTable
 from msf.decoders.tracking.gates.model import GateConfig, TrackGate
@@ -194,7 +194,8 @@ class _GateTraining:
         rows = []
         for logits in self.held_out([split.val for split in self.splits]):
             targets = F.one_hot(torch.tensor([1, 0])).repeat_interleave(logits.shape[1], 0).float()
-            temperature, loss = calibrate(logits.flatten(0, 1), targets, SingleLabel())
+            calibration = calibrate(logits.flatten(0, 1), targets, SingleLabel())
+            temperature, loss = calibration.temperature, calibration.loss
             rows.append([-loss, _accuracy(logits), temperature])
         return torch.tensor(rows, dtype=torch.float64)
 

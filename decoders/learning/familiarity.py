@@ -1,0 +1,75 @@
+"""Telling clips that are unlike every training clip, by the distance to the nearest one in the first stream."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from msf.decoders.data.alignment import Aligned
+from msf.decoders.data.cache import Cache
+from msf.decoders.scaling import floored_scale, unit
+from msf.decoders.scores.metrics import Floats, Positions
+
+REFERENCE_CLIPS = 2000
+# The limit lies this far beyond the distance within which this share of the training clips find another group.
+MARGIN, USUAL_SHARE = 1.05, 0.95
+FALLOFF = 8  # past the limit, the familiarity is half of (limit / distance) to this power
+
+
+@dataclass(frozen=True)
+class Familiarity:
+    """A network's features are compared by their cosine. Others, such as a spectrum, are standardised by `scale`."""
+
+    references: Floats  # (training clips, dim)
+    scale: Floats | None
+    limit: float
+
+    @classmethod
+    def fit(cls, cache: Cache, positions: Positions, groups: Positions) -> "Familiarity | None":
+        """None if fewer than two of the clips have the stream."""
+        by_cosine = cache.views[0][0].recipe.encoding is not None
+        chosen = np.sort(np.random.default_rng(0).permutation(positions)[:REFERENCE_CLIPS]).tolist()
+        found = {at: _summary(x, by_cosine) for at in chosen if (x := cache.clip(at).values[0]) is not None}
+        if len(found) < 2:
+            return None
+        summaries, of_clip = np.array(list(found.values())), groups[list(found)]
+        scale = None if by_cosine else floored_scale(summaries.std(0))
+        references = unit(summaries).astype(np.float16) if scale is None else summaries * scale
+        fitted = cls(references, scale, 1.0)
+        distances = fitted._distances(summaries)
+        is_related = of_clip[:, None] == of_clip if len(set(of_clip.tolist())) > 1 else np.eye(len(found), dtype=bool)
+        nearest = np.where(is_related, np.inf, distances).min(1)
+        return replace(fitted, limit=MARGIN * float(np.quantile(nearest, USUAL_SHARE)) + 1e-3)
+
+    def __call__(self, clips: Iterable[Aligned]) -> Floats:
+        """1 for a clip within the limit, or without the stream; under a half for one beyond it."""
+        summaries = [None if (x := c.values[0]) is None else _summary(x, self.scale is None) for c in clips]
+        familiarity = np.ones(len(summaries), np.float32)
+        for rows in np.array_split(np.flatnonzero([s is not None for s in summaries]), len(summaries) // 4096 + 1):
+            if len(rows):
+                excess = self._distances(np.array([summaries[row] for row in rows])).min(1) / self.limit
+                familiarity[rows] = np.where(excess > 1, 0.5 * excess.clip(min=1) ** -FALLOFF, 1)
+        return familiarity
+
+    def _distances(self, summaries: Floats) -> Floats:
+        """(clips, references)."""
+        queries = unit(summaries) if self.scale is None else summaries * self.scale
+        return torch.cdist(torch.from_numpy(queries).float(), torch.from_numpy(self.references).float()).numpy()
+
+    def tensors(self) -> dict[str, Tensor]:
+        arrays = {"references": self.references, "scale": self.scale, "limit": np.array(self.limit)}
+        return {name: torch.from_numpy(array) for name, array in arrays.items() if array is not None}
+
+    @classmethod
+    def from_tensors(cls, tensors: dict[str, Tensor]) -> "Familiarity":
+        scale = tensors["scale"].numpy() if "scale" in tensors else None
+        return cls(tensors["references"].numpy(), scale, float(tensors["limit"]))
+
+
+def _summary(values: Tensor, by_cosine: bool) -> Floats:
+    """The mean over the steps; for other features than a network's, also their spread and their change."""
+    x = values.float()
+    parts: Iterable[Tensor] = (x.std(0, correction=0), x.diff(dim=0, prepend=x[:1]).abs().mean(0))
+    return torch.cat([x.mean(0), *(() if by_cosine else parts)]).numpy()

@@ -1,0 +1,54 @@
+"""No command destroys an input, another command's results, or its own work."""
+
+import pytest
+from helpers import make_clip, toy_clips, write_store
+
+from msf.decoders import ablate, load_run, predict, train_decoder
+from msf.pipeline import MsfError
+from msf.pipeline.system.outputs import sole_writer
+
+pytestmark = pytest.mark.usefixtures("no_reports", "in_process")
+
+
+def test_an_ablation_of_another_store_is_not_replaced_unasked(toy_store, tmp_path):
+    options = {"decoder": "linear", "folds": 2, "epochs": 1}
+    other = write_store(tmp_path / "elsewhere" / toy_store.name, toy_clips(seed=1))
+    ablate(toy_store, tmp_path / "out", **options)
+    results = (tmp_path / "out/results.csv").read_text()
+    with pytest.raises(MsfError, match="other data"):
+        ablate(other, tmp_path / "out", **options)
+    assert (tmp_path / "out/results.csv").read_text() == results
+    assert ablate([toy_store, other], tmp_path / "out", **options).trained == 2
+    assert ablate(other, tmp_path / "out", overwrite=True, **options).best.store_path == other
+
+
+def test_predict_never_writes_over_its_inputs(run, tmp_path):
+    video = make_clip(tmp_path / "x.mp4")
+    (manifest := tmp_path / "manifest.csv").write_text("path\nx.mp4")
+    (tmp_path / "link.csv").symlink_to(video)
+    before = video.read_bytes(), manifest.read_bytes()
+    for source, output in (
+        (video, video),
+        (manifest, manifest),
+        (tmp_path, manifest),
+        (tmp_path, tmp_path / "link.csv"),
+    ):
+        for timeline in (False, True):
+            with pytest.raises(MsfError, match=r"name a CSV|destroy the input"):
+                predict(run, source, output, timeline=timeline, overwrite=True)
+    assert (video.read_bytes(), manifest.read_bytes()) == before
+
+
+def test_a_second_training_keeps_out_of_a_folder_in_use(toy_store, tmp_path):
+    with sole_writer(tmp_path), pytest.raises(MsfError, match="another msf command"):
+        train_decoder(toy_store, tmp_path, decoder="ridge", overwrite=True)
+
+
+def test_a_failing_report_loses_no_weights_and_is_written_by_a_rerun(toy_store, tmp_path, monkeypatch):
+    monkeypatch.setattr("msf.decoders.commands.train.write_run_report", lambda *_: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        train_decoder(toy_store, tmp_path, decoder="ridge")
+    assert load_run(tmp_path).metrics["accuracy"] == 1
+    monkeypatch.setattr("msf.decoders.commands.train.write_run_report", lambda folder, *_: (folder / "done").touch())
+    train_decoder(toy_store, tmp_path, decoder="ridge")
+    assert (tmp_path / "done").exists()
