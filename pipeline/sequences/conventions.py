@@ -71,6 +71,8 @@ class BoxFile:
             rows[:, 0] = self._frames(stated, frames)
             rows[:, 2:6] = self._pixels(stated, size)
         self._check(rows, frames)
+        if not len(rows):
+            log.warning(f"{self.path} has no boxes.")
         if size and (outside := int((rows[:, 2:4] + rows[:, 4:6] / 2 > size).any(1).sum())) > len(rows) / 4:
             log.warning(
                 f"{outside:,} of the {len(rows):,} boxes of {self.path} lie mostly outside the picture of "
@@ -80,12 +82,18 @@ class BoxFile:
             rows[:, 7] = 1
         return Boxes.of(rows)
 
+    def hides_first_frame(self, frames: int | None) -> bool:
+        """Whether neither its format nor its numbers tell if it counts from 0 or from 1."""
+        numbers = self.rows[:, 0]
+        return bool(self.first_frame and len(numbers) and numbers.min() > 1 and numbers.max() != frames)
+
     def _frames(self, stated: Conventions, frames: int | None) -> Floats:
         numbers, first = self.rows[:, 0], stated.first_frame
         if first is None:
             first = 0 if (numbers == 0).any() else 1 if numbers.max() == frames else self.first_frame
             if first == 0:
-                log.info(f"{self.path} counts frames from 0, so its frame 0 is frame 1 here and in the output.")
+                hint = "" if (numbers == 0).any() else f" If it does not, pass {stated.option} from1."
+                log.info(f"{self.path} counts frames from 0, so its frame 0 is frame 1 here and in the output.{hint}")
         return np.asarray(numbers * (stated.every or 1) + 1 - first)
 
     def _pixels(self, stated: Conventions, size: Size | None) -> Floats:

@@ -11,7 +11,7 @@ import numpy as np
 from msf.pipeline.media.boxes import Boxes
 from msf.pipeline.media.kinds import files_of, is_hidden, kind_of, natural_order, without_suffix
 from msf.pipeline.reader.process import survey
-from msf.pipeline.sequences.conventions import MAX_FRAMES, Conventions, Size
+from msf.pipeline.sequences.conventions import MAX_FRAMES, BoxFile, Conventions, Size
 from msf.pipeline.sequences.sequence import MotSequence
 from msf.pipeline.sequences.text import read_box_text
 from msf.pipeline.sequences.yolo import NAME_FILES, class_names, read_yolo_folder
@@ -79,11 +79,24 @@ def open_sequence(
     check_range("--fps", fps, 0.01, 10_000)
     stated = Conventions.parse("--detections-as", detections_as), Conventions.parse("--truth-as", truth_as)
     size, rate, frames = _picture_facts(files)
-    truth = None
-    if files.truth:
-        truth = _with_scored_classes(files.truth, *_read(files, files.truth, stated[1], frames, size, is_truth=True))
-    if files.detections:
-        boxes, classes = _read(files, files.detections, stated[0], frames, size, is_truth=False)
+    detected, true = (
+        _read(files, path, conventions, frames, is_truth=is_truth) if path else None
+        for path, conventions, is_truth in zip((files.detections, files.truth), stated, (False, True), strict=True)
+    )
+    if (
+        detected
+        and true
+        and not true.rows[:, 0].all()
+        and detected.hides_first_frame(frames)
+        and stated[0].first_frame is None
+    ):
+        raise MsfError(
+            f"{true.path} counts frames from 0, and {detected.path} does not show where it starts. "
+            "Say so with --detections-as from0 or from1."
+        )
+    truth = _with_scored_classes(true.path, true.boxes(stated[1], frames, size), true.classes) if true else None
+    if detected:
+        boxes, classes = detected.boxes(stated[0], frames, size), detected.classes if stated[0].has_classes else {}
     elif files.footage and detect and frames and size:
         boxes, classes = detect(files.footage, frames, size), {}
     else:
@@ -120,18 +133,12 @@ def _picture_facts(files: SequenceFiles) -> tuple[Size | None, float | None, int
     return size or found.size, rate or measured_rate, found.frames
 
 
-def _read(
-    files: SequenceFiles, path: Path, stated: Conventions, frames: int | None, size: Size | None, *, is_truth: bool
-) -> tuple[Boxes, dict[int, str]]:
-    if path.is_dir():
-        images = [file.stem for file in files_of(files.footage)] if files.footage and files.footage.is_dir() else []
-        names = [without_suffix(place.name) for place in (files.location, files.footage) if place]
-        found = read_yolo_folder(path, stated, frames=frames, images=images, names=names, is_truth=is_truth)
-    else:
-        found = read_box_text(path, is_truth=is_truth)
-    if not len(boxes := found.boxes(stated, frames, size)):
-        log.warning(f"{path} has no boxes.")
-    return boxes, found.classes if stated.has_classes else {}
+def _read(files: SequenceFiles, path: Path, stated: Conventions, frames: int | None, *, is_truth: bool) -> BoxFile:
+    if not path.is_dir():
+        return read_box_text(path, is_truth=is_truth)
+    images = [file.stem for file in files_of(files.footage)] if files.footage and files.footage.is_dir() else []
+    names = [without_suffix(place.name) for place in (files.location, files.footage) if place]
+    return read_yolo_folder(path, stated, frames=frames, images=images, names=names, is_truth=is_truth)
 
 
 def _with_scored_classes(path: Path, truth: Boxes, classes: dict[int, str]) -> Boxes:

@@ -122,13 +122,7 @@ def _by_position(path: Path, lines: Sequence[Line], *, is_truth: bool) -> BoxFil
     problems = [f"{place}: {len(cells)} columns, {expected}" for place, cells in lines if not 6 <= len(cells) <= 10]
     lines = [line for line in lines if 6 <= len(line[1]) <= 10]
     values = np.array([[*map(number_in, cells), *[-1] * (10 - len(cells))] for _, cells in lines]).reshape(-1, 10)
-    if (
-        lines
-        and not is_truth
-        and values[:, 5].max() <= 1
-        and values[:, 3:5].min(0).min() >= 0
-        and values[:, 4].min() > MAX_SHARE
-    ):
+    if lines and not is_truth and values[:, 5].max() <= 1 and values[:, 4].min() > MAX_SHARE:  # no box is so flat
         log.info(f"{path} has scores in its sixth column, so it is read as frame, box, score and class, without ids.")
         lines = [(place, [cells[0], "-1", *cells[1:9]]) for place, cells in lines]
         values = np.insert(values, 1, -1, axis=1)[:, :10]

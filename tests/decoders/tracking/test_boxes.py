@@ -126,6 +126,14 @@ def test_frame_index_counts_from_0_even_if_the_first_frame_is_empty(tmp_path):
     )
 
 
+def test_beside_ground_truth_from_0_detections_must_show_their_first_frame(tmp_path):
+    middle, row = TRUTH[abs(TRUTH.frames - 15) < 9], "{f0},{i},{x},{y},{w},{h},1"
+    folder = sequence(tmp_path, table(row, boxes=middle), table(row))
+    with pytest.raises(MsfError, match="from0 or from1"):
+        opened(folder)
+    assert_same_boxes(opened(folder, detections_as="from0").detections, middle)
+
+
 def test_corners_are_known_without_the_pictures_size_and_in_ground_truth(tmp_path):
     folder = sequence(tmp_path, text := table("{f0},{i},{x},{y},{r},{b},1"), text)
     (folder / "seqinfo.ini").unlink()
