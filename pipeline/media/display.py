@@ -85,6 +85,10 @@ def _convert(
 ) -> Values:
     """A frame that keeps its size takes FFmpeg's plain conversion, as when frames are exported: ten times as fast."""
     is_hd = frame.width >= 1280 or frame.height > 576
+    if form == "rgb48le" and scaling == ACCURATE and is_yuv(frame):
+        # In one step, FFmpeg 8 garbles the colours of 4:2:0 whenever the width changes and the height does not.
+        frame = scaler.reformat(frame, *size, "yuv444p16le", interpolation=ACCURATE, threads=1)
+        scaler = VideoReformatter()
     return scaler.reformat(
         frame,
         *size,
