@@ -39,6 +39,7 @@ def make(name, dims=(7, 5, 6), **settings):
         ("stochastic", {"dims": (3, 4, 5, 6, 7)}), ("combined", {"state": "private", "gate_hidden": 4}),
         ("stochastic", {"train_gate": "hard"}), ("stochastic", {"train_gate": "softmax", "test_gate": "probabilities"}),
         ("anchored", {"pooling": "mean", "skip": 0.4, "test_gate": "probabilities"}),
+        ("anchored", {"pooling": "mean", "skip": 0.65, "skip_path": "ridge", "test_gate": "probabilities"}),
     ],
 )  # fmt: skip
 def test_tuned_decoders_equal_the_plain_equations(name, settings, training):
@@ -57,7 +58,7 @@ def test_tuned_decoders_equal_the_plain_equations(name, settings, training):
     ]
     logits = torch.stack([each for each, _ in plain]).view(2, 3, 4)
     torch.testing.assert_close(output.logits, logits)
-    direction, parameters = torch.randn(2, 3, 4), list(model.parameters())
+    direction, parameters = torch.randn(2, 3, 4), [p for p in model.parameters() if p.requires_grad]
     ours = (output.logits * direction).sum() + torch.as_tensor(output.penalty).sum()
     theirs = (logits * direction).sum() - 0.3 * sum(entropy for _, entropy in plain)
     torch.testing.assert_close(torch.autograd.grad(ours, parameters), torch.autograd.grad(theirs, parameters))
@@ -141,7 +142,7 @@ def test_ridge_in_chunks_equals_the_direct_solution(rows):
     x, y = torch.randn(rows, 10), torch.randn(rows, 3)
     padded = torch.cat([x, torch.ones(rows, 1)], 1)
     direct = torch.linalg.solve(padded.T @ padded + RIDGE * torch.eye(11), padded.T @ y)
-    torch.testing.assert_close(ridge(zip(x.split(4), y.split(4), strict=True)), direct, atol=1e-4, rtol=1e-4)
+    torch.testing.assert_close(ridge(zip(padded.split(4), y.split(4), strict=True)), direct, atol=1e-4, rtol=1e-4)
 
 
 def test_streams_are_aligned_by_time():

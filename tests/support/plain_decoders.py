@@ -5,6 +5,20 @@ import torch
 from msf.decoders.models.stream_gate import temperature_at
 
 
+def slope(x):
+    time = torch.linspace(-1, 1, len(x))
+    return time @ (x - x.mean(0)) / (time @ time)
+
+
+STATISTICS = {
+    "mean": lambda x: x.mean(0),
+    "spread": lambda x: (x.var(0, correction=0) + 1e-6).sqrt(),
+    "trend": slope,
+    "peak": lambda x: x.amax(0),
+    "change": lambda x: x.diff(dim=0).abs().sum(0) / len(x),
+}
+
+
 def lstm(x, h, c, cells, member, k):
     gates = x @ cells.input_weight[member, k] + h @ cells.state_weight[member, k] + cells.bias[member, k, 0]
     i, f, o, g = gates.chunk(4)
@@ -63,11 +77,11 @@ def plain_bilinear(model, member, streams):
 
 
 def classify(model, member, outputs, streams):
-    """Eq 3, and for `anchored` the linear path on each stream's mean and deviation over time."""
+    """Eq 3, and for `anchored` the linear path on statistics of each stream over time."""
     config = model.config
     logits = linear(model.classify, member, sum(outputs) / len(outputs) if config.pooling == "mean" else outputs[-1])
-    if not config.skip:
+    if not config.skip or (model.training and config.skip_path == "ridge"):
         return logits
-    summaries = [x.mean(0) for x in streams] + [(x.var(0, correction=0) + 1e-6).sqrt() for x in streams]
+    summaries = [STATISTICS[name](x) for name in model.skip.statistics for x in streams]
     scaled = [x * to.scale[member] + to.shift[member] for x, to in zip(summaries, model.skip.standardise, strict=True)]
     return (1 - config.skip) * logits + config.skip * linear(model.skip.classify, member, torch.cat(scaled))
