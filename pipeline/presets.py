@@ -85,11 +85,13 @@ class RecipeOptions:
     region: str | Sequence[int] | None = None  # x, y, w, h
     band: str | Sequence[float] | None = None  # the spectrogram's lowest and highest frequency, in Hz
     sound_step: float | None = None  # seconds
+    preprocessing: int | None = None  # an earlier version, for a run that was trained on it
 
     def __post_init__(self) -> None:
         check_choice("preset", self.preset, PRESETS)
         if self.flow is not None:
             check_choice("flow method", self.flow, METHODS)
+        check_range("--preprocessing", self.preprocessing, 1, PREPROCESSING_VERSION)
         check_range("--sound-step", self.sound_step, 0.0005, 1)
         if self.rate is not None and (self.steps is not None or self.sampling not in (None, "rate")):
             raise UsageError("--rate fixes the steps a second, so it goes with neither --steps nor another --sampling.")
@@ -137,6 +139,7 @@ class RecipeOptions:
         ]
 
     def _vary(self, recipe: Recipe) -> Recipe:
+        recipe = replace(recipe, version=self.preprocessing or recipe.version)
         if recipe.sound:
             return replace(recipe, sound=self.vary_sound(recipe.sound))
         assert recipe.sampling and recipe.encoding

@@ -165,6 +165,11 @@ class Recipe:
 
     def differences(self, other: "Recipe") -> str:
         ours, theirs = self.identity(), other.identity()
+        if self.version != other.version and self.kind == other.kind:
+            return (
+                f"its preprocessing is version {self.version}, not {other.version}, "
+                f"which `msf extract --preprocessing {other.version}` gives in a new store"
+            )
         if self.region != other.region:
             return f"the region is {self.region or 'the whole picture'}, not {other.region or 'the whole picture'}"
         differing = [key for key in ours if ours[key] != theirs.get(key)]

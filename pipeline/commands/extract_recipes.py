@@ -35,7 +35,7 @@ def choose_recipes(
         replace(recipe, sound=_fitted_sound(options, files, stored.get(recipe.name))) if recipe.sound else recipe
         for recipe in options.recipes(streams or default_streams(files), views)
     ]
-    return with_stored_versions(recipes, stored, overwrite=overwrite)
+    return recipes if options.preprocessing else with_stored_versions(recipes, stored, overwrite=overwrite)
 
 
 def stored_recipes(output: PathLike) -> Mapping[str, Recipe]:
@@ -70,7 +70,8 @@ def _fitted_sound(options: RecipeOptions, files: Sequence[Path], stored: Recipe 
     """The band is the option's, or the store's, or the one that the files need."""
     usual = Spectrogram()
     sound = options.vary_sound(stored.sound if stored and stored.sound else usual)
-    if options.band is not None or sound.band_hz != usual.band_hz or not (limit_hz := ultrasonic_limit_hz(files)):
+    is_settled = options.band is not None or sound.band_hz != usual.band_hz or options.preprocessing == 1
+    if is_settled or not (limit_hz := ultrasonic_limit_hz(files)):
         return sound
     wide = Spectrogram.of_band(usual.lowest_hz, min(limit_hz, HIGHEST_BAND_HZ), options.sound_step)
     if stored:
