@@ -27,7 +27,7 @@ class Augmenter:
         """`learns_from` is (members, excerpts), and 1 or 0."""
         self.config, self.widths = config, torch.tensor([*widths, 1])
         self.learns_from = F.pad(learns_from, (0, 1))  # excerpt -1 is the padding
-        size = NOISE_POOL + (config.crop + config.stride) * config.batch_size * (sum(widths) + 1)
+        size = NOISE_POOL + config.crop_steps * config.batch_size * (sum(widths) + 1)
         self.pool = torch.from_numpy(np.random.default_rng(seed).standard_normal(size, np.float32))
 
     def __call__(self, crops: Crops, random: np.random.Generator) -> TrainingBatch:

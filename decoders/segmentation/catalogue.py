@@ -35,7 +35,7 @@ COMMON: dict[str, Any] = {
     "hidden": 32,
     "crop": 128,
     "batch_size": 8,
-    "epochs": 30,
+    "epochs": 25,
     "learning_rate": 4e-3,
     "cosine": True,
     "weight_decay": 0.05,
@@ -61,6 +61,7 @@ DECODERS = {
     "shaped-cnn": Entry(CnnConvLstm, CNN),
     "square-cnn": Entry(CnnConvLstm, CNN | {"shape": "square"}),
 }
+MOST_SUBSTEPS = 4
 NETWORK_RATE_HZ = 50  # denser steps are merged down to about this
 
 
@@ -79,8 +80,7 @@ def configure(store: Store, decoder: str | None, streams: Sequence[str], setting
     if entry.kind.one_stream:
         chosen = [stream for stream in (*streams, *chosen) if stream in chosen][:1]
     stride = max(1, round(step_rate_hz([store.recipes[stream] for stream in chosen]) / NETWORK_RATE_HZ))
-    defaults = {**COMMON, **entry.settings, "stride": stride}
-    defaults["crop"] *= stride
+    defaults = {**COMMON, **entry.settings, "stride": stride, "substeps": min(stride, MOST_SUBSTEPS)}
     return StepConfig(decoder=name, streams=tuple(chosen), **{**defaults, **settings})
 
 

@@ -14,7 +14,7 @@ class StepConfig(Config):
     members: int = setting(1, within=(1, 64))  # models whose predictions are averaged
     components: int = setting(64, within=(0, 8192))  # principal components that a stream keeps; 0 keeps it whole
     stride: int = setting(1, within=(1, 64))  # steps that the network takes as one
-    substeps: int = setting(1, within=(1, 16))  # labels for each step
+    substeps: int = setting(1, within=(1, 16))  # labels for each step of the network
     depth: int = setting(5, within=(0, 10))  # dilated layers in a stage
     stages: int = setting(1, within=(1, 8))
     smoothing: float = setting(0.0, within=(0, 100))  # the weight of the loss on jumps from one label to the next
@@ -24,6 +24,11 @@ class StepConfig(Config):
     stream_dropout: float = setting(0.0, within=(0, 0.9))
     centring: str = setting("auto", among=("auto", "on", "off"))
     decoding: str = setting("semi-markov", among=("semi-markov", "argmax"))
+
+    @property
+    def crop_steps(self) -> int:
+        """`crop` counts the network's steps, and this the store's."""
+        return self.crop * self.stride
 
 
 SHARED_WITH_CLIPS = (

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from msf.decoders.members import Members
-from msf.decoders.scores.metrics import Floats
+from msf.decoders.scores.metrics import Floats, Positions
 from msf.decoders.scores.segmentation import Row, Segmentation
 from msf.decoders.segmentation.boundaries import bouts_in_labels
 from msf.decoders.segmentation.catalogue import build
@@ -17,23 +17,30 @@ from msf.decoders.segmentation.config import StepConfig
 from msf.decoders.segmentation.excerpts import Excerpt
 from msf.decoders.segmentation.inputs import Inputs, blocks, overlap, steps_of
 from msf.decoders.segmentation.semi_markov import MAX_AGE, Priors, viterbi
-from msf.decoders.segmentation.tape import PADDING_STEPS
+from msf.decoders.segmentation.tape import PADDING
 from msf.decoders.segmentation.task import StepLabels
 from msf.pipeline.recipes import Recipe
 
-CHUNK_STEPS = 2048
+CHUNK_STEPS = 2048  # of the network
 MARGIN_CROPS = 2  # a chunk is read with this many training crops of context on either side
 GATE_POINTS = 400
 
 
 @dataclass(frozen=True)
 class Chunk:
-    """What the network says about some steps of an excerpt. Only bouts within `core` are taken from it."""
+    """What the network says about a part of an excerpt. Only what lies in the core is taken from it."""
 
-    steps: range
-    core: range
-    probabilities: Floats  # (steps * substeps, tracks, states)
-    gate: Floats | None  # (steps, streams)
+    start_s: float
+    core_start_s: float
+    core_end_s: float
+    probabilities: Floats  # (labels, tracks, states)
+    gate: Floats | None  # (labels, streams)
+
+    def core(self, label_s: float) -> tuple[Floats, Positions]:
+        """The middles of the labels in the core, and where they are."""
+        times_s = self.start_s + (np.arange(len(self.probabilities)) + 0.5) * label_s
+        inside = np.flatnonzero((times_s >= self.core_start_s) & (times_s < self.core_end_s))
+        return times_s[inside], inside
 
 
 @dataclass(frozen=True)
@@ -46,7 +53,7 @@ class Segmenter(nn.Module):
     ending: Tensor
     staying: Tensor
     transitions: Tensor
-    evidence_weight: Tensor  # of a step's log-probabilities against the priors; 0 takes the likeliest state alone
+    evidence_weight: Tensor  # of a label's log-probabilities against the priors; 0 takes the likeliest state alone
 
     def __init__(
         self, config: StepConfig, recipes: Sequence[Recipe], dims: Sequence[int], task: StepLabels, seed: int
@@ -63,7 +70,7 @@ class Segmenter(nn.Module):
 
     @property
     def label_s(self) -> float:
-        return 1 / self.inputs.rate_hz / self.config.substeps
+        return self.config.stride / self.inputs.rate_hz / self.config.substeps
 
     def fit_priors(self, excerpts: Sequence[Excerpt]) -> None:
         priors = Priors.fit([excerpt.truth for excerpt in excerpts], self.task, self.label_s)
@@ -71,15 +78,16 @@ class Segmenter(nn.Module):
             self.get_buffer(name).copy_(torch.from_numpy(scores))
 
     def label(self, excerpt: Excerpt, *, min_confidence: float = 0) -> Labelling:
-        truth, steps = excerpt.truth, steps_of(excerpt, self.inputs.rate_hz)
-        points = min(GATE_POINTS, len(steps))
-        sums = np.zeros((points, len(self.config.streams)))
+        truth = excerpt.truth
+        points = int(np.clip(truth.duration_s / self.label_s / 2, 1, GATE_POINTS))
+        sums = np.full((points, len(self.config.streams)), 1e-9)
 
         def rows() -> Iterator[Row]:
             for chunk in self.chunks(excerpt):
                 if chunk.gate is not None:
-                    core = np.array(chunk.core)
-                    np.add.at(sums, (core - steps.start) * points // len(steps), chunk.gate[core - chunk.steps.start])
+                    times_s, inside = chunk.core(self.label_s)
+                    at = ((times_s - truth.start_s) / truth.duration_s * points).astype(int).clip(0, points - 1)
+                    np.add.at(sums, at, chunk.gate[inside])
                 yield from self.decode(chunk, [float(self.evidence_weight)])[0]
 
         found = Segmentation.of(rows(), truth.start_s, truth.end_s)
@@ -94,39 +102,35 @@ class Segmenter(nn.Module):
         return [Segmentation.of(chain(*rows), excerpt.truth.start_s, excerpt.truth.end_s) for rows in decoded]
 
     def class_probabilities(self, excerpt: Excerpt) -> Iterator[tuple[float, Floats]]:
-        """For each step, the time of its middle and the network's probability of each class."""
+        """For each label, the time of its middle and the network's probability of each class."""
         for chunk in self.chunks(excerpt):
-            by_step = chunk.probabilities[..., 1:].reshape(len(chunk.steps), -1, self.task.classes).mean(1)
-            for step in chunk.core:
-                yield (step + 0.5) / self.inputs.rate_hz, by_step[step - chunk.steps.start]
+            times_s, inside = chunk.core(self.label_s)
+            by_class = chunk.probabilities[inside, :, 1:].reshape(-1, self.task.classes)
+            yield from zip(times_s.tolist(), by_class, strict=True)
 
     def chunks(self, excerpt: Excerpt, members: Sequence[int] | None = None) -> Iterator[Chunk]:
-        config, steps = self.config, steps_of(excerpt, self.inputs.rate_hz)
-        margin, chosen = MARGIN_CROPS * config.crop, slice(None) if members is None else list(members)
-        for core in blocks(steps, CHUNK_STEPS):
+        config, rate_hz, steps = self.config, self.inputs.rate_hz, steps_of(excerpt, self.inputs.rate_hz)
+        margin, chosen = MARGIN_CROPS * config.crop_steps, slice(None) if members is None else list(members)
+        padding, kept = PADDING * config.stride, slice(PADDING * config.substeps, -PADDING * config.substeps)
+        for core in blocks(steps, CHUNK_STEPS * config.stride):
             seen = overlap(range(core.start - margin, core.stop + margin), steps)
-            first = seen.start - PADDING_STEPS * (seen.start == steps.start)
-            count = seen.stop + PADDING_STEPS * (seen.stop == steps.stop) - first
-            rows = self.inputs.read(excerpt, range(first, first + count + -count % config.stride))
+            padded = range(seen.start - padding, seen.stop + padding + -len(seen) % config.stride)
             with torch.no_grad():
-                output = self.network(rows[:, None])
-            kept = slice(seen.start - first, seen.stop - first)
-            logits = output.stages[-1][chosen, kept.start * config.substeps : kept.stop * config.substeps, 0]
-            gate = None
+                output = self.network(self.inputs.read(excerpt, padded)[:, None])
+            probabilities, gate = self.task.probabilities(output.stages[-1][chosen, kept, 0]).mean(0).numpy(), None
             if self.network.gates_streams and output.log_gate is not None:
-                gate = output.log_gate[chosen, :, 0].exp().mean(0).repeat_interleave(config.stride, 0)[kept].numpy()
-            yield Chunk(seen, core, self.task.probabilities(logits).mean(0).numpy(), gate)
+                gate = output.log_gate[chosen, :, 0].exp().mean(0).repeat_interleave(config.substeps, 0)[kept].numpy()
+            yield Chunk(seen.start / rate_hz, core.start / rate_hz, core.stop / rate_hz, probabilities, gate)
 
     def decode(self, chunk: Chunk, weights: Sequence[float]) -> list[list[Row]]:
         """The bouts in the chunk's core, under each evidence weight."""
         paths = {0.0: chunk.probabilities.argmax(-1)}
         if positive := [weight for weight in weights if weight]:
-            scales = np.array(positive)[:, None, None] / self.config.substeps
+            scales = np.array(positive)[:, None, None]
             evidence = np.log(chunk.probabilities.clip(min=1e-12))[:, None] * scales
             priors = Priors(*(scores.double().numpy() for scores in (self.ending, self.staying, self.transitions)))
             paths |= dict(zip(positive, viterbi(evidence, priors).swapaxes(0, 1), strict=True))
-        rate_hz = self.inputs.rate_hz
-        first_s, from_s, to_s = chunk.steps.start / rate_hz, chunk.core.start / rate_hz, chunk.core.stop / rate_hz
+        first_s, from_s, to_s = chunk.start_s, chunk.core_start_s, chunk.core_end_s
         return [
             [
                 (label, max(from_s, first_s + start * self.label_s), min(to_s, first_s + end * self.label_s), sure)

@@ -10,18 +10,18 @@ from torch import Tensor
 
 from msf.decoders.scores.segmentation import Segmentation
 from msf.decoders.segmentation.excerpts import Excerpt
-from msf.decoders.segmentation.inputs import Inputs, blocks, interpolate, steps_of
+from msf.decoders.segmentation.inputs import BLOCK_STEPS, Inputs, blocks, interpolate, steps_of
 from msf.decoders.segmentation.task import StepLabels
 
-PADDING_STEPS = 8  # before and after every excerpt, in prediction too
+PADDING = 8  # steps of the network before and after every excerpt, in prediction too
 CROPS_ON_BOUTS = 0.25  # this share of the crops is placed on a bout of a random class, so that rare ones are met
 
 
 @dataclass(frozen=True)
 class Crops:
     rows: Tensor  # (steps, crops, width + 1)
-    targets: Tensor  # (steps * substeps, crops, tracks, states): the share of each label's time that a state has
-    excerpts: Tensor  # (steps * substeps, crops): which excerpt a label lies in; -1 between them
+    targets: Tensor  # (labels, crops, tracks, states): the share of each label's time that a state has
+    excerpts: Tensor  # (labels, crops): which excerpt a label lies in; -1 between them
 
 
 class Tape:
@@ -32,8 +32,8 @@ class Tape:
         self.steps, offsets, rate_hz = 0, [], inputs.rate_hz
         for excerpt in excerpts:
             steps = steps_of(excerpt, rate_hz)
-            padded = range(steps.start - PADDING_STEPS, steps.stop)
-            for block in blocks(padded):
+            padded = range(steps.start - PADDING * self.config.stride, steps.stop)
+            for block in blocks(padded, BLOCK_STEPS * self.config.stride):
                 file.write(inputs.read(excerpt, block).half().numpy().tobytes())
             offsets.append(self.steps - padded.start)
             self.steps += len(padded)
@@ -59,11 +59,11 @@ class Tape:
 
     def crops(self, random: np.random.Generator) -> Crops:
         config = self.config
-        length = config.stride * -(-config.crop // config.stride)
+        length = config.crop_steps
         speeds = config.stretch ** random.uniform(-1, 1, config.batch_size)
         starts = np.floor([self._anchor(random) - random.random() * length * speed for speed in speeds])
         rows = [self._stretched(int(start), length, speed) for start, speed in zip(starts, speeds, strict=True)]
-        edges = starts[:, None] + speeds[:, None] * np.arange(length * config.substeps + 1) / config.substeps
+        edges = starts[:, None] + speeds[:, None] * np.linspace(0, length, config.crop * config.substeps + 1)
         covered = np.stack([np.interp(edges, *line) for line in zip(self.knots, self.covered, strict=True)], axis=-1)
         shares = np.diff(covered, axis=1) / np.diff(edges)[..., None]
         place = np.searchsorted(self.spans.ravel(), (edges[:, 1:] + edges[:, :-1]) / 2)

@@ -26,7 +26,7 @@ from msf.pipeline.system.errors import MsfError
 
 BATCHES = (8, 100)  # the fewest and the most in an epoch, which otherwise covers the tape once
 LARGEST_JUMP = 4.0  # in log-probability; the smoothing loss leaves a true boundary alone
-CROPS_TO_PREPARE, STEPS_TO_PREPARE = 32, 256
+CROPS_TO_PREPARE = 32
 
 
 class DivergedError(MsfError):
@@ -103,11 +103,11 @@ class _Problem:
             learns_from[member, held_out] = 0
         self.augment = Augmenter(self.config, segmenter.inputs.widths, learns_from, seed)
         starts = np.random.default_rng(seed).integers(tape.steps, size=CROPS_TO_PREPARE).tolist()
-        self.network.prepare([tape.read(start, STEPS_TO_PREPARE).float() for start in starts])
+        self.network.prepare([tape.read(start, self.config.crop_steps).float() for start in starts])
         config = self.config
         self.schedule = Schedule(
             epochs=config.epochs,
-            batches=int(np.clip(math.ceil(tape.steps / config.crop / config.batch_size), *BATCHES)),
+            batches=int(np.clip(math.ceil(tape.steps / config.crop_steps / config.batch_size), *BATCHES)),
             learning_rate=config.learning_rate,
             weight_decay=config.weight_decay,
             cosine=config.cosine,
@@ -131,5 +131,5 @@ class _Problem:
                 losses = losses + config.smoothing * jumps.square().mean(-1).sum(-1)
         if output.log_gate is not None:  # Eq 6
             entropy = -(output.log_gate.exp() * output.log_gate).sum(-1)
-            losses = losses - config.entropy_weight * entropy.repeat_interleave(config.stride * config.substeps, 1)
+            losses = losses - config.entropy_weight * entropy.repeat_interleave(config.substeps, 1)
         return (losses * weights).mean((1, 2))

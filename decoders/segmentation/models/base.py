@@ -13,7 +13,7 @@ from msf.decoders.segmentation.task import StepLabels
 
 @dataclass(frozen=True)
 class StepOutput:
-    stages: list[Tensor]  # logits (members, steps * substeps, crops, tracks, states); the last are the prediction
+    stages: list[Tensor]  # logits (members, labels, crops, tracks, states); the last are the prediction
     log_gate: Tensor | None = None  # (members, steps / stride, crops, states of the gate)
 
 
@@ -29,7 +29,7 @@ class StepNetwork(nn.Module):
         super().__init__()
         self.members, self.config, self.widths, self.task = members, config, list(widths), task
         self.inputs = config.stride * (sum(widths) + 1)
-        self.outputs = config.stride * config.substeps * task.tracks * task.states
+        self.outputs = config.substeps * task.tracks * task.states
 
     def prepare(self, crops: Sequence[Tensor]) -> None:
         """Fit whatever needs no gradients, on some training crops (steps, width + 1)."""
@@ -47,7 +47,7 @@ class StepNetwork(nn.Module):
         return torch.unflatten(x, 1, (-1, self.config.stride)).transpose(2, 3).flatten(3)
 
     def split_steps(self, logits: Tensor) -> Tensor:
-        """(members, steps / stride, crops, outputs) to (members, steps * substeps, crops, tracks, states)."""
+        """(members, steps / stride, crops, outputs) to (members, labels, crops, tracks, states)."""
         return torch.unflatten(logits, 3, (-1, self.task.tracks, self.task.states)).transpose(2, 3).flatten(1, 2)
 
     def drop(self, x: Tensor) -> Tensor:

@@ -161,7 +161,7 @@ def test_sound_from_media_to_bouts(tmp_path):
     (tmp_path / "labels.csv").write_text("\n".join(rows))
     (tmp_path / "broken.wav").write_bytes(b"RIFF")
     extract(tmp_path / "labels.csv", tmp_path / "store", recordings=True, rate=100, workers=1)
-    run = train(tmp_path / "store", tmp_path / "run", decoder="shaped-cnn", settings={"channels": 2, "crop": 128})
+    run = train(tmp_path / "store", tmp_path / "run", decoder="shaped-cnn", settings={"channels": 2, "crop": 64})
     assert run.metrics["segment_f1"] > 0.85
     result = msf("predict", "run", "0.wav", "broken.wav", "-o", "out.csv", "--workers", 1, cwd=tmp_path, status=3)
     assert "Failed: broken.wav" in result.stderr

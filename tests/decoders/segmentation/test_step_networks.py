@@ -50,7 +50,7 @@ def excerpts(tmp_path_factory):
 def test_only_a_causal_network_ignores_the_future(name, causal):
     widths = [8] if DECODERS[name].kind.one_stream else [8, 6]
     sizes = {"embed": 8, "hidden": 8, "layers": 2, "channels": 2, "shape": "square", "test_gate": "probabilities"}
-    config = StepConfig(decoder=name, streams=("a", "b"), causal=causal, stride=2, substeps=2, stages=2, **sizes)
+    config = StepConfig(decoder=name, streams=("a", "b"), causal=causal, stride=2, substeps=4, stages=2, **sizes)
     network = build(Members([0, 1]), config, widths, TASK).eval()
     rows = torch.randn(24, 3, sum(widths) + 1, generator=torch.Generator().manual_seed(0))
     network.prepare([rows[:, 0]])
