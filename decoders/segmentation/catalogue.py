@@ -46,6 +46,8 @@ COMMON: dict[str, Any] = {
     "stream_dropout": 0.2,
     "test_gate": "probabilities",
 }
+# Sounds keep their length, and their edges are sharp enough to be blurred by much of any change.
+SOUND: dict[str, Any] = {"stretch": 1.15, "noise": 0.2, "mixup": 0.0}
 RECURRENT: dict[str, Any] = {"crop": 64, "batch_size": 16, "learning_rate": 1e-2, "hidden": 48}
 CNN: dict[str, Any] = {"channels": 8, "layers": 3, "depth": 4}
 DEFAULT = "conv-lstm"
@@ -80,7 +82,8 @@ def configure(store: Store, decoder: str | None, streams: Sequence[str], setting
     if entry.kind.one_stream:
         chosen = [stream for stream in (*streams, *chosen) if stream in chosen][:1]
     stride = max(1, round(step_rate_hz([store.recipes[stream] for stream in chosen]) / NETWORK_RATE_HZ))
-    defaults = {**COMMON, **entry.settings, "stride": stride, "substeps": min(stride, MOST_SUBSTEPS)}
+    is_sound = all(store.recipes[stream].is_audio for stream in chosen)
+    defaults = {**COMMON, **(SOUND if is_sound else {}), **entry.settings, "stride": stride, "substeps": min(stride, MOST_SUBSTEPS)}
     return StepConfig(decoder=name, streams=tuple(chosen), **{**defaults, **settings})
 
 

@@ -27,7 +27,9 @@ def choose_reach(inputs: Inputs, excerpts: Sequence[Excerpt], task: StepLabels) 
     labels = np.concatenate([excerpt.truth.labels for excerpt in excerpts])
     lengths_s = np.concatenate([excerpt.truth.lengths_s for excerpt in excerpts])
     long_s = max((np.quantile(lengths_s[labels == c], LONG_BOUT_QUANTILE) for c in np.unique(labels)), default=0)
-    reach = min(LONGEST_REACH * config.stride, max(config.crop_steps // 2, round(REACH_BOUTS * long_s * inputs.rate_hz)))
+    reach = min(
+        LONGEST_REACH * config.stride, max(config.crop_steps // 2, round(REACH_BOUTS * long_s * inputs.rate_hz))
+    )
     if config.centring != "auto":
         return reach if config.centring == "on" else 0
     spans = _spans_about_bouts(excerpts, inputs.rate_hz, SPAN_STEPS * config.stride)
