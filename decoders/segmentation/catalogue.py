@@ -83,7 +83,13 @@ def configure(store: Store, decoder: str | None, streams: Sequence[str], setting
         chosen = [stream for stream in (*streams, *chosen) if stream in chosen][:1]
     stride = max(1, round(step_rate_hz([store.recipes[stream] for stream in chosen]) / NETWORK_RATE_HZ))
     is_sound = all(store.recipes[stream].is_audio for stream in chosen)
-    defaults = {**COMMON, **(SOUND if is_sound else {}), **entry.settings, "stride": stride, "substeps": min(stride, MOST_SUBSTEPS)}
+    defaults = {
+        **COMMON,
+        **(SOUND if is_sound else {}),
+        **entry.settings,
+        "stride": stride,
+        "substeps": min(stride, MOST_SUBSTEPS),
+    }
     return StepConfig(decoder=name, streams=tuple(chosen), **{**defaults, **settings})
 
 

@@ -49,10 +49,9 @@ def ethogram_section(
         panels[-1].set_xlabel("seconds")
         handles = [Patch(**_style(label)) for label in range(len(results.classes))]
         legend_below(panels[0], handles + [Patch(color=c) for c in gate_colours if has_gate], names, columns=3)
-    text = (
-        f"{len(shown)} of the {len(agreements):,} test stretches, evenly from the worst to the best. Of one with more "
-        f"than {SHOWN_BOUTS} bouts, the middle ones are drawn. predictions.csv has them all."
-    )
+    text = f"{len(shown)} of the {len(agreements):,} test recordings or blocks, spread from the worst to the best."
+    if any(len(agreements[at].truth) > SHOWN_BOUTS for at in shown):
+        text += f" Of a long one, the middle {SHOWN_BOUTS} bouts are drawn; predictions.csv has them all."
     return Section(title, text, [figure])
 
 
