@@ -35,7 +35,6 @@ SETS = {
     "finch480": ("finch", "manifest.csv", 480),
     "finch30": ("finch", "manifest.csv", 30),
 }
-PLAIN_RATE_HZ = 50  # the baseline is made for steps like these, so denser ones are averaged
 BACKGROUND = "background"
 
 
@@ -103,12 +102,10 @@ class Problem:
         indexes = [store.index(stream) for stream in config.streams]
         inputs = Inputs(config, [index.recipe for index in indexes], [index.dim for index in indexes])
         inputs.fit(self.train)
-        merged = max(1, round(inputs.rate_hz / PLAIN_RATE_HZ))
 
         def example(excerpt):
             steps = steps_of(excerpt, inputs.rate_hz)
-            x = inputs.read(excerpt, steps[: len(steps) // merged * merged])[:, :-1].unflatten(0, (-1, merged)).mean(1)
-            edges_s = (steps.start + merged * np.arange(len(x) + 1)) / inputs.rate_hz
+            x, edges_s = inputs.read(excerpt, steps)[:, :-1], np.arange(steps.start, steps.stop + 1) / inputs.rate_hz
             middles_s, y = (edges_s[1:] + edges_s[:-1]) / 2, torch.zeros(len(x), dtype=torch.long)
             for label, start_s, end_s, _ in excerpt.truth.rows():
                 y[(middles_s >= start_s) & (middles_s < end_s)] = label + 1
@@ -129,18 +126,25 @@ class Problem:
 
     def timeline(self, _):
         """A classifier of the labelled segments and their gaps, slid over the test recordings."""
+        workers = self.options.workers or None
         with (self.folder / "split.csv").open() as file:
             rows = [row | {"split": ""} for row in csv.DictReader(file) if row["split"] == "train"]
         write_table(self.folder / "clips.csv", list(rows[0]), rows)
-        extract(self.folder / "clips.csv", self.folder / "clips", background=BACKGROUND)
+        extract(self.folder / "clips.csv", self.folder / "clips", background=BACKGROUND, workers=workers)
         run = train_decoder(self.folder / "clips", self.folder / "clip-run", refit=True, seed=self.options.seed)
         paths = list(dict.fromkeys(self.media / excerpt.recording.path.name for excerpt in self.test))
-        return self.results_of_rows(predict(run, paths, timeline=True).rows), ""
+        return self.results_of_rows(predict(run, paths, timeline=True, workers=workers).rows), ""
 
 
 def main():
     options = arguments(
-        __doc__, sets=",".join(SETS), decoders="conv-lstm,linear", plain="BiLstm,MsTcn", timeline="timeline", seed=0
+        __doc__,
+        sets=",".join(SETS),
+        decoders="conv-lstm,linear",
+        plain="BiLstm,MsTcn",
+        timeline="timeline",
+        seed=0,
+        workers=0,
     )
     scores = ["Segment F1", "Lead of the first row", "Accuracy", "Label error rate", "Boundary error, ms"]
     show("Set", "Model", *scores, "Training, s")
@@ -157,7 +161,7 @@ def main():
                 lead = first.interval(SegmentScores.segment_f1, less=results).signed() if first else ""
                 first = first or results
                 f1, accuracy = (
-                    f"{100 * interval.value:.1f} ({interval.span()})"
+                    f"{100 * interval.value:.2f} ({interval.span()})"
                     for interval in map(results.interval, (SegmentScores.segment_f1, SegmentScores.accuracy))
                 )
                 summary = results.summary
