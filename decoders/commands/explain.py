@@ -61,7 +61,7 @@ def explain(
     check_choice("method", method, METHODS)
     chosen, folder = with_settings(ExplainSettings, settings), Path(output)
     final = run if isinstance(run, Run) else load_run(run)
-    model = final
+    model = final.held_out()
     if not any(recipe.encoding for recipe in model.recipes):
         raise MsfError(f"{model.path} cannot be explained: none of its streams comes from a backbone that msf ran.")
     inputs = [final.path, model.path, store, model.store_path, source, parts, *as_paths(sources)]
@@ -70,6 +70,10 @@ def explain(
     if store is None and not is_store(model.store_path):
         raise MsfError(f"the run's store is no longer at {model.store_path}; --store says where it is.")
     splits = explained_splits(model, model.open_store(store), source, final.path / "predictions.csv")
+    if model is not final:
+        log.info(
+            f"{final.path} was trained on every clip, so this explains the model that was tested on its first fold."
+        )
     if "test" not in splits:
         log.warning(NO_TEST_CLIPS)
     if not splits["train"].has_media():

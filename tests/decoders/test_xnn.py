@@ -9,7 +9,8 @@ import torch
 from helpers import SMALL, cosine, make_clip, msf, real_data
 from torch.nn import functional as F
 
-from msf.decoders import explain, load_run, train_decoder
+from msf.decoders import ablate, explain, load_run, train_decoder
+from msf.decoders.models.ensemble import Ensemble
 from msf.decoders.reports.heat import clip_card, contributing
 from msf.decoders.xnn.clips import explained_splits
 from msf.decoders.xnn.heatmaps import clip_heatmaps, trace, x_features_of
@@ -223,7 +224,34 @@ def test_renamed_clips_are_found_and_no_seen_clip_is_shown_as_a_test(videos, sto
     (source / "disc_up").rename(source / "rising")
     extract(source, copy, **SMALL)
     metrics = explain(run, tmp_path / "why", classes="disc_up", settings=QUICK).metrics
-    assert metrics["train_clips"] + metrics["test_clips"] == 48
-    assert metrics["measured_on"] == "train" and metrics["test_clips"] == 0
-    page = (tmp_path / "why/report.html").read_text()
+    assert metrics["is_held_out_model"] and metrics["test_clips"] == 48 - metrics["train_clips"] > 0
+
+    shutil.rmtree(run.held_out().path)
+    metrics = explain(run, tmp_path / "again", classes="disc_up", settings=QUICK).metrics
+    assert (metrics["measured_on"], metrics["train_clips"], metrics["test_clips"]) == ("train", 48, 0)
+    page = (tmp_path / "again/report.html").read_text()
     assert "trained on all the run" in page and "Right predictions" not in page
+
+
+def test_an_ablation_is_explained_with_a_model_that_did_not_see_the_test_clips(store, tmp_path):
+    grid = {"decoder": ["linear", "ridge"], "seeds": [0]}
+    best = ablate(store, tmp_path / "ablation", grid=grid, workers=1, device="cpu").best
+    metrics = explain(tmp_path / "ablation", tmp_path / "why", classes="disc_up", settings=QUICK).metrics
+    trained_on = json.loads((best.held_out().path / "seen.json").read_text())["keys"]
+    test = explained_splits(best.held_out(), best.open_store(), None)["test"]
+    assert metrics["is_held_out_model"] and metrics["test_clips"] == len(test.clips) == 48 - len(trained_on)
+    assert not {clip.key for clip in test.clips} & set(trained_on)
+    page = (tmp_path / "why/report.html").read_text()
+    assert "It never saw the test clips" in page and any(f"<h3>{clip.id}</h3>" in page for clip in test.clips)
+
+
+def test_an_ensembles_logits_are_linear_in_the_explained_layer(toy_store, tmp_path, no_reports):
+    first, second = (
+        train_decoder(toy_store, tmp_path / name, decoder=name, epochs=2) for name in ("anchored", "ridge")
+    )
+    first.classifier.decoder = Ensemble([first.classifier.decoder, second.classifier.decoder], [0.3, 0.7])
+    split = explained_splits(first, first.open_store(), None)["train"]
+    offsets = split.hidden.logits - split.hidden.z @ read_head(
+        first.classifier, first.align(split.explained(0).streams)
+    )
+    assert offsets.std(0).max() < 1e-4 * split.hidden.logits.std()
