@@ -1,15 +1,15 @@
 """The default `msf ablate` against the same trials in a plain loop, and against the extraction of its store.
 
-The plain loop is what a researcher would write: `nn.LSTMTrial` a step at a time, float32, one model after another, on
-features that are already aligned in memory. It trains each trial as msf does: all epochs with validation, then again
-with the validation clips up to the best epoch. Its scores show whether packing undertrains any trial.
+The plain loop is what a researcher would write: `nn.LSTMCell` a step at a time, float32, one model after another, on
+features that are already aligned in memory. It trains each trial as msf does: on each inner fold, then on all training
+clips. It is spared `ridge`, alone and as a path of `anchored`, so it does less than the command. Its scores show whether
+packing undertrains any other trial.
 """
 
 import csv
 import math
 import time
 from collections import defaultdict
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -21,7 +21,7 @@ from torch.nn import functional as F
 from msf.decoders.ablation.grid import Grid
 from msf.decoders.data.cache import open_cache
 from msf.decoders.data.examples import Examples, labelled_clips
-from msf.decoders.models.probe import LOGIT_SCALE, SPREAD_WEIGHT, ridge
+from msf.decoders.models.probe import LOGIT_SCALE, ridge, with_intercept
 from msf.decoders.models.stream_gate import temperature_at
 from msf.decoders.selection.calibration import calibrate
 from msf.decoders.splits.plan import EvaluationPlan
@@ -35,24 +35,16 @@ def standardiser(x):
 
 
 class PlainProbe(nn.Module):
-    def __init__(self, streams, labels, classes, *, spread):
+    def __init__(self, streams, labels, classes):
         super().__init__()
-        self.spread, self.weights = spread, [1.0] * len(streams) + [SPREAD_WEIGHT] * len(streams) * spread
-        self.scalers = [standardiser(x) for x in self.summaries(streams)]
-        solution = LOGIT_SCALE * ridge([(self.inputs(streams), F.one_hot(labels, classes).float())])
+        self.scalers = [standardiser(x.mean(1)) for x in streams]
+        solution = LOGIT_SCALE * ridge([(with_intercept(self.inputs(streams)), F.one_hot(labels, classes).float())])
         self.linear = nn.Linear(len(solution) - 1, classes)
         self.linear.load_state_dict({"weight": solution[:-1].T, "bias": solution[-1]})
 
-    def summaries(self, streams):
-        return [x.mean(1) for x in streams] + [
-            (x - x.mean(1, keepdim=True)).square().mean(1).sqrt() for x in streams if self.spread
-        ]
-
     def inputs(self, streams):
-        blocks = zip(self.scalers, self.summaries(streams), self.weights, strict=True)
-        return torch.cat(
-            [scale(x) * (weight / sum(self.weights) / x.shape[1]) ** 0.5 for scale, x, weight in blocks], 1
-        )
+        blocks = zip(self.scalers, streams, strict=True)
+        return torch.cat([scale(x.mean(1)) / (len(streams) * x.shape[2]) ** 0.5 for scale, x in blocks], 1)
 
     def forward(self, streams, epoch=0):
         logits = self.linear(self.inputs(streams))
@@ -66,39 +58,35 @@ class PlainRecurrent(nn.Module):
         self.gated = config.decoder not in ("single", "separate")
         inputs = config.embed * (count if config.decoder == "combined" else 1)
         self.project = nn.ModuleList(nn.Linear(x.shape[2], config.embed) for x in streams)
-        self.trials = nn.ModuleList(nn.LSTMTrial(inputs, config.hidden) for _ in streams)
+        self.cells = nn.ModuleList(nn.LSTMCell(inputs, config.hidden) for _ in streams)
         self.gate = nn.Linear(config.hidden + count * config.embed, count)
         self.classify = nn.Linear(config.hidden * (1 if self.gated else count), classes)
-        self.skip = PlainProbe(streams, labels, classes, spread=True) if config.skip else None
 
     def forward(self, streams, epoch):
         config, zeros = self.config, torch.zeros(len(streams[0]), self.config.hidden)
         masks = [F.dropout(torch.ones_like(x[:, 0]), config.dropout, self.training) for x in streams]
-        own, outputs, entropy = [(zeros, zeros)] * len(streams), [], 0
+        states, outputs, entropy = [(zeros, zeros)] * len(streams), [], 0
         for t in range(streams[0].shape[1]):
             x = [project(s[:, t] * mask).relu() for project, s, mask in zip(self.project, streams, masks, strict=True)]
-            logits = self.gate(torch.cat([own[0][0], *x], 1)) if self.gated else None
+            logits = self.gate(torch.cat([states[0][0], *x], 1)) if self.gated else None
             inputs = [torch.cat(x, 1)] * len(x) if config.decoder == "combined" else x
-            own = [trial(each, state) for trial, each, state in zip(self.trials, inputs, own, strict=True)]
+            states = [cell(each, state) for cell, each, state in zip(self.cells, inputs, states, strict=True)]
             if self.gated:
                 entropy += -(logits.softmax(1) * logits.log_softmax(1)).sum(1).mean()
                 z = logits.softmax(1) if config.test_gate == "probabilities" else F.one_hot(logits.argmax(1), len(x))
                 z = F.gumbel_softmax(logits, temperature_at(epoch, config)) if self.training else z
-                own = [tuple(sum(z[:, k, None] * own[k][part] for k in range(len(x))) for part in (0, 1))] * len(x)
-            outputs.append(own[0][0] if self.gated else torch.cat([h for h, _ in own], 1))
+                fused = tuple(sum(z[:, k, None] * states[k][part] for k in range(len(x))) for part in (0, 1))
+                states = [fused] * len(x)
+            outputs.append(states[0][0] if self.gated else torch.cat([h for h, _ in states], 1))
         logits = self.classify(torch.stack(outputs).mean(0) if config.pooling == "mean" else outputs[-1])
-        heads = [(logits, config.label_smoothing)]
-        if self.skip:
-            heads += self.skip(streams)[1]
-            logits = logits.lerp(heads[1][0], config.skip)
-        return logits, heads, -config.entropy_weight * entropy
+        return logits, [(logits, config.label_smoothing)], -config.entropy_weight * entropy
 
 
 def train_plainly(config, streams, labels, train, val, epochs):
     """Returns the best epoch, and a function from clips to the last model's logits."""
     streams, classes = [standardiser(x[train])(x) for x in streams], int(labels.max()) + 1
-    seen = ([x[train] for x in streams], labels[train], classes)
-    model = PlainProbe(*seen, spread=False) if config.decoder == "linear" else PlainRecurrent(config, *seen)
+    training = ([x[train] for x in streams], labels[train], classes)
+    model = PlainProbe(*training) if config.decoder == "linear" else PlainRecurrent(config, *training)
     optimizer, batches, losses = torch.optim.Adam(model.parameters()), math.ceil(len(train) / config.batch_size), []
 
     @torch.no_grad()
@@ -133,8 +121,7 @@ def main() -> None:
         plain_s = 0.0
         torch.manual_seed(0)
         show("decoder", "streams", "msf, %", "plain loop, %", "plain loop, s")
-        # The plain loop is spared `ridge`, alone and as a path of `anchored`, so it does less than the command.
-        configs = [replace(variant.config, skip=0) for variant in Grid().variants([store])]
+        configs = [variant.config for variant in Grid().variants([store])]
         for config in (config for config in configs if config.decoder != "ridge"):
             streams = [
                 x[0].transpose(0, 1).contiguous()

@@ -84,8 +84,8 @@ def row(command, what, inputs, floor, *, keep=None, **given):
 
 
 def clear(path):
-    for own in path.parent.glob(f"{path.stem}*" if path.suffix else path.name):
-        shutil.rmtree(own) if own.is_dir() else own.unlink()
+    for found in path.parent.glob(f"{path.stem}*" if path.suffix else path.name):
+        shutil.rmtree(found) if found.is_dir() else found.unlink()
 
 
 def crowd(path, frames, people):

@@ -38,8 +38,8 @@ def test_a_shaped_layer(channels):
     layer, x = ShapedConv2d(channels, 8, [(0, 0), (0, 9), (-7, 2)]).double(), torch.randn(2, channels, 20, 20).double()
     results = []
     for device in ("cpu", "cuda"):
-        y = layer.to(device)(own := x.to(device).requires_grad_())
-        results.append([each.cpu() for each in (y, *torch.autograd.grad(y.square().sum(), [own, layer.weight]))])
+        y = layer.to(device)(moved := x.to(device).requires_grad_())
+        results.append([each.cpu() for each in (y, *torch.autograd.grad(y.square().sum(), [moved, layer.weight]))])
     torch.testing.assert_close(*results)
 
 

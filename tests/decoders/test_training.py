@@ -15,6 +15,8 @@ from msf.decoders.data.examples import labelled_clips
 from msf.decoders.selection.calibration import calibrate
 from msf.decoders.task import MultiLabel, SingleLabel
 from msf.pipeline import MsfError, Store, extract
+from msf.pipeline.recipes import Recipe
+from msf.pipeline.store.writer import StoreWriter
 
 pytestmark = pytest.mark.usefixtures("no_reports")
 
@@ -202,3 +204,22 @@ def test_labels_that_were_corrected_since_the_extraction_stop_training(videos, t
         (source / "disc_up/disc_up_00.mp4").rename(source / "disc_down/moved.mp4")
     with pytest.raises(MsfError, match="has changed since it was extracted"):
         labelled_clips(Store(tmp_path / "store"), ["rgb"])
+
+
+def test_training_uses_mirrored_views_and_testing_does_not(tmp_path):
+    """The stand-in for a mirror negates the features, so that with it the classes a and b cannot be told apart."""
+    clips = [
+        (clip, {"rgb": x["rgb"] + (3 if clip.labels == ("a",) else -3)})
+        for clip, x in toy_clips(classes="ab", signal=0, groups=20)
+    ]
+    store = Store(write_store(tmp_path / "store", clips))
+    with StoreWriter(store.path, [Recipe("rgb", "imported", view="mirror")], {}, overwrite=False) as writer:
+        for clip in store.clips:
+            features = store.index("rgb").read(clip.key)
+            writer.add(clip.key, {"rgb.mirror": replace(features, values=-features.values)})
+    plain, augmented = (
+        train_decoder(store.path, tmp_path / str(augment), decoder="separate", epochs=4, settings={"augment": augment})
+        for augment in (False, True)
+    )
+    assert plain.metrics["losses"][-1] < 0.3 < 0.5 < augmented.metrics["losses"][-1]
+    assert plain.metrics["test_clips"] == augmented.metrics["test_clips"] == 24
