@@ -2,8 +2,8 @@
 
 The plain loop is what a researcher would write: `nn.LSTMCell` a step at a time, float32, one model after another, on
 features that are already aligned in memory. It trains each trial as msf does: on each inner fold, then on all training
-clips. It is spared `ridge`, alone and as a path of `anchored`, so it does less than the command. Its scores show whether
-packing undertrains any other trial.
+clips. It is spared `ridge`, alone and as a path of `anchored`, so it does less than the command.
+Its scores show whether packing undertrains any other trial.
 """
 
 import csv
