@@ -22,8 +22,9 @@ for name in ("esc10", "birdsong"):
     store = store_of(options, name)
     comparison = ablate(store, options.work / f"{name}-shapes", grid=GRID, workers=options.workers).comparison
     rows, bootstrap = comparison.rows, comparison.chosen.bootstrap
+    (learned,) = (row for row in rows if row.variant.config.shape == "learned")
     for row in rows:
-        lead = bootstrap.interval(rows[0].score.value - row.score.value, rows[0].resampled - row.resampled, (-1, 1))
-        show(name, row.variant.config.shape, percent(row.score), percent(lead, "+") if row is not rows[0] else "")
+        lead = bootstrap.interval(learned.score.value - row.score.value, learned.resampled - row.resampled, (-1, 1))
+        show(name, row.variant.config.shape, percent(row.score), percent(lead, "+") if row is not learned else "")
     timing = msf("shape-filters", store, "-o", options.work / f"{name}-filters", "--overwrite")
     show(name, "`msf shape-filters`", f"{timing.seconds:.1f} s", "")
