@@ -9,8 +9,8 @@ import tifffile
 from helpers import ROOT, SMALL, cosine, features_of, ffmpeg, make_clip, real_data
 from scipy.io import wavfile
 
-from msf.decoders import predict
-from msf.pipeline import MsfError, Store, extract
+from msf.decoders import predict, track
+from msf.pipeline import MsfError, Store, extract, extract_sequences
 from msf.pipeline.encoder.task import WorkerTask, encode_task
 from msf.pipeline.media.footage import PREPROCESSING_VERSION
 from msf.pipeline.media.segment import Segment
@@ -64,6 +64,15 @@ def test_new_and_replaced_streams_get_the_newest_version(released):
     assert versions(released / "store") == {"rgb": PREPROCESSING_VERSION, "flow_x": 1, "flow_y": 1}
 
 
+def test_a_released_run_can_read_a_new_store(released, tmp_path):
+    extract(released / "sounds", tmp_path / "newest")
+    with pytest.raises(MsfError, match="version 2, not 1, which `msf extract --preprocessing 1` gives"):
+        predict(released / "sound-run", tmp_path / "newest")
+    extract(released / "sounds", tmp_path / "first", preprocessing=1)
+    new, old = (predict(released / "sound-run", store).rows for store in (tmp_path / "first", released / "sound-store"))
+    assert [row["confidence"] for row in new] == pytest.approx([row["confidence"] for row in old], abs=1e-3)
+
+
 def test_one_job_serves_both_versions(tmp_path):
     clip, old, new = (
         make_clip(tmp_path / "a.mp4"),
@@ -89,3 +98,10 @@ def test_a_version_from_the_future_is_refused(released):
         recipe.write_text(recipe.read_text().replace('"version": 1', '"version": 99'))
     with pytest.raises(MsfError, match="made by a newer msf"):
         extract(make_clip(released / "new.mp4"), released / "store", **SMALL)
+
+
+def test_a_released_gate_tracks_from_a_new_store(released):
+    extract_sequences(released / "scene", released / "new", backbone=SMALL["backbone"])
+    track(released / "scene", released / "now.txt", store=released / "new", gate=released / "gate")
+    now, before = (np.loadtxt(released / name, delimiter=",") for name in ("now.txt", "tracks.txt"))
+    assert now[:, :6] == pytest.approx(before[:, :6], abs=0.5)
