@@ -212,6 +212,7 @@ def demo(output: str, overwrite: bool) -> None:
 @option(
     "--sound-step", type=float, metavar="SECONDS", help="The spectrogram's step. Default: 0.02, less for ultrasound."
 )
+@option("--preprocessing", type=int, metavar="VERSION", help="An earlier version, for a run that was trained on it.")
 @option("--views", metavar="mirror", help="Also cache mirrored clips, which training then uses.")
 @option("--background", metavar="LABEL", help="Make a class of the gaps between a manifest's segments.")
 @option("--root", metavar="DIR", help="What the paths of a manifest or list are relative to.")

@@ -18,8 +18,10 @@ def with_features(sequence: MotSequence, path: PathLike, recipe: Recipe | None, 
     """With the gate's recipe, or else the store's. Features outlive their footage."""
     store = Store(path) if is_store(path) else None
     stored = store.recipes.get("detections") if store else None
-    if store and recipe and stored not in (None, recipe):
-        raise MsfError(f"{path} holds crops with another recipe than the gate: {stored.differences(recipe)}.")
+    # Crops are cut at full size, where the preprocessing versions agree on all but frames of over 8 bits.
+    if stored and recipe and replace(stored, version=recipe.version) != recipe:
+        differences = replace(stored, version=recipe.version).differences(recipe)
+        raise MsfError(f"{path} holds crops with another recipe than the gate: {differences}.")
     if not sequence.footage:
         for known in stored_sequences(store, sequence.name).values() if store else ():
             if (cached := replace(known, sequence=sequence)).has("detections"):
