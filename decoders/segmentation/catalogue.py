@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from msf.decoders.config import config_digest
 from msf.decoders.members import Members
 from msf.decoders.segmentation.config import STEP_SETTINGS, StepConfig
 from msf.decoders.segmentation.inputs import step_rate_hz
@@ -21,6 +22,7 @@ from msf.decoders.segmentation.models.spectrogram_cnn import CnnConvLstm
 from msf.decoders.segmentation.models.temporal_convolution import MultiStageTcn
 from msf.decoders.segmentation.task import StepLabels
 from msf.pipeline.store.store import Store
+from msf.pipeline.system.code_digest import code_digest
 from msf.pipeline.system.errors import UsageError, check_choice
 
 
@@ -91,6 +93,11 @@ def configure(store: Store, decoder: str | None, streams: Sequence[str], setting
         "substeps": min(stride, MOST_SUBSTEPS),
     }
     return StepConfig(decoder=name, streams=tuple(chosen), **{**defaults, **settings})
+
+
+def decoder_digest(config: StepConfig, *more: object) -> str:
+    """A hash of the configuration, and of its network's code."""
+    return config_digest(config, code_digest(DECODERS[config.decoder].kind), *more)
 
 
 def build(members: Members, config: StepConfig, widths: Sequence[int], task: StepLabels) -> StepNetwork:

@@ -8,8 +8,6 @@ from typing import Any
 import numpy as np
 
 from msf.decoders.ablation.grid import Variant
-from msf.decoders.scores.intervals import Interval
-from msf.decoders.scores.segments import SegmentScores
 from msf.decoders.segmentation.catalogue import DEFAULT
 from msf.decoders.segmentation.plan import RecordingPlan
 from msf.decoders.segmentation.results import RecordingResults
@@ -51,8 +49,10 @@ class RecordingComparison:
         """Each chosen without that fold's test excerpts, which validate in the other folds."""
         return {split.name: self._choose(split.name) for split in self.plans[0].folds.splits}
 
-    def winner_results(self, seed: int) -> RecordingResults:
-        """The test results of choosing and training within each fold."""
+    @cached_property
+    def chosen(self) -> RecordingResults:
+        """The test results of choosing and training within each fold, with the first seed."""
+        seed = next(iter(self.results)).seed
         return self.pool(
             {
                 trial: result
@@ -90,6 +90,14 @@ class RecordingComparison:
         named = {"store": self.stores[variant.store], "decoder": config.decoder, "streams": "+".join(config.streams)}
         return named | {setting: getattr(config, setting) for setting in self.varied}
 
+    def label(self, variant: Variant) -> str:
+        """What tells it from the others."""
+        config = variant.config
+        store = [self.stores[variant.store]] * (len(self.stores) > 1)
+        has_fewer = len(config.streams) < max(len(other.config.streams) for other in self.finished)
+        settings = [f"{setting}={getattr(config, setting)}" for setting in self.varied]
+        return ", ".join([*store, config.decoder, *["+".join(config.streams)] * has_fewer, *settings])
+
     def result_rows(self) -> list[dict[str, Any]]:
         """Those of results.csv: one for each trial."""
         rows = []
@@ -102,6 +110,3 @@ class RecordingComparison:
             facts = {key: value for key, value in result.training.facts().items() if key != "losses"}
             rows.append(row | {"status": "ok"} | scores | facts)
         return rows
-
-    def lead_over_winner(self, variant: Variant) -> Interval:
-        return self.pooled[variant].interval(SegmentScores.segment_f1, less=self.pooled[self.winner])

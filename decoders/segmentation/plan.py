@@ -1,7 +1,7 @@
 """What a run or an ablation on recordings works on: excerpts, their groups, and the splits."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -56,7 +56,8 @@ class RecordingPlan:
             )
         task = StepLabels.of_truths([excerpt.truth for excerpt in excerpts], len(classes))
         examples = Examples(recordings[0].store, [e.recording.clip for e in excerpts], _labels(excerpts, classes))
-        splits = plan_splits(examples, groups, test_lists=test_lists, folds=folds, limit=1 if first_only else None)
+        splits = plan_splits(examples, groups, test_lists=test_lists, folds=folds)
+        splits = _testable(splits, excerpts, first_only=first_only)
         plan = cls(excerpts, groups, classes, task, splits, margin_s)
         log.info(plan.describe())
         plan._warn_of_shared_groups()
@@ -85,7 +86,7 @@ class RecordingPlan:
 
     def learned(self, split: Split | None) -> Positions:
         """The excerpts that training reads: those of a split, or all."""
-        return np.arange(len(self.excerpts)) if split is None else np.union1d(split.train, split.val)
+        return np.arange(len(self.excerpts)) if split is None else split.train_and_val
 
     def training_set(self, split: Split | None, members: int) -> tuple[list[Excerpt], list[Positions]]:
         """The excerpts, and which of them each member validates on. These differ, so together they learn from all."""
@@ -131,6 +132,16 @@ def labelled(recordings: Sequence[StoredRecording], streams: Sequence[str]) -> l
     if len(scored) < len(usable):
         log.info(f"Left out {count(len(usable) - len(scored), 'recording')} without a label.")
     return scored
+
+
+def _testable(folds: SplitPlan, excerpts: Sequence[Excerpt], *, first_only: bool) -> SplitPlan:
+    """Finding nothing where there is nothing would be a perfect score, so a test needs bouts."""
+    with_bouts = [split for split in folds.splits if any(len(excerpts[at].truth) for at in split.test)]
+    if not with_bouts:
+        raise MsfError("no footage that can be held out has a bout; label more of them, or give another split.")
+    if first_only and folds.origin != "groups" and len(folds.splits) > 1:
+        log.info(f'Testing on "{with_bouts[0].name}" of {len(folds.splits)} given splits; `msf ablate` runs them all.')
+    return replace(folds, splits=with_bouts[:1]) if first_only else folds
 
 
 def _labels(excerpts: Sequence[Excerpt], classes: Sequence[str]) -> Labels:

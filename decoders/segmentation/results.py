@@ -50,14 +50,25 @@ class RecordingResults:
     def summary(self) -> dict[str, Any]:
         return self.scores.summary(self.classes)
 
+    @cached_property
+    def background_share(self) -> float:
+        """The accuracy of finding nothing."""
+        truths = [excerpt.truth for excerpt in self.excerpts]
+        silent = [Agreement(truth, truth.only(truth.labels < 0), len(self.classes)) for truth in truths]
+        return float(SegmentScores(silent).accuracy()[0])
+
     def interval(self, score: Score, *, less: "RecordingResults | None" = None) -> Interval:
         """Of a score or, paired by group, of its lead over that of other results on the same excerpts."""
 
         def value(weights: Floats | None) -> Floats:
-            return score(self.scores, weights) - (score(less.scores, weights) if less else 0)
+            ours, *theirs = (
+                score(results.scores, None if weights is None else weights[:, results.groups])
+                for results in filter(None, (self, less))
+            )
+            return np.asarray(ours - sum(theirs))
 
         bootstrap = self._bootstrap(by_bouts=score is not SegmentScores.accuracy)
-        resampled = np.concatenate([value(weights) for weights in bootstrap.weights(self.groups)])
+        resampled = np.concatenate([value(weights) for weights in bootstrap.weights()])
         return bootstrap.interval(float(value(None)[0]), resampled, (-1 if less else 0, 1))
 
     def _bootstrap(self, *, by_bouts: bool) -> GroupBootstrap:
@@ -75,17 +86,12 @@ class RecordingResults:
             log.warning(reason)
         if untested := [f'"{name}"' for name, scores in self.summary["classes"].items() if not scores["true_bouts"]]:
             log.warning(f"the test footage has no bout of {preview(untested)}, so the scores do not cover that.")
-        seconds = sum(excerpt.truth.duration_s for excerpt in self.excerpts)
-        silent = [
-            Agreement(e.truth, Segmentation.of([], e.truth.start_s, e.truth.end_s), len(self.classes))
-            for e in self.excerpts
-        ]
         metrics = {
             "task": StepLabels.name,
             "interval": self.interval(SegmentScores.accuracy).bounds,
             "segment_f1_interval": self.interval(SegmentScores.segment_f1).bounds,
             **self.summary,
-            "background_share": sum(agreement.right_s for agreement in silent) / seconds,
+            "background_share": self.background_share,
             "test_recordings": len({excerpt.recording.id for excerpt in self.excerpts}),
             "test_groups": len(set(self.groups.tolist())),
             **facts,

@@ -3,16 +3,15 @@
 from collections.abc import Mapping, Sequence
 
 import numpy as np
-from scipy.special import stdtrit
 
-from msf.decoders.scores.metrics import Positions
+from msf.decoders.scores.metrics import Floats, Positions
 from msf.decoders.scores.segments import HEADLINE_IOU, Matches
 from msf.decoders.segmentation.excerpts import Excerpt
 from msf.decoders.segmentation.segmenter import Segmenter
+from msf.decoders.selection.evidence import improve
 
 EVIDENCE_WEIGHTS = (1.0, 0.25, 4.0)  # the usual one first
 VALIDATED_STEPS = 10_000  # of the network
-FALSE_ALARMS = 0.05  # the chance that one of the rivals wins though it is no better
 
 # By excerpt: the bouts that were matched, and all bouts, counting both the true and the found ones.
 Validation = dict[str, tuple[int, int]]
@@ -24,23 +23,22 @@ def validation_f1(validation: Validation) -> float | None:
 
 
 def clear_best(validations: Sequence[Validation], groups: Mapping[str, int] | None, *, favour_first: bool) -> int:
-    """The one with the best segment F1 on the excerpts that all have. If the first is favoured, a rival must also
-    pass a paired t-test against it, by group or else by excerpt."""
+    """The one with the best segment F1 on the excerpts that all have. If the first is favoured, a rival must be
+    clearly better, by group or else by excerpt."""
     names = [name for name in validations[0] if all(name in validation for validation in validations)]
     if not names:
         return 0
     units = np.unique([groups[name] for name in names] if groups else names, return_inverse=True)[1]
-    counts = np.array([[validation[name] for name in names] for validation in validations], float)
-    matched, bouts = (counts.transpose(2, 0, 1) @ (units[:, None] == np.arange(units.max() + 1))).astype(float)
-    totals = bouts.sum(1, keepdims=True).clip(min=1)
-    scores = matched.sum(1) / totals[:, 0]
-    best, degrees = int(scores.argmax()), int(units.max())
-    if not (favour_first and best):
-        return best
-    influences = (matched - scores[:, None] * bouts) / totals  # each unit's part in the error of a ratio
-    error = np.linalg.norm(influences[best] - influences[0]) * np.sqrt(1 + 1 / max(degrees, 1))
-    is_clear = degrees and scores[best] - scores[0] > error * stdtrit(degrees, 1 - FALSE_ALARMS / (len(scores) - 1))
-    return best if is_clear else 0
+
+    def losses(position: int) -> Floats:
+        """Each unit's unmatched bouts, scaled so that their mean is one minus the segment F1."""
+        matched, bouts = np.array([validations[position][name] for name in names]).T
+        return np.asarray(np.bincount(units, bouts - matched) * (units.max() + 1) / max(bouts.sum(), 1))
+
+    everyone = range(len(validations))
+    if favour_first:
+        return improve(0, lambda _: everyone, losses, rounds=1)
+    return min(everyone, key=lambda position: losses(position).mean())
 
 
 def choose_decoding(

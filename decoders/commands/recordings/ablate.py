@@ -7,12 +7,13 @@ from pathlib import Path
 from msf.decoders.ablation.folder import TRIALS_FOLDER, claim_ablation_folder, write_results
 from msf.decoders.ablation.grid import Variant
 from msf.decoders.ablation.stores import store_names
-from msf.decoders.config import config_digest
 from msf.decoders.learning.resumable import run_missing_trials
 from msf.decoders.reports.recordings.comparison import write_recording_ablation_report
 from msf.decoders.reports.recordings.run import write_recording_report
 from msf.decoders.runs.folder import is_finished, read_description, unfinished
+from msf.decoders.segmentation.catalogue import decoder_digest
 from msf.decoders.segmentation.comparison import RecordingComparison
+from msf.decoders.segmentation.config import StepConfig
 from msf.decoders.segmentation.finishing import finish_run, fit_with_progress
 from msf.decoders.segmentation.plan import RecordingPlan, labelled
 from msf.decoders.segmentation.results import BOUT_COLUMNS
@@ -26,6 +27,7 @@ from msf.pipeline.system.errors import MsfError
 from msf.pipeline.system.files import PathLike
 from msf.pipeline.system.hashing import digest_json
 from msf.pipeline.system.log import count, log
+from msf.pipeline.system.outputs import sole_writer
 from msf.pipeline.system.spreadsheets import write_table
 
 
@@ -53,8 +55,9 @@ def ablate_on_recordings(
     for variant in variants:
         for split in plans[0].folds.splits:
             inputs = plans[variant.store].inputs_digest(variant.config.streams, split)
+            assert isinstance(variant.config, StepConfig)
             for seed in dict.fromkeys(grid.seeds):
-                name = config_digest(variant.config, seed, inputs)
+                name = decoder_digest(variant.config, seed, inputs)
                 trials.append(RecordingTrial(variant, split, seed, folder / TRIALS_FOLDER / f"{name}.safetensors"))
     trained = run_missing_trials(
         [[trial] for trial in trials],
@@ -72,9 +75,10 @@ def ablate_on_recordings(
         log.warning(f"the loss turned NaN in {count(len(failed), 'trial')}; results.csv lists them.")
     comparison = RecordingComparison(plans, results, varied, store_names(stores))
     device = compute.device if compute.is_embedded else "auto"
-    best = _best_run(folder / "best", comparison, grid.seeds[0], device, source, refit=refit, overwrite=overwrite)
-    _write_tables(folder, comparison)
-    write_recording_ablation_report(folder, comparison, grid.seeds[0], best.metrics, source)
+    with sole_writer(folder):
+        best = _best_run(folder / "best", comparison, grid.seeds[0], device, source, refit=refit, overwrite=overwrite)
+        _write_tables(folder, comparison)
+        write_recording_ablation_report(folder, comparison, best.metrics, source)
     return trained, comparison, best
 
 
@@ -135,7 +139,7 @@ def _best_run(
         chosen_device = worker_resources(device).device
         segmenter, training = fit_with_progress(plan, split, winner.config, seed, chosen_device, scratch / key)
         winners = {fold: comparison.identity(variant) for fold, variant in comparison.fold_winners.items()}
-        results, facts = comparison.winner_results(seed), training.facts() | {"fold_winners": winners}
+        results, facts = comparison.chosen, training.facts() | {"fold_winners": winners}
         run = finish_run(folder, segmenter, plan, split, results, facts, key=key, seed=seed)
         write_recording_report(folder, plan.describe(), run.config, results, run.metrics, source)
     return run

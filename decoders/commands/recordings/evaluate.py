@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from msf.decoders.commands.recordings.sources import recordings_in
+from msf.decoders.commands.recordings.sources import open_source, stored
 from msf.decoders.reports.recordings.run import write_recording_report
 from msf.decoders.segmentation.excerpts import scored_excerpts
 from msf.decoders.segmentation.groups import group_excerpts, unseen_excerpts
@@ -29,8 +29,8 @@ def evaluate_on_recordings(
     min_confidence: float,
     compute: Compute,
 ) -> dict[str, Any]:
-    """`labelled_source` is a store of recordings, or a manifest, whose files are then extracted for the while."""
-    with recordings_in(run, labelled_source, compute) as store:
+    """`labelled_source` is a store of recordings, or a manifest, whose files then go into a temporary one."""
+    with stored(run, open_source(run, labelled_source, with_labels=True), compute) as store:
         recordings = labelled(stored_recordings(store, manifest), run.config.streams)
         if test_list is not None:
             lists = read_test_lists(test_list, [recording.clip.clip.file for recording in recordings])

@@ -7,18 +7,18 @@ from pathlib import Path
 
 from msf.decoders.bouts.ethogram import ethograms
 from msf.decoders.bouts.files import BoutOptions, bout_files, write_bout_files
-from msf.decoders.commands.recordings.sources import recordings_in
+from msf.decoders.commands.recordings.sources import open_source, stored
 from msf.decoders.runs.inference import Predictions
 from msf.decoders.runs.prediction_csv import class_columns
 from msf.decoders.segmentation.excerpts import Excerpt
 from msf.decoders.segmentation.results import BOUT_COLUMNS, bout_rows
 from msf.decoders.segmentation.run import RecordingRun
 from msf.pipeline.cluster.compute import Compute
-from msf.pipeline.datasets.sources import list_source
+from msf.pipeline.datasets.clips import Source
 from msf.pipeline.recordings.listed import listed_recordings, tally_recordings
 from msf.pipeline.recordings.stored import StoredRecording, stored_recordings
 from msf.pipeline.store.status import Fault
-from msf.pipeline.store.store import Store, is_store
+from msf.pipeline.store.store import Store
 from msf.pipeline.system.files import PathLike
 from msf.pipeline.system.log import progress
 from msf.pipeline.system.outputs import refuse_to_replace
@@ -37,7 +37,8 @@ def predict_recordings(
     overwrite: bool,
 ) -> Predictions:
     """With `probabilities`, OUT.probabilities.csv has a row for every step."""
-    named = [_names(source) for source in sources]
+    opened = [open_source(run, source, with_labels=False) for source in sources]
+    named = [_names(*pair) for pair in zip(sources, opened, strict=True)]
     names = list(dict.fromkeys(name for by_id in named for name in by_id.values()))
     steps_file = output.with_suffix(".probabilities.csv") if output and probabilities else None
     for path in filter(None, [steps_file, *(bout_files(output, names, options) if output else ())]):
@@ -45,8 +46,8 @@ def predict_recordings(
     result = Predictions()
     with ExitStack() as stack:
         recordings: dict[str, StoredRecording] = {}
-        for source, name_of in zip(sources, named, strict=True):
-            recordings |= _usable(run, stack.enter_context(recordings_in(run, source, compute)), name_of, result)
+        for source, name_of in zip(opened, named, strict=True):
+            recordings |= _usable(run, stack.enter_context(stored(run, source, compute)), name_of, result)
         result.clips = len(recordings)
         with progress("Labelling", len(recordings), "recordings") as advance:
             for name, recording in recordings.items():
@@ -92,10 +93,9 @@ def _write_probabilities(path: Path, run: RecordingRun, recordings: Mapping[str,
     write_table(path, ["path", "time_s", *(f"p_{name}" for name in run.classes)], rows)
 
 
-def _names(source: PathLike) -> dict[str, str]:
+def _names(given: PathLike, source: Store | Source) -> dict[str, str]:
     """From each recording's id in its store to its `path` in the output: for media, as the user would name it."""
-    if is_store(source):
-        return {recording.clip.id: recording.clip.id for recording in listed_recordings(Store(source))}
-    listed = list_source(source)
-    spell = str if Path(source).is_absolute() else os.path.relpath
-    return {clip.file: spell(listed.root / clip.file) for clip in listed.clips}
+    if isinstance(source, Store):
+        return {recording.clip.id: recording.clip.id for recording in listed_recordings(source)}
+    spell = str if Path(given).is_absolute() else os.path.relpath
+    return {clip.file: spell(source.root / clip.file) for clip in source.clips}

@@ -3,11 +3,13 @@
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 from msf.decoders.segmentation.run import RecordingRun
 from msf.pipeline.cluster.compute import Compute
 from msf.pipeline.commands.extract_recordings import store_recordings
+from msf.pipeline.datasets.clips import Clip, Source
 from msf.pipeline.datasets.sources import list_source
 from msf.pipeline.recordings.stored import has_recordings
 from msf.pipeline.store.store import Store, is_store
@@ -15,14 +17,24 @@ from msf.pipeline.system.errors import MsfError
 from msf.pipeline.system.files import PathLike
 
 
+def open_source(run: RecordingRun, source: PathLike, *, with_labels: bool) -> Store | Source:
+    """A store that the run can read, or a list of media."""
+    if not is_store(source):
+        has_pictures = not all(recipe.is_audio for recipe in run.recipes)
+        listed = list_source(source, frames_anywhere=has_pictures, to_predict=not with_labels)
+        files = dict.fromkeys(clip.file for clip in listed.clips)
+        return listed if with_labels else replace(listed, clips=[Clip(file) for file in files])
+    if not has_recordings(Store(source)):
+        raise MsfError(f"{source} holds clips, but the run labels recordings; extract with --recordings.")
+    return run.open_store(source)
+
+
 @contextmanager
-def recordings_in(run: RecordingRun, source: PathLike, compute: Compute) -> Iterator[Store]:
+def stored(run: RecordingRun, source: Store | Source, compute: Compute) -> Iterator[Store]:
     """Media go through a temporary store, so they take the code of `extract` and no memory."""
-    if is_store(source):
-        if not has_recordings(Store(source)):
-            raise MsfError(f"{source} holds clips, but the run labels recordings; extract with --recordings.")
-        yield run.open_store(source)
+    if isinstance(source, Store):
+        yield source
         return
     with tempfile.TemporaryDirectory(prefix="msf-") as scratch:
-        store_recordings(list_source(source), Path(scratch, "store"), run.recipes, compute)
+        store_recordings(source, Path(scratch, "store"), run.recipes, compute)
         yield Store(Path(scratch, "store"))

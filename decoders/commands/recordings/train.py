@@ -4,10 +4,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from msf.decoders.config import config_digest
 from msf.decoders.reports.recordings.run import write_recording_report
 from msf.decoders.runs.folder import is_finished, read_description, unfinished
-from msf.decoders.segmentation.catalogue import configure
+from msf.decoders.segmentation.catalogue import configure, decoder_digest
 from msf.decoders.segmentation.finishing import finish_run, fit_with_progress
 from msf.decoders.segmentation.plan import RecordingPlan, labelled
 from msf.decoders.segmentation.results import RecordingResults
@@ -41,7 +40,7 @@ def train_on_recordings(
     recordings = labelled(stored_recordings(store, manifest), config.streams)
     plan = RecordingPlan.of(recordings, test_lists=as_paths(test_list), first_only=True, keep_case=keep_case)
     (split,) = plan.folds.splits
-    key = config_digest(config, seed, refit, plan.inputs_digest(config.streams, split))
+    key = decoder_digest(config, seed, refit, plan.inputs_digest(config.streams, split))
     if is_finished(folder, key) and not overwrite:
         log.info(f"{folder} already holds this run.")
         return RecordingRun.load(folder, read_description(folder))

@@ -43,7 +43,7 @@ def write_recording_report(
 
 
 def provenance(metrics: Mapping[str, Any]) -> str:
-    chosen = " The scores pool each fold's winner, as chosen on its validation groups." * ("fold_winners" in metrics)
+    chosen = " The scores pool what each fold chose on its validation groups." * ("fold_winners" in metrics)
     is_refit = bool(metrics.get("refit"))
     return chosen + " The saved model was then trained in the same way on all the footage." * is_refit
 

@@ -87,6 +87,13 @@ def test_groups_that_each_hold_a_class_alone_are_tested_in_blocks(tmp_path, no_r
     assert "blocks of time" in " ".join(run.metrics["warnings"])
 
 
+def test_a_test_without_bouts_is_refused(tmp_path):
+    columns = {"a": {"scored_from_s": 0.0, "scored_to_s": 100.0}}
+    store = write_recordings(tmp_path / "store", {"a": [("jump", 51.0, 52.0)]}, 100.0, columns=columns)
+    with pytest.raises(MsfError, match="no footage that can be held out has a bout"):
+        train(store, tmp_path / "run")
+
+
 def test_unscored_time_is_neither_learned_nor_scored(tmp_path, no_reports):
     every = {f"{n}.mp4": random_bouts(90, n) for n in range(6)}
     early = {file: [bout for bout in bouts if bout[2] < 25] for file, bouts in every.items()}
