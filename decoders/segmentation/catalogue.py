@@ -27,7 +27,7 @@ from msf.pipeline.system.errors import UsageError, check_choice
 
 
 @dataclass(frozen=True)
-class Entry:
+class StepEntry:
     kind: type[StepNetwork]
     settings: Mapping[str, Any] = field(default_factory=dict)
 
@@ -54,16 +54,16 @@ RECURRENT: dict[str, Any] = {"crop": 64, "batch_size": 16, "learning_rate": 1e-2
 CNN: dict[str, Any] = {"channels": 8, "layers": 3, "depth": 4}
 DEFAULT = "conv-lstm"
 DECODERS = {
-    "single": Entry(StepSingle, RECURRENT),
-    "separate": Entry(StepSeparate, RECURRENT),
-    "combined": Entry(StepCombined, RECURRENT),
-    "stochastic": Entry(StepStochastic, RECURRENT),
-    "bilinear": Entry(StepBilinear, RECURRENT),
-    "linear": Entry(StepProbe, {"decoding": "argmax", "centring": "off", "mixup": 0.0, "noise": 0.0, "epochs": 10}),
-    "ms-tcn": Entry(MultiStageTcn, {"decoding": "argmax", "stages": 3, "depth": 6, "smoothing": 0.15}),
-    DEFAULT: Entry(ConvLstm, {"members": 2, "depth": 4}),
-    "shaped-cnn": Entry(CnnConvLstm, CNN),
-    "square-cnn": Entry(CnnConvLstm, CNN | {"shape": "square"}),
+    "single": StepEntry(StepSingle, RECURRENT),
+    "separate": StepEntry(StepSeparate, RECURRENT),
+    "combined": StepEntry(StepCombined, RECURRENT),
+    "stochastic": StepEntry(StepStochastic, RECURRENT),
+    "bilinear": StepEntry(StepBilinear, RECURRENT),
+    "linear": StepEntry(StepProbe, {"decoding": "argmax", "centring": "off", "mixup": 0.0, "noise": 0.0, "epochs": 10}),
+    "ms-tcn": StepEntry(MultiStageTcn, {"decoding": "argmax", "stages": 3, "depth": 6, "smoothing": 0.15}),
+    DEFAULT: StepEntry(ConvLstm, {"members": 2, "depth": 4}),
+    "shaped-cnn": StepEntry(CnnConvLstm, CNN),
+    "square-cnn": StepEntry(CnnConvLstm, CNN | {"shape": "square"}),
 }
 MOST_SUBSTEPS = 4
 NETWORK_RATE_HZ = 50  # denser steps are merged down to about this

@@ -42,7 +42,9 @@ class RecordingComparison:
 
     @cached_property
     def winner(self) -> Variant:
-        return self._choose(None)
+        """Chosen on all folds or, of given splits, on the first."""
+        folds = self.plans[0].folds
+        return self._choose(None if self.plans[0].tests_everything else folds.splits[0].name)
 
     @cached_property
     def fold_winners(self) -> dict[str, Variant]:
@@ -51,12 +53,16 @@ class RecordingComparison:
 
     @cached_property
     def chosen(self) -> RecordingResults:
-        """The test results of choosing and training within each fold, with the first seed."""
+        """The test results of choosing and training within each fold."""
+        return self.results_of(self.fold_winners)
+
+    def results_of(self, variants: Mapping[str, Variant]) -> RecordingResults:
+        """For a variant in each of some folds, with the first seed."""
         seed = next(iter(self.results)).seed
         return self.pool(
             {
                 trial: result
-                for fold, variant in self.fold_winners.items()
+                for fold, variant in variants.items()
                 for trial, result in self.finished[variant].items()
                 if (trial.split.name, trial.seed) == (fold, seed)
             }
@@ -87,7 +93,7 @@ class RecordingComparison:
 
     def identity(self, variant: Variant) -> dict[str, Any]:
         config = variant.config
-        named = {"store": self.stores[variant.store], "decoder": config.decoder, "streams": "+".join(config.streams)}
+        named = {"store": self.stores[variant.store], "decoder": config.decoder, "streams": ",".join(config.streams)}
         return named | {setting: getattr(config, setting) for setting in self.varied}
 
     def label(self, variant: Variant) -> str:
@@ -104,7 +110,7 @@ class RecordingComparison:
         for trial, result in self.results.items():
             row = self.identity(trial.variant) | {"seed": trial.seed, "fold": trial.split.name}
             if result is None:
-                rows.append(row | {"status": "the loss turned NaN"})
+                rows.append(row | {"status": "failed: the loss turned NaN"})
                 continue
             scores = {key: value for key, value in self.pool({trial: result}).summary.items() if key != "classes"}
             facts = {key: value for key, value in result.training.facts().items() if key != "losses"}

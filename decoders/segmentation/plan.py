@@ -13,6 +13,7 @@ from msf.decoders.segmentation.excerpts import Excerpt, name_classes, scored_exc
 from msf.decoders.segmentation.groups import group_excerpts
 from msf.decoders.segmentation.task import StepLabels
 from msf.decoders.splits.folds import VALIDATION_PARTS, Split, SplitPlan, deal, plan_splits
+from msf.decoders.splits.plan import is_enough_to_test
 from msf.pipeline.recordings.stored import StoredRecording
 from msf.pipeline.system.errors import MsfError, preview
 from msf.pipeline.system.files import PathLike
@@ -38,9 +39,10 @@ class RecordingPlan:
         *,
         test_lists: Sequence[PathLike] = (),
         folds: int | None = None,
-        first_only: bool = False,
+        single_run: bool = False,
         keep_case: bool = False,
     ) -> "RecordingPlan":
+        """A `single_run` is tested on one split, unless that has too few groups or lacks a class."""
         classes, numbers = name_classes(recordings, keep_case=keep_case)
         excerpts = scored_excerpts(recordings, numbers)
         groups, margin_s = group_excerpts(excerpts), None
@@ -57,11 +59,20 @@ class RecordingPlan:
         task = StepLabels.of_truths([excerpt.truth for excerpt in excerpts], len(classes))
         examples = Examples(recordings[0].store, [e.recording.clip for e in excerpts], _labels(excerpts, classes))
         splits = plan_splits(examples, groups, test_lists=test_lists, folds=folds)
-        splits = _testable(splits, excerpts, first_only=first_only)
+        first, *_ = _with_bouts(splits, excerpts)
+        if single_run and splits.origin != "groups" and len(splits.splits) > 1:
+            log.info(f'Testing on "{first.name}" of {len(splits.splits)} given splits; `msf ablate` runs them all.')
+        if single_run and (splits.origin != "groups" or is_enough_to_test(first, examples.labels, groups)):
+            splits = replace(splits, splits=[first])
         plan = cls(excerpts, groups, classes, task, splits, margin_s)
         log.info(plan.describe())
         plan._warn_of_shared_groups()
         return plan
+
+    @property
+    def tests_everything(self) -> bool:
+        """Whether its splits are folds, as opposed to given test sets."""
+        return self.folds.origin in ("groups", "fold")
 
     def describe(self) -> str:
         recordings = count(len({excerpt.recording.id for excerpt in self.excerpts}), "recording")
@@ -134,14 +145,12 @@ def labelled(recordings: Sequence[StoredRecording], streams: Sequence[str]) -> l
     return scored
 
 
-def _testable(folds: SplitPlan, excerpts: Sequence[Excerpt], *, first_only: bool) -> SplitPlan:
+def _with_bouts(folds: SplitPlan, excerpts: Sequence[Excerpt]) -> list[Split]:
     """Finding nothing where there is nothing would be a perfect score, so a test needs bouts."""
-    with_bouts = [split for split in folds.splits if any(len(excerpts[at].truth) for at in split.test)]
-    if not with_bouts:
+    splits = [split for split in folds.splits if any(len(excerpts[at].truth) for at in split.test)]
+    if not splits:
         raise MsfError("no footage that can be held out has a bout; label more of them, or give another split.")
-    if first_only and folds.origin != "groups" and len(folds.splits) > 1:
-        log.info(f'Testing on "{with_bouts[0].name}" of {len(folds.splits)} given splits; `msf ablate` runs them all.')
-    return replace(folds, splits=with_bouts[:1]) if first_only else folds
+    return splits
 
 
 def _labels(excerpts: Sequence[Excerpt], classes: Sequence[str]) -> Labels:

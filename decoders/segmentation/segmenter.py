@@ -27,7 +27,7 @@ GATE_POINTS = 400
 
 
 @dataclass(frozen=True)
-class Chunk:
+class LabelledChunk:
     """What the network says about a part of an excerpt. Only what lies in the core is taken from it."""
 
     start_s: float
@@ -108,7 +108,7 @@ class Segmenter(nn.Module):
             by_class = chunk.probabilities[inside, :, 1:].reshape(-1, self.task.classes)
             yield from zip(times_s.tolist(), by_class, strict=True)
 
-    def chunks(self, excerpt: Excerpt, members: Sequence[int] | None = None) -> Iterator[Chunk]:
+    def chunks(self, excerpt: Excerpt, members: Sequence[int] | None = None) -> Iterator[LabelledChunk]:
         config, rate_hz, steps = self.config, self.inputs.rate_hz, steps_of(excerpt, self.inputs.rate_hz)
         margin, chosen = MARGIN_CROPS * config.crop_steps, slice(None) if members is None else list(members)
         padding, kept = PADDING * config.stride, slice(PADDING * config.substeps, -PADDING * config.substeps)
@@ -120,9 +120,9 @@ class Segmenter(nn.Module):
             probabilities, gate = self.task.probabilities(output.stages[-1][chosen, kept, 0]).mean(0).numpy(), None
             if self.network.gates_streams and output.log_gate is not None:
                 gate = output.log_gate[chosen, :, 0].exp().mean(0).repeat_interleave(config.substeps, 0)[kept].numpy()
-            yield Chunk(seen.start / rate_hz, core.start / rate_hz, core.stop / rate_hz, probabilities, gate)
+            yield LabelledChunk(seen.start / rate_hz, core.start / rate_hz, core.stop / rate_hz, probabilities, gate)
 
-    def decode(self, chunk: Chunk, weights: Sequence[float]) -> list[list[Row]]:
+    def decode(self, chunk: LabelledChunk, weights: Sequence[float]) -> list[list[Row]]:
         """The bouts in the chunk's core, under each evidence weight."""
         paths = {0.0: chunk.probabilities.argmax(-1)}
         if positive := [weight for weight in weights if weight]:

@@ -71,7 +71,7 @@ def fit_segmenter(
     segmenter.fit_priors(excerpts)
     scratch.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryFile(dir=scratch) as file:
-        problem = _Problem(segmenter, Tape(file, segmenter.inputs, excerpts, task), validation, seed, device)
+        problem = _CropProblem(segmenter, Tape(file, segmenter.inputs, excerpts, task), validation, seed, device)
         network = segmenter.network.to(device)
         history = train(
             network,
@@ -92,7 +92,7 @@ def fit_segmenter(
     return segmenter, Training(np.mean(history.losses, 1).tolist(), validated, weight, history.seconds, parameters)
 
 
-class _Problem:
+class _CropProblem:
     def __init__(
         self, segmenter: Segmenter, tape: Tape, validation: Sequence[Positions], seed: int, device: torch.device
     ) -> None:

@@ -11,7 +11,7 @@ import torch
 
 from msf.decoders.ablation.grid import FUSING, Grid, Variant
 from msf.decoders.scores.segmentation import Segmentation
-from msf.decoders.segmentation.catalogue import DECODERS, DEFAULT, Entry, configure
+from msf.decoders.segmentation.catalogue import DECODERS, DEFAULT, StepEntry, configure
 from msf.decoders.segmentation.config import STEP_SETTINGS, StepConfig
 from msf.decoders.segmentation.plan import RecordingPlan
 from msf.decoders.segmentation.segmenter import Labelling
@@ -84,7 +84,7 @@ class TrialWork:
     trial: RecordingTrial
     plan: RecordingPlan  # its recordings have no store, whose open files cannot travel
     store: Path
-    entry: Entry  # a worker has not seen the decoders that a user's script adds
+    entry: StepEntry  # a worker has not seen the decoders that a user's script adds
     device: str
 
     @classmethod

@@ -12,15 +12,15 @@ from msf.decoders.bouts.formats.raven import write_raven
 
 
 @dataclass(frozen=True)
-class Format:
+class AnnotationFormat:
     write: Callable[[Path, Sequence[Ethogram], Sequence[str]], None]  # takes the file, its recordings and the classes
     suffix: str
     is_project: bool = False  # one file holds all the recordings; otherwise each has its own
 
 
 FORMATS = {
-    "boris": Format(write_boris, ".boris", is_project=True),
-    "raven": Format(write_raven, ".Table.1.selections.txt"),
-    "audacity": Format(write_audacity, ".txt"),
-    "elan": Format(write_elan, ".eaf"),
+    "boris": AnnotationFormat(write_boris, ".boris", is_project=True),
+    "raven": AnnotationFormat(write_raven, ".Table.1.selections.txt"),
+    "audacity": AnnotationFormat(write_audacity, ".txt"),
+    "elan": AnnotationFormat(write_elan, ".eaf"),
 }

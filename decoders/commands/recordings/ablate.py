@@ -128,18 +128,22 @@ def _best_run(
     refit: bool,
     overwrite: bool,
 ) -> RecordingRun:
-    """With several folds every recording has been tested on, so the winner is then trained on all."""
+    """Folds test on every recording, so their winner is trained on all. Of given splits, the first one's is kept."""
     winner = next(iter(comparison.finished[comparison.winner]))
     plan = comparison.plans[winner.variant.store]
-    split = None if refit or len(plan.folds.splits) > 1 else winner.split
+    split = None if refit or plan.tests_everything else plan.folds.splits[0]
+    scored = comparison.fold_winners if split is None else {split.name: comparison.winner}
     key = digest_json([[trial.path.name for trial in comparison.results], seed, split is None])
     if is_finished(folder, key) and not overwrite:
         return RecordingRun.load(folder, read_description(folder))
     with unfinished(folder, overwrite=True, key=key) as scratch:
         chosen_device = worker_resources(device).device
         segmenter, training = fit_with_progress(plan, split, winner.config, seed, chosen_device, scratch / key)
-        winners = {fold: comparison.identity(variant) for fold, variant in comparison.fold_winners.items()}
-        results, facts = comparison.chosen, training.facts() | {"fold_winners": winners}
+        winners = {fold: comparison.identity(variant) for fold, variant in scored.items()}
+        results, facts = (
+            comparison.results_of(scored),
+            training.facts() | {"fold_winners": winners, "folds": len(scored)},
+        )
         run = finish_run(folder, segmenter, plan, split, results, facts, key=key, seed=seed)
         write_recording_report(folder, plan.describe(), run.config, results, run.metrics, source)
     return run

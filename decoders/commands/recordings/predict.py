@@ -41,8 +41,10 @@ def predict_recordings(
     named = [_names(*pair) for pair in zip(sources, opened, strict=True)]
     names = list(dict.fromkeys(name for by_id in named for name in by_id.values()))
     steps_file = output.with_suffix(".probabilities.csv") if output and probabilities else None
-    for path in filter(None, [steps_file, *(bout_files(output, names, options) if output else ())]):
-        refuse_to_replace(path, overwrite=overwrite, inputs=sources)
+    listed = [source for source in opened if isinstance(source, Source)]
+    inputs = [*sources, *(each.table for each in listed), *(each.root / c.file for each in listed for c in each.clips)]
+    for path in filter(None, [output, steps_file, *(bout_files(output, names, options) if output else ())]):
+        refuse_to_replace(path, overwrite=overwrite, inputs=inputs)
     result = Predictions()
     with ExitStack() as stack:
         recordings: dict[str, StoredRecording] = {}

@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from msf.decoders.reports.recordings.run import write_recording_report
 from msf.decoders.runs.folder import is_finished, read_description, unfinished
 from msf.decoders.segmentation.catalogue import configure, decoder_digest
@@ -38,21 +40,29 @@ def train_on_recordings(
     config = configure(store, decoder, split_names(streams), settings)
     chosen_device = worker_resources(device).device
     recordings = labelled(stored_recordings(store, manifest), config.streams)
-    plan = RecordingPlan.of(recordings, test_lists=as_paths(test_list), first_only=True, keep_case=keep_case)
-    (split,) = plan.folds.splits
-    key = decoder_digest(config, seed, refit, plan.inputs_digest(config.streams, split))
+    plan = RecordingPlan.of(recordings, test_lists=as_paths(test_list), single_run=True, keep_case=keep_case)
+    splits = plan.folds.splits
+    key = decoder_digest(config, seed, refit, [plan.inputs_digest(config.streams, split) for split in splits])
     if is_finished(folder, key) and not overwrite:
         log.info(f"{folder} already holds this run.")
         return RecordingRun.load(folder, read_description(folder))
 
     with unfinished(folder, overwrite=overwrite, key=key, inputs=[store.path, manifest, test_list]) as scratch:
-        segmenter, training = fit_with_progress(plan, split, config, seed, chosen_device, scratch / key)
-        tested = [plan.excerpts[at] for at in split.test]
-        results = RecordingResults(tested, plan.groups[split.test], list(map(segmenter.label, tested)), plan.classes)
+        fitted = [
+            fit_with_progress(plan, s, config, seed, chosen_device, scratch / f"{key}-{n}")
+            for n, s in enumerate(splits)
+        ]
+        tested = np.concatenate([split.test for split in splits])
+        labellings = [
+            segmenter.label(plan.excerpts[at])
+            for (segmenter, _), split in zip(fitted, splits, strict=True)
+            for at in split.test
+        ]
+        results = RecordingResults([plan.excerpts[at] for at in tested], plan.groups[tested], labellings, plan.classes)
+        (segmenter, training), kept = fitted[0], None if refit else splits[0]
         if refit:
             segmenter, _ = fit_with_progress(plan, None, config, seed, chosen_device, scratch / f"{key}-refit")
-        run = finish_run(
-            folder, segmenter, plan, None if refit else split, results, training.facts(), key=key, seed=seed
-        )
+        facts = training.facts() | {"folds": len(splits)}
+        run = finish_run(folder, segmenter, plan, kept, results, facts, key=key, seed=seed)
         write_recording_report(folder, plan.describe(), config, results, run.metrics, source)
     return run

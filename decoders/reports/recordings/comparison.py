@@ -36,7 +36,12 @@ def recording_table(comparison: RecordingComparison, *, brief: bool = False) -> 
         return [comparison.label(variant), *scores(comparison.pooled[variant]), validated, millions(parameters)]
 
     nothing = ["all background", percent(0), "", "", percent(chosen.background_share), *[""] * 4]
-    rows = [["best/", *scores(chosen), "", ""], *map(cells, comparison.finished), nothing]
+    is_best = comparison.plans[0].tests_everything or len(comparison.fold_winners) == 1
+    rows = [
+        ["best/" if is_best else "each list's choice", *scores(chosen), "", ""],
+        *map(cells, comparison.finished),
+        nothing,
+    ]
     shown = slice(BRIEF_COLUMNS if brief else None)
     return Table("comparison", columns[shown], [row[shown] for row in rows], marked=0, printed=PRINTED_COLUMNS)
 
@@ -50,9 +55,10 @@ def write_recording_ablation_report(
         "whose interval includes 0 is within noise."
     )
     config = next(iter(comparison.finished[comparison.winner])).config
+    results = comparison.results_of({fold: comparison.fold_winners[fold] for fold in metrics["fold_winners"]})
     sections = [
         Section("Decoders", text, [recording_table(comparison)]),
-        *result_sections(config, comparison.chosen, metrics, source),
+        *result_sections(config, results, metrics, source),
     ]
     gated = [variant for variant, results in comparison.pooled.items() if results.labellings[0].gate is not None]
     if gated and comparison.winner not in gated:

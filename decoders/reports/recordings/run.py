@@ -43,9 +43,12 @@ def write_recording_report(
 
 
 def provenance(metrics: Mapping[str, Any]) -> str:
-    chosen = " The scores pool what each fold chose on its validation groups." * ("fold_winners" in metrics)
-    is_refit = bool(metrics.get("refit"))
-    return chosen + " The saved model was then trained in the same way on all the footage." * is_refit
+    """How the saved model relates to the scores."""
+    is_pooled: bool = metrics.get("folds", 1) > 1
+    pooled = " The scores pool the folds" + ", each with its own choice of model" * ("fold_winners" in metrics) + "."
+    if metrics.get("refit"):
+        return pooled * is_pooled + " The saved model was then trained in the same way on all the footage."
+    return f"{pooled} The saved model is that of the first." if is_pooled else ""
 
 
 def score_tiles(metrics: Mapping[str, Any]) -> list[tuple[str, str]]:

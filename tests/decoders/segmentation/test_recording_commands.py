@@ -24,7 +24,7 @@ def train(store, folder, **options):
 
 @pytest.fixture(scope="module")
 def recordings(tmp_path_factory):
-    return toy_recordings(tmp_path_factory.mktemp("recordings"))
+    return toy_recordings(tmp_path_factory.mktemp("recordings"), 20)
 
 
 @pytest.fixture(scope="module")
@@ -47,8 +47,8 @@ def test_a_loaded_run_predicts_what_was_scored(trained, recordings, tmp_path):
     scored, written = read_csv(trained.path / "predictions.csv"), read_csv(tmp_path / "out.csv")
     assert list(written[0]) == ["path", "label", "start_s", "end_s", "confidence"]
     assert [row for row in written if row["path"] in {each["path"] for each in scored}] == scored
-    assert len(read_csv(tmp_path / "out.summary.csv")) == 12 * 2
-    assert len(read_csv(tmp_path / "out.probabilities.csv")) == 12 * 250
+    assert len(read_csv(tmp_path / "out.summary.csv")) == 20 * 2
+    assert len(read_csv(tmp_path / "out.probabilities.csv")) == 20 * 250
     assert all(path.exists() for path in result.files)
     sure = predict(trained, recordings, min_confidence=float(np.median([row["confidence"] for row in result.rows])))
     assert 0 < len(sure.rows) < len(result.rows)
@@ -68,6 +68,11 @@ def test_evaluate_scores_only_unseen_footage(trained, recordings, tmp_path, no_r
     refitted = train(recordings, tmp_path / "run", refit=True, epochs=1)
     with pytest.raises(MsfError, match="trained on"):
         evaluate(refitted, recordings, tmp_path / "seen")
+
+
+def test_few_groups_are_all_tested(tmp_path, no_reports):
+    metrics = train(toy_recordings(tmp_path / "store", 5), tmp_path / "run", epochs=1).metrics
+    assert metrics["test_groups"] == metrics["folds"] == 5 and metrics["interval"]
 
 
 def test_one_recording_is_tested_in_blocks_with_a_margin(tmp_path, no_reports):
@@ -112,9 +117,10 @@ def test_overlapping_labels_are_predicted_together(tmp_path, no_reports):
 
 def test_a_class_in_a_300th_of_the_time_is_found(tmp_path, no_reports):
     bouts = {f"{n}": [("jump", 20.0 + 30 * n, 21.0 + 30 * n)] for n in range(8)}
-    columns = {file: {"scored_from_s": 0.0, "scored_to_s": 300.0} for file in bouts}
+    scored = {"scored_from_s": 0.0, "scored_to_s": 300.0}
+    columns = {file: scored | {"split": "test" if file < "3" else "train"} for file in bouts}
     store = write_recordings(tmp_path / "store", bouts, 300.0, columns=columns)
-    metrics = train(store, tmp_path / "run", epochs=2).metrics
+    metrics = train(store, tmp_path / "run", epochs=1).metrics
     assert metrics["segment_f1"] == 1 and metrics["background_share"] > 0.99
 
 
@@ -132,10 +138,20 @@ def test_an_ablation_resumes_and_hands_over_the_default(recordings, tmp_path):
     result = ablate(recordings, tmp_path, **options)
     assert result.trained == len(result.results) == 6
     assert load_run(tmp_path).config.decoder == "conv-lstm"
-    assert result.best.metrics["test_recordings"] == 12 and result.best.metrics["refit"]
+    assert result.best.metrics["test_recordings"] == 20 and result.best.metrics["refit"]
     assert min(row["accuracy"] for row in result.results) > 0.8
     assert "The gate of stochastic" in (tmp_path / "report.html").read_text()
     assert ablate(recordings, tmp_path, **options).trained == 0
+
+
+def test_with_test_lists_the_first_ones_model_is_handed_over(recordings, tmp_path, no_reports):
+    lists = [tmp_path / f"testlist0{number}.txt" for number in (1, 2)]
+    for number, path in enumerate(lists):
+        path.write_text(f"0-{number}.mp4\n0-{number + 5}.mp4\n")
+    options = {"decoder": "linear", "epochs": 1, "test_list": lists, "device": "cpu", "workers": 1}
+    best = ablate(recordings, tmp_path / "ablation", **options).best
+    assert {row["path"] for row in read_csv(best.path / "predictions.csv")} == {"0-0.mp4", "0-5.mp4"}
+    assert evaluate(best, recordings, tmp_path / "scores")["accuracy"] == pytest.approx(best.metrics["accuracy"])
 
 
 def test_what_does_not_fit_recordings_is_refused(trained, recordings, toy_store, tmp_path):
