@@ -7,8 +7,9 @@ from functools import cached_property
 import numpy as np
 
 from msf.decoders.config import Config
-from msf.decoders.data.examples import Examples
+from msf.decoders.data.examples import Examples, Labels
 from msf.decoders.scores.intervals import GroupBootstrap
+from msf.decoders.scores.metrics import Positions
 from msf.decoders.splits.folds import NoSplitError, Split, SplitPlan, plan_splits
 from msf.decoders.splits.groups import Grouping, find_groups
 from msf.decoders.splits.leaks import Leak, find_leaks
@@ -55,7 +56,9 @@ class EvaluationPlan:
             planned = replace(planned, splits=[])
             log.warning(f"there is no held-out score: {no_score_reason.rstrip('.')}.")
         elif (
-            planned.origin == "groups" and single_run and not _is_enough_to_test(planned.splits[0], examples, grouping)
+            planned.origin == "groups"
+            and single_run
+            and not is_enough_to_test(planned.splits[0], examples.labels, grouping.groups)
         ):
             planned = split(None)
         leaks = [] if planned.origin == "groups" else find_leaks(examples, grouping, planned.splits)
@@ -95,7 +98,7 @@ class EvaluationPlan:
         return digest_json([self._labels_digest, recipes, content, sides])
 
 
-def _is_enough_to_test(split: Split, examples: Examples, grouping: Grouping) -> bool:
-    bootstrap = GroupBootstrap(np.bincount(grouping.groups[split.test]))
-    has_every_class = examples.labels.targets(split.test).any(0).all()
+def is_enough_to_test(split: Split, labels: Labels, groups: Positions) -> bool:
+    bootstrap = GroupBootstrap(np.bincount(groups[split.test]))
+    has_every_class = labels.targets(split.test).any(0).all()
     return bool(has_every_class and bootstrap.groups >= FEWEST_TEST_GROUPS and not bootstrap.why_no_interval)
