@@ -15,14 +15,15 @@ from msf.decoders.data.cache import open_cache
 from msf.decoders.data.examples import Examples
 from msf.decoders.learning.classification import TrainingData
 from msf.decoders.learning.classifier import Classifier
-from msf.decoders.learning.familiarity import Familiarity
 from msf.decoders.learning.fold_result import FoldResult, score_classifier
 from msf.decoders.models.ensemble import combine
-from msf.decoders.runs.finishing import fit_on_every_clip, load_training_data, write_run
+from msf.decoders.runs.finishing import fit_on_every_clip, write_run
 from msf.decoders.runs.folder import UNFINISHED
 from msf.decoders.runs.pooled import PooledResults
 from msf.decoders.runs.run import Run
 from msf.decoders.splits.plan import EvaluationPlan
+from msf.pipeline.cluster.resources import worker_resources
+from msf.pipeline.system.devices import training_dtype
 from msf.pipeline.system.log import count, log
 
 
@@ -42,6 +43,7 @@ class BestRun:
         refit: bool,
     ) -> None:
         self.comparison, self.stores = comparison, stores
+        self._opened: dict[tuple[object, ...], TrainingData] = {}
         are_folds = plan.folds.origin in ("groups", "fold")
         self.is_refitted = refit or are_folds
         if comparison is None:
@@ -84,35 +86,38 @@ class BestRun:
         return run, results
 
     def _data(self, variant: Variant) -> TrainingData:
-        """For predicting: nothing is loaded."""
-        examples = self.stores[variant.store]
-        cache = open_cache(examples.store, examples.labels.keys, variant.config)
-        return TrainingData(cache, examples.labels, self.plan.grouping.groups)
+        config, examples = variant.config, self.stores[variant.store]
+        if (key := (*variant.inputs, config.augment)) not in self._opened:
+            cache = open_cache(examples.store, examples.labels.keys, config)
+            self._opened[key] = TrainingData(cache, examples.labels, self.plan.grouping.groups)
+        return self._opened[key]
 
     def _first_split_model(self, comparison: Comparison) -> tuple[Classifier, FoldResult]:
         choice, split = comparison.choices[0], self.plan.splits[0]
         data = self._data(choice.blend.lead)
         parts = [next(iter(comparison.trials_of(variant))).classifier(data) for variant, _ in choice.blend.parts]
         classifier = _blended(parts, choice.blend, choice.temperature)
-        classifier.familiarity = Familiarity.fit(data.cache, split.train_and_val, data.groups)
+        classifier.familiarity = data.familiarity(split.train_and_val)
         return classifier, score_classifier(classifier, data.cache, data.labels, split.test)
 
     def _with_familiarity(self, comparison: Comparison) -> list[FoldResult]:
         results = []
         for split, choice in zip(self.plan.splits, comparison.choices, strict=True):
             data = self._data(choice.blend.lead)
-            familiarity = Familiarity.fit(data.cache, split.train_and_val, data.groups)
-            found = familiarity(map(data.cache.clip, split.test.tolist())) if familiarity else choice.result.familiarity
+            familiarity = data.familiarity(split.train_and_val)
+            summaries = [data.summaries.of(position) for position in split.test.tolist()]
+            found = familiarity.of_summaries(summaries) if familiarity else choice.result.familiarity
             results.append(replace(choice.result, familiarity=found))
         return results
 
     def _refit(self, checkpoints: Path, seed: int, device: str) -> Classifier:
         names = " + ".join(variant.config.decoder for variant, _ in self.blend.parts)
         log.info(f"Training best/, {names}, on all {count(len(self.plan.examples.clips), 'clip')}.")
-        parts = []
+        parts, chosen_device = [], worker_resources(device).device
         for number, (variant, _) in enumerate(self.blend.parts):
             results = self.comparison.finished[variant].values() if self.comparison else ()
-            data = load_training_data(self.plan, variant.config, device)
+            data = self._data(variant)
+            data.cache.load(chosen_device, training_dtype(chosen_device))
             trainings = [result.training for result in results]
             parts.append(fit_on_every_clip(data, variant.config, seed, trainings, checkpoints / str(number)))
         return _blended(parts, self.blend, self.temperature)

@@ -47,7 +47,7 @@ def default_blends(variants: Sequence[Variant]) -> list[Blend]:
     firsts: dict[tuple[object, ...], dict[bool, Variant]] = {}
     for variant in variants:
         if variant.config.decoder in (*DEFAULT_DECODERS, "ridge"):
-            firsts.setdefault(_inputs(variant), {}).setdefault(variant.config.decoder == "ridge", variant)
+            firsts.setdefault(variant.inputs, {}).setdefault(variant.config.decoder == "ridge", variant)
     blends = [Blend.even(*(found[is_ridge] for is_ridge in sorted(found))) for found in firsts.values()]
     return sorted(blends, key=lambda blend: (-len(blend.lead.config.streams), -len(blend.parts)))
 
@@ -73,12 +73,8 @@ def choose_blend(
 
     def changes(blend: Blend) -> Iterator[Blend]:
         yield from (*defaults, *alone)
-        yield from (blend.with_more_of(variant) for variant in held_out if _inputs(variant) == _inputs(blend.lead))
+        yield from (blend.with_more_of(variant) for variant in held_out if variant.inputs == blend.lead.inputs)
 
     start = defaults[0] if defaults else min(reversed(alone), key=lambda blend: calibration_of(blend).loss)
     chosen = improve(start, changes, lambda blend: calibration_of(blend).group_losses)
     return chosen, calibration_of(chosen)
-
-
-def _inputs(variant: Variant) -> tuple[object, ...]:
-    return variant.store, variant.config.streams, variant.config.steps

@@ -26,6 +26,11 @@ class Variant:
     store: int  # its position among the stores
     config: Config
 
+    @property
+    def inputs(self) -> tuple[object, ...]:
+        """Variants that agree on these read the same batches."""
+        return self.store, self.config.streams, self.config.steps
+
 
 @dataclass
 class Grid:

@@ -7,14 +7,14 @@ from typing import Any
 from msf.decoders.catalogue import configure, decoder_digest
 from msf.decoders.commands.recordings.train import train_on_recordings
 from msf.decoders.config import Config
+from msf.decoders.data.cache import open_cache
 from msf.decoders.data.examples import Examples, labelled_clips
 from msf.decoders.learning.classification import TrainingData
 from msf.decoders.learning.classifier import Classifier
-from msf.decoders.learning.familiarity import Familiarity
 from msf.decoders.learning.fold_result import FoldResult, score_fitted
 from msf.decoders.learning.tuning import fit, models_to_train
 from msf.decoders.reports.run import write_run_report
-from msf.decoders.runs.finishing import diverged, fit_on_every_clip, load_training_data, write_run
+from msf.decoders.runs.finishing import diverged, fit_on_every_clip, write_run
 from msf.decoders.runs.folder import is_finished, unfinished
 from msf.decoders.runs.pooled import PooledResults
 from msf.decoders.runs.run import Run, load_run
@@ -25,6 +25,7 @@ from msf.pipeline.cluster.resources import worker_resources
 from msf.pipeline.recordings.stored import has_recordings
 from msf.pipeline.store.store import Store
 from msf.pipeline.system.arguments import as_paths, command, split_names
+from msf.pipeline.system.devices import training_dtype
 from msf.pipeline.system.errors import check_seed
 from msf.pipeline.system.files import PathLike
 from msf.pipeline.system.log import log, progress
@@ -50,8 +51,7 @@ def train_decoder(
 ) -> Run | RecordingRun:
     """Train on the store's labelled clips, score on held-out groups, and write a RUN with its report."""
     check_seed(seed)
-    opened, folder = Store(store), Path(output)
-    worker_resources(device)  # refuses a device that is not here
+    opened, folder, chosen_device = Store(store), Path(output), worker_resources(device).device
     settings = {**(settings or {}), **({} if epochs is None else {"epochs": epochs})}
     if has_recordings(opened):
         return train_on_recordings(
@@ -70,7 +70,8 @@ def train_decoder(
         log.info(f"Training {config.decoder} on {', '.join(config.streams)}.")
         if any(scratch.glob(f"{key}*")):
             log.info("Resuming from a checkpoint.")
-        data = load_training_data(plan, config, device)
+        data = TrainingData(open_cache(opened, examples.labels.keys, config), examples.labels, plan.grouping.groups)
+        data.cache.load(chosen_device, training_dtype(chosen_device))
         tested, folds = _test_on_each_split(data, config, seed, plan.splits, scratch / key)
         trainings, refitted = [fold.training for fold in folds], None
         if refit or not folds:
@@ -93,6 +94,6 @@ def _test_on_each_split(
     for fitted, split in zip(runs, splits, strict=True):
         if fitted.diverged:
             raise diverged(config)
-        fitted.classifier.familiarity = Familiarity.fit(data.cache, split.train_and_val, data.groups)
+        fitted.classifier.familiarity = data.familiarity(split.train_and_val)
         folds.append(score_fitted(fitted, data, split))
     return runs[0].classifier if runs else None, folds

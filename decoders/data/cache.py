@@ -37,6 +37,8 @@ class Cache:
 
     def load(self, device: torch.device, dtype: torch.dtype) -> None:
         """Prepare for many batches on the device."""
+        if self.resident and (device, dtype) == (self.device, self.dtype):
+            return
         self.device, self.dtype = device, dtype
         lengths = self.lengths * len(self.views)
         size = sum(lengths) * sum(self.dims) * dtype.itemsize

@@ -5,7 +5,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +19,7 @@ from msf.decoders.data.batch import Batch
 from msf.decoders.data.cache import Cache
 from msf.decoders.data.examples import Labels
 from msf.decoders.decoder import Head
+from msf.decoders.learning.familiarity import ClipSummaries, Familiarity
 from msf.decoders.learning.loop import History, Schedule, train
 from msf.decoders.members import Members, member_state
 from msf.decoders.scores.metrics import Positions
@@ -35,6 +36,14 @@ class TrainingData:
     cache: Cache
     labels: Labels
     groups: Positions
+
+    @cached_property
+    def summaries(self) -> ClipSummaries:
+        return ClipSummaries(self.cache)
+
+    def familiarity(self, positions: Positions) -> Familiarity | None:
+        """Of a model that is trained on these clips."""
+        return Familiarity.fit(self.summaries, positions, self.groups)
 
     def targets(self, positions: Positions) -> Tensor:
         return torch.from_numpy(self.labels.targets(positions)).float()

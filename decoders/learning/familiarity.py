@@ -1,7 +1,8 @@
 """Telling clips that are unlike every training clip, by the distance to the nearest one in the first stream."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 import numpy as np
 import torch
@@ -12,10 +13,18 @@ from msf.decoders.data.cache import Cache
 from msf.decoders.scaling import floored_scale, unit
 from msf.decoders.scores.metrics import Floats, Positions
 
-REFERENCE_CLIPS = 2000
+REFERENCE_CLIPS, KEPT_SUMMARIES = 2000, 20_000
 # The limit lies this far beyond the distance within which this share of the training clips find another group.
 MARGIN, USUAL_SHARE = 1.05, 0.95
 FALLOFF = 8  # past the limit, the familiarity is half of (limit / distance) to this power
+
+
+class ClipSummaries:
+    """The vector by which each clip of a cache is compared. Folds share their clips, so the latest are kept."""
+
+    def __init__(self, cache: Cache) -> None:
+        self.by_cosine = cache.views[0][0].recipe.encoding is not None
+        self.of = lru_cache(KEPT_SUMMARIES)(lambda position: _summary(cache.clip(position), self.by_cosine))
 
 
 @dataclass(frozen=True)
@@ -27,15 +36,14 @@ class Familiarity:
     limit: float
 
     @classmethod
-    def fit(cls, cache: Cache, positions: Positions, groups: Positions) -> "Familiarity | None":
+    def fit(cls, clips: ClipSummaries, positions: Positions, groups: Positions) -> "Familiarity | None":
         """None if fewer than two of the clips have the stream."""
-        by_cosine = cache.views[0][0].recipe.encoding is not None
         chosen = np.sort(np.random.default_rng(0).permutation(positions)[:REFERENCE_CLIPS]).tolist()
-        found = {at: _summary(x, by_cosine) for at in chosen if (x := cache.clip(at).values[0]) is not None}
+        found = {at: summary for at in chosen if (summary := clips.of(at)) is not None}
         if len(found) < 2:
             return None
         summaries, of_clip = np.array(list(found.values())), groups[list(found)]
-        scale = None if by_cosine else floored_scale(summaries.std(0))
+        scale = None if clips.by_cosine else floored_scale(summaries.std(0))
         references = unit(summaries).astype(np.float16) if scale is None else summaries * scale
         fitted = cls(references, scale, 1.0)
         distances = fitted._distances(summaries)
@@ -45,7 +53,9 @@ class Familiarity:
 
     def __call__(self, clips: Iterable[Aligned]) -> Floats:
         """1 for a clip within the limit, or without the stream; under a half for one beyond it."""
-        summaries = [None if (x := c.values[0]) is None else _summary(x, self.scale is None) for c in clips]
+        return self.of_summaries([_summary(clip, self.scale is None) for clip in clips])
+
+    def of_summaries(self, summaries: Sequence[Floats | None]) -> Floats:
         familiarity = np.ones(len(summaries), np.float32)
         for rows in np.array_split(np.flatnonzero([s is not None for s in summaries]), len(summaries) // 4096 + 1):
             if len(rows):
@@ -68,8 +78,11 @@ class Familiarity:
         return cls(tensors["references"].numpy(), scale, float(tensors["limit"]))
 
 
-def _summary(values: Tensor, by_cosine: bool) -> Floats:
-    """The mean over the steps; for other features than a network's, also their spread and their change."""
-    x = values.float()
-    parts: Iterable[Tensor] = (x.std(0, correction=0), x.diff(dim=0, prepend=x[:1]).abs().mean(0))
-    return torch.cat([x.mean(0), *(() if by_cosine else parts)]).numpy()
+def _summary(clip: Aligned, by_cosine: bool) -> Floats | None:
+    """The first stream's mean over the steps; for other features than a network's, also their spread and change."""
+    if clip.values[0] is None:
+        return None
+    x = clip.values[0].float()
+    if by_cosine:
+        return x.mean(0).numpy()
+    return torch.cat([x.mean(0), x.std(0, correction=0), x.diff(dim=0, prepend=x[:1]).abs().mean(0)]).numpy()

@@ -9,29 +9,18 @@ from typing import Any
 import numpy as np
 
 from msf.decoders.config import Config
-from msf.decoders.data.cache import open_cache
 from msf.decoders.data.examples import Examples
 from msf.decoders.learning.classification import Assignment, TrainingData, train_models
 from msf.decoders.learning.classifier import Classifier
-from msf.decoders.learning.familiarity import Familiarity
 from msf.decoders.models.ensemble import parts_of
 from msf.decoders.runs.folder import CONFIG_FILE, SEEN_FILE
 from msf.decoders.runs.pooled import PooledResults
 from msf.decoders.runs.run import HELD_OUT, Run
 from msf.decoders.scores.metrics import Positions
 from msf.decoders.splits.plan import EvaluationPlan
-from msf.pipeline.cluster.resources import worker_resources
-from msf.pipeline.system.devices import training_dtype
 from msf.pipeline.system.errors import MsfError
 from msf.pipeline.system.files import write_json
 from msf.pipeline.system.log import progress
-
-
-def load_training_data(plan: EvaluationPlan, config: Config, device: str) -> TrainingData:
-    examples, chosen = plan.examples, worker_resources(device).device
-    cache = open_cache(examples.store, examples.labels.keys, config)
-    cache.load(chosen, training_dtype(chosen))
-    return TrainingData(cache, examples.labels, plan.grouping.groups)
 
 
 def fit_on_every_clip(
@@ -51,7 +40,7 @@ def fit_on_every_clip(
         raise diverged(config)
     classifier = Classifier.restore(config, data.cache.dims, len(data.labels.classes), model.state, data.labels.task)
     classifier.temperature = median("temperature", 1)
-    classifier.familiarity = Familiarity.fit(data.cache, everything, data.groups)
+    classifier.familiarity = data.familiarity(everything)
     return classifier
 
 
