@@ -1,11 +1,11 @@
 """Clips that are re-encoded, rescaled or slightly shifted copies of others.
 
 Under a fixed camera all clips are alike, so being near is not enough. A copy is far nearer to its original than to
-the next nearest file (Lowe's ratio test), in its mean features, their course over time, or its file's first frame.
-Re-encoding moves features far, and pixels hardly at all.
+the next nearest (Lowe's ratio test), in its mean features, their course over time, or its file's first frame.
+Re-encoding moves features far, and pixels hardly at all. Distances are squared, and about 2 for unrelated clips.
 """
 
-from typing import NamedTuple
+from collections.abc import Callable, Iterator
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,61 +20,76 @@ LEAST_CONTRAST = 1.0  # grey levels; a flatter frame, such as the black of a fad
 Flags = NDArray[np.bool_]
 
 
-class Limits(NamedTuple):
-    """On squared distances, which are about 2 for unrelated clips."""
+def find_originals(
+    similarity: Similarity, files: Positions, originals: Positions, suspects: Positions, *, by_means: bool = True
+) -> Positions:
+    """For each of the `suspects`, the row among `originals` that it is a copy of, or -1. That is of another file.
 
-    sure: float
-    possible: float
-    ratio: float  # to the next nearest file's
-    ratio_if_as_long: float  # where the two files also have the same duration
-
-
-LIMITS = {
-    "features": Limits(0.005, 0.5, 0.25, 0.25),
-    "course": Limits(0.1, 1.0, 0.4, 0.4),
-    "first frame": Limits(0, 0.03, 0.1, 0.3),
-}
-
-
-def find_originals(similarity: Similarity, files: Positions, originals: Positions, suspects: Positions) -> Positions:
-    """For each of the `suspects`, the row among `originals` that it is a copy of, or -1. That is of another file."""
+    Long recordings should not be compared `by_means`: all of one camera have the same.
+    """
     found, rows = np.full(len(files), -1), np.union1d(originals, suspects)
     is_original, is_suspect = (np.isin(np.arange(len(files)), side) for side in (originals, suspects))
-    durations_s = similarity.summaries.durations_s
-    for seed in range(PASSES):
-        parts = list(blocks(sketch(similarity, rows, seed=seed), np.ones_like(rows), seed=seed))
-        for block in (rows[part] for part in parts):
-            for name, (vectors, is_known) in _views(similarity, block).items():
-                asked, offered = is_known & is_suspect[block], is_known & is_original[block]
-                if not (asked.any() and offered.any()):
-                    continue
-                distances = squared_distances(vectors[asked], vectors[offered])
-                distances[np.equal.outer(files[block[asked]], files[block[offered]])] = np.inf
-                nearest, least = block[offered][distances.argmin(1)], distances.min(1)
-                next_least = np.where(np.equal.outer(files[nearest], files[block[offered]]), np.inf, distances).min(1)
-                is_as_long = np.abs(durations_s[block[asked]] - durations_s[nearest]) <= SAME_DURATION_S
-                is_copy = _is_copy(least, next_least, is_as_long, LIMITS[name])
-                found[block[asked][is_copy]] = nearest[is_copy]
-        if len(parts) == 1:
-            break
+    tests: list[Callable[[_Block], tuple[Positions, Positions]]] = [_by_course, _by_first_frame]
+    for block_rows in _blocks_of_all_passes(similarity, rows):
+        block = _Block(similarity, block_rows, files[block_rows], is_original[block_rows], is_suspect[block_rows])
+        for test in [_by_means] * by_means + tests:
+            copies, their_originals = test(block)
+            found[block_rows[copies]] = block_rows[their_originals]
     return found[suspects]
 
 
-def _is_copy(least: Floats, next_least: Floats, is_as_long: Flags, limits: Limits) -> Flags:
-    stands_out = least < np.where(is_as_long, limits.ratio_if_as_long, limits.ratio) * next_least
-    # With a single file to compare with, there is no next nearest, and the duration must speak instead.
-    is_likely = (least < limits.possible) & stands_out & (np.isfinite(next_least) | is_as_long)
-    return np.asarray((least < limits.sure) | is_likely)
+class _Block:
+    def __init__(
+        self, similarity: Similarity, rows: Positions, files: Positions, is_original: Flags, is_suspect: Flags
+    ) -> None:
+        self.clips, self.features = similarity.summaries[rows], similarity.standardised(rows)
+        self.files, self.is_original, self.is_suspect = files, is_original, is_suspect
+
+    def two_nearest(self, vectors: Floats, is_known: Flags) -> tuple[Positions, Positions, Floats, Floats]:
+        """The suspects, the nearest original of each, its distance, and the next one's (NaN if there is none)."""
+        suspects, originals = np.flatnonzero(is_known & self.is_suspect), np.flatnonzero(is_known & self.is_original)
+        if not len(originals):
+            return originals, originals, np.empty(0), np.empty(0)
+        distances = squared_distances(vectors[suspects], vectors[originals])
+        distances[np.equal.outer(self.files[suspects], self.files[originals])] = np.inf
+        nearest, least = distances.argmin(1), distances.min(1)
+        distances[np.arange(len(suspects)), nearest] = np.inf
+        next_least = distances.min(1)
+        return suspects, originals[nearest], least, np.where(np.isinf(next_least), np.nan, next_least)
 
 
-def _views(similarity: Similarity, rows: Positions) -> dict[str, tuple[Floats, Flags]]:
-    """For each entry of `LIMITS`: a vector for each clip, and which clips have one."""
-    clips, features = similarity.summaries[rows], similarity.standardised(rows)
-    frames = clips.first_frames.reshape(len(rows), -1).astype(np.float32)
+def _by_means(block: _Block) -> tuple[Positions, Positions]:
+    vectors = block.features / block.features.shape[1] ** 0.5
+    suspects, nearest, least, next_least = block.two_nearest(vectors, block.clips.has_features)
+    is_copy = (least < 0.005) | ((least < 0.5) & (least < 0.25 * next_least))
+    return suspects[is_copy], nearest[is_copy]
+
+
+def _by_course(block: _Block) -> tuple[Positions, Positions]:
+    courses = block.clips.courses.astype(np.float32)
+    suspects, nearest, least, next_least = block.two_nearest(courses, np.asarray(courses.any(1)))
+    is_copy = (least < 0.1) | ((least < 0.7) & (least < 0.4 * next_least))
+    return suspects[is_copy], nearest[is_copy]
+
+
+def _by_first_frame(block: _Block) -> tuple[Positions, Positions]:
+    frames = block.clips.first_frames.reshape(len(block.files), -1).astype(np.float32)
     contrasts = frames.std(1, keepdims=True)
-    frames = (frames - frames.mean(1, keepdims=True)) / contrasts.clip(min=LEAST_CONTRAST)
-    return {
-        "features": (features / features.shape[1] ** 0.5, clips.has_features),
-        "course": (clips.courses.astype(np.float32), np.asarray(clips.courses.any(1))),
-        "first frame": (frames / frames.shape[1] ** 0.5, contrasts[:, 0] >= LEAST_CONTRAST),
-    }
+    frames = (frames - frames.mean(1, keepdims=True)) / contrasts.clip(min=LEAST_CONTRAST) / frames.shape[1] ** 0.5
+    is_first_of_file = np.isin(np.arange(len(frames)), np.unique(block.files, return_index=True)[1])
+    is_known = (contrasts[:, 0] >= LEAST_CONTRAST) & (is_first_of_file | block.is_suspect)
+    suspects, nearest, least, next_least = block.two_nearest(frames, is_known)
+    durations_s = np.nan_to_num(block.clips.durations_s)  # photographs have none
+    is_as_long = np.abs(durations_s[suspects] - durations_s[nearest]) <= SAME_DURATION_S
+    is_near, is_exact = least < 0.02, least < 0.002
+    is_copy = is_as_long & ((is_near & (least < 0.2 * next_least)) | (is_exact & np.isnan(next_least)))
+    is_copy |= is_exact & (least < 0.05 * next_least)  # its end was cut off
+    return suspects[is_copy], nearest[is_copy]
+
+
+def _blocks_of_all_passes(similarity: Similarity, rows: Positions) -> Iterator[Positions]:
+    for seed in range(PASSES):
+        parts = list(blocks(sketch(similarity, rows, seed=seed), np.ones_like(rows), seed=seed))
+        yield from (rows[part] for part in parts)
+        if len(parts) == 1:
+            return

@@ -49,22 +49,24 @@ def find_groups(examples: Examples) -> Grouping:
     return Grouping(groups, known, True, reason, hint, has_fixed_camera)
 
 
-def find_recordings(summaries: Summaries, known: Positions, names: Sequence[str | None]) -> tuple[Positions, str, bool]:
-    """Merge `known` groups, but never two that have different `names`.
+def find_recordings(
+    summaries: Summaries, known: Positions, names: Sequence[str | None], *, margin: float = 0
+) -> tuple[Positions, str, bool]:
+    """Merge `known` groups, but never two that have different `names`. A `margin` asks for that much higher log-odds.
 
     Returns the groups, the source of the hint that was followed, and whether a fixed camera's view was split.
     """
     similarity, everything = Similarity(summaries), np.arange(len(summaries))
     name_numbers = np.where([name is None for name in names], -1, numbered(names))
     hinted, source = _follow_hint(similarity, known, name_numbers)
-    groups = merge_groups(similarity, everything, hinted, name_numbers, similarity.log_odds, SAME_RECORDING)
+    groups = merge_groups(similarity, everything, hinted, name_numbers, similarity.log_odds, SAME_RECORDING + margin)
     waiting, has_fixed_camera = rows_by_value(groups), False
     while waiting:
         scene = waiting.pop()
         if _is_fixed_camera(scene, hinted, similarity.classes):
             # Take out what all its clips share, and look again.
             within = Similarity(summaries, scene)
-            parts = merge_groups(within, scene, hinted[scene], name_numbers[scene], within.residual_log_odds, 0)
+            parts = merge_groups(within, scene, hinted[scene], name_numbers[scene], within.residual_log_odds, margin)
             if parts.max():
                 groups[scene], has_fixed_camera = groups.max() + 1 + parts, True
                 waiting += [scene[part] for part in rows_by_value(parts)]

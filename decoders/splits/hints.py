@@ -21,6 +21,7 @@ MOST_WORDS, MOST_LAST_WORDS = 8, 3
 PAUSES_S = (0, 60, 1800)  # a longer pause between two files ends a session
 LEAST_AGREEMENT = 0.12  # the mean residual cosine of a clip with the others of its group
 LEAST_DEVIATIONS = 4  # above chance
+SIZE_POWER = 0.2  # a recording's parts agree as well as the whole, so larger groups get a small advantage
 CHECKED_CLIPS, CHECKED_A_GROUP = 2000, 50
 # A larger group tells of a device, not of a recording.
 LARGEST_SHARE = {"file names": 2 / 3, "creation times": 2 / 3, "formats": 1 / 3}
@@ -34,7 +35,7 @@ class Hint:
 
 def best_hint(similarity: Similarity, rows: Positions) -> Hint | None:
     """`rows` are clips of different files."""
-    best, most, tried = None, LEAST_AGREEMENT, set()
+    best, best_merit, tried = None, 0.0, set()
     sample = unit(similarity.residuals(rows[:: 1 + len(rows) // 500]))
     deviation = float((sample @ sample.T)[np.triu_indices(len(sample), 1)].std()) if len(sample) > 2 else 1.0
     for source, values in _readings(similarity.summaries, rows):
@@ -44,15 +45,17 @@ def best_hint(similarity: Similarity, rows: Positions) -> Hint | None:
         tried.add(reading)
         sizes = np.bincount(numbers)[numbers]
         shared = np.flatnonzero((sizes > 1) & (sizes <= LARGEST_SHARE[source] * len(rows)))
-        if len(shared) <= most * len(rows):
+        if len(shared) <= LEAST_AGREEMENT * len(rows):
             continue
         groups = [rows[shared[part]] for part in rows_by_value(numbers[shared])]
         checked = _some_of(groups)
         agreements, counts = _agreements(similarity, checked), np.array([len(group) for group in checked])
         pairs = counts * (counts - 1) / 2
         agreement = float(np.average(agreements, weights=counts)) * len(shared) / len(rows)
-        if agreement > most and agreements @ pairs > LEAST_DEVIATIONS * deviation * np.sqrt(pairs.sum()):
-            best, most = Hint(source, groups), agreement
+        is_significant = agreements @ pairs > LEAST_DEVIATIONS * deviation * np.sqrt(pairs.sum())
+        merit = agreement * float(np.mean(sizes[shared] - 1)) ** SIZE_POWER
+        if agreement > LEAST_AGREEMENT and is_significant and merit > best_merit:
+            best, best_merit = Hint(source, groups), merit
     return best and Hint(best.source, [group for group in best.groups if _is_plausible(similarity, group)])
 
 

@@ -5,21 +5,32 @@ from typing import Any
 
 import numpy as np
 
+from msf.decoders.scores.intervals import GroupBootstrap
+from msf.decoders.scores.metrics import Positions
 from msf.decoders.timeline.windows import Timeline, true_runs
+from msf.pipeline.system.errors import MsfError
+from msf.pipeline.system.log import log
 
-MATCHING_OVERLAP = 0.5
+MATCHING_OVERLAP = 0.5  # `_matches` needs at least a half
 
 Span = tuple[int, float, float]  # class, start_s, end_s
 
 
 def score_timelines(
-    timelines: Sequence[Timeline], truths: Sequence[Sequence[Span]], classes: Sequence[str], background: int | None
+    timelines: Sequence[Timeline],
+    truths: Sequence[Sequence[Span]],
+    groups: Positions,
+    classes: Sequence[str],
+    background: int | None,
 ) -> dict[str, Any]:
-    """`accuracy` is the share of labelled time with exactly the right labels. A background class labels the gaps."""
-    right_s = labelled_s = 0.0
+    """`accuracy` is the share of labelled time with exactly the right labels. A background class labels the gaps.
+
+    `groups` has a number for each timeline; the interval resamples them.
+    """
+    right_s, labelled_s = np.zeros((2, groups.max() + 1))
     overlap_s, union_s = np.zeros(len(classes)), np.zeros(len(classes))
     matched = events = 0
-    for timeline, truth in zip(timelines, truths, strict=True):
+    for timeline, truth, group in zip(timelines, truths, groups, strict=True):
         found = [(segment.label, segment.start_s, segment.end_s) for segment in timeline.segments]
         edges_s = np.unique(
             np.clip([0, np.inf, *(t for _, *times in (*truth, *found) for t in times)], 0, timeline.edges_s[-1])
@@ -33,28 +44,43 @@ def score_timelines(
             for active in (expected, given):
                 active[~active.any(1), background] = True
         counted_s = lengths_s * expected.any(1)
-        right_s += counted_s @ (expected == given).all(1)
-        labelled_s += counted_s.sum()
+        right_s[group] += counted_s @ (expected == given).all(1)
+        labelled_s[group] += counted_s.sum()
         overlap_s += counted_s @ (expected & given)
         union_s += counted_s @ (expected | given)
         for label in set(np.flatnonzero((expected | given).any(0)).tolist()) - {background}:
-            ours, theirs = (edges_s[true_runs(a[:, label])] for a in (given, expected))
-            shared = (np.minimum(ours[:, None, 1], theirs[:, 1]) - np.maximum(ours[:, None, 0], theirs[:, 0])).clip(
-                min=0
-            )
-            matched += int((shared > MATCHING_OVERLAP * (np.diff(ours) + np.diff(theirs).T - shared)).sum())
-            events += len(ours) + len(theirs)
+            found_s, true_s = (edges_s[true_runs(a[:, label])] for a in (given, expected))
+            matched += _matches(found_s, true_s)
+            events += len(found_s) + len(true_s)
     ious = {
         name: float(shared / total) for name, shared, total in zip(classes, overlap_s, union_s, strict=True) if total
     }
+    if not labelled_s.any():
+        raise MsfError("every labelled segment lies past the end of its recording.")
+    accuracy, bootstrap = float(right_s.sum() / labelled_s.sum()), GroupBootstrap(labelled_s)
+    if bootstrap.why_no_interval:
+        log.warning(bootstrap.why_no_interval)
+    resampled = np.concatenate([weights @ right_s / (weights @ labelled_s) for weights in bootstrap.weights()])
+    bounds = bootstrap.interval(accuracy, resampled).bounds
     return {
-        "accuracy": float(right_s / max(labelled_s, 1e-9)),
+        "accuracy": accuracy,
+        "interval": bounds and list(bounds),
         "mean_iou": float(np.mean(list(ious.values()) or [0])),
         "segment_f1": 2 * matched / max(events, 1),
-        "labelled_s": float(labelled_s),
+        "labelled_s": float(labelled_s.sum()),
         "recordings": len(timelines),
         "iou": ious,
     }
+
+
+def _matches(found_s: np.ndarray, true_s: np.ndarray) -> int:
+    """Both are (segments, 2), in order and apart. A match covers more than half of the true segment, so its middle."""
+    if not len(found_s):
+        return 0
+    partners_s = found_s[(np.searchsorted(found_s[:, 0], true_s.mean(1), side="right") - 1).clip(min=0)]
+    shared_s = np.minimum(partners_s[:, 1], true_s[:, 1]) - np.maximum(partners_s[:, 0], true_s[:, 0])
+    union_s = np.maximum(partners_s[:, 1], true_s[:, 1]) - np.minimum(partners_s[:, 0], true_s[:, 0])
+    return int((shared_s > MATCHING_OVERLAP * union_s).sum())
 
 
 def _active(spans: Sequence[Span], edges_s: np.ndarray, classes: int) -> np.ndarray:
