@@ -6,18 +6,18 @@ from typing import Any
 
 import numpy as np
 
+from msf.decoders.commands.evaluate_timelines import clips_of_test_list, evaluate_timelines
 from msf.decoders.commands.load_run import load_run
 from msf.decoders.commands.recordings.evaluate import evaluate_on_recordings
 from msf.decoders.commands.recordings.options import refuse_clip_options
-from msf.decoders.commands.evaluate_timelines import clips_of_test_list, evaluate_timelines
 from msf.decoders.data.cache import Cache
 from msf.decoders.data.examples import Examples, Labels, labelled_clips
 from msf.decoders.learning.fold_result import score_classifier
 from msf.decoders.reports.run import write_run_report
 from msf.decoders.runs.pooled import PooledResults
 from msf.decoders.runs.run import Run
-from msf.decoders.segmentation.run import RecordingRun
 from msf.decoders.runs.seen import RunMemory
+from msf.decoders.segmentation.run import RecordingRun
 from msf.decoders.splits.groups import find_groups
 from msf.decoders.splits.summaries import summarise_stored
 from msf.decoders.task import MultiLabel, SingleLabel

@@ -94,6 +94,19 @@ def test_new_clips_of_trained_recordings_are_left_out_in_another_store(tmp_path,
     assert scored == {f"late/{clip.file}" for clip, _ in clips if clip.file[2] >= "6"}
 
 
+def test_a_recording_is_known_by_its_file_name_in_any_store(tmp_path):
+    def named(take):
+        return [
+            (replace(clip, file=f"v_{clip.labels[0]}_g{at // 3:02}_c{take}{at % 3}.avi", group=None), arrays)
+            for at, (clip, arrays) in enumerate(toy_clips(seed=take))
+            if take or clip.file[2] < "6"
+        ]
+
+    run = train_decoder(write_store(tmp_path / "store", named(0)), tmp_path / "run", refit=True, **QUICK)
+    metrics = evaluate(run, write_store(tmp_path / "other", named(1), source="other"), tmp_path / "out")
+    assert (metrics["test_clips"], metrics["clips_left_out_as_seen"]) == (18, 54)
+
+
 def test_a_released_run_without_its_store_says_what_it_cannot_know(tmp_path):
     run = train_decoder(write_store(tmp_path / "store", toy_clips()), tmp_path / "run", **QUICK)
     (run.path / SUMMARIES_FILE).unlink()
