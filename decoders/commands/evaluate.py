@@ -26,7 +26,6 @@ from msf.pipeline.cluster.compute import Compute
 from msf.pipeline.system.arguments import command
 from msf.pipeline.system.errors import MsfError, preview
 from msf.pipeline.system.files import PathLike
-from msf.pipeline.system.log import warnings_so_far
 from msf.pipeline.system.outputs import refuse_to_replace
 
 
@@ -103,7 +102,6 @@ def evaluate(
         "clips_of_unknown_classes": len(unseen) - len(known),
         "clips_left_out_as_seen": len(clips) - len(unseen),
     }
-    _ = findings.interval  # its warning belongs in the metrics
-    metrics = findings.write(folder, facts | {"warnings": warnings_so_far()})
+    metrics = findings.write(folder, facts)
     write_run_report(folder, findings, metrics)
     return metrics

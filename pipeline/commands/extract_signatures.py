@@ -15,6 +15,7 @@ FILES_A_WRITE = 2000
 
 
 def extract_signatures(store: Store, clips: Sequence[StoredClip], *, timeout_s: float) -> None:
+    """Of recordings, pass only those that are stored."""
     stored = read_signatures(store.path)
     paths = {
         clip.fingerprint: clip.path
@@ -22,7 +23,7 @@ def extract_signatures(store: Store, clips: Sequence[StoredClip], *, timeout_s: 
         if clip.fingerprint
         and clip.fingerprint not in stored
         and kind_of(clip.clip.file) != "features"
-        and store.is_stored(clip)
+        and (clip.listing.recordings or store.is_stored(clip))
     }
     if not (missing := list(paths)):
         return
