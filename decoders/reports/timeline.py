@@ -13,7 +13,7 @@ from msf.decoders.reports.page.tables import Table, percent
 from msf.decoders.runs.run import Run
 from msf.decoders.scores.metrics import Floats
 from msf.decoders.timeline.windows import Timeline, Windows
-from msf.pipeline.system.log import count
+from msf.pipeline.system.log import count, warnings_so_far
 
 POINTS, SHOWN_RECORDINGS, SHOWN_SEGMENTS = 1000, 30, 500
 
@@ -38,8 +38,10 @@ def write_timeline_page(
         "segment_f1": "F1 of segments",
     }
     tiles = [(f"{percent(metrics[key])} %", meaning) for key, meaning in names.items()] if metrics else []
+    if metrics and (bounds := metrics["interval"]):
+        tiles[0] = (tiles[0][0], f"{names['accuracy']} (95 %: {percent(bounds[0])} to {percent(bounds[1])})")
     sections = [_section(run, timeline, (truth or {}).get(timeline.name)) for timeline in timelines[:SHOWN_RECORDINGS]]
-    Page("Timeline", lead, tiles, sections).write(path, with_files=False)
+    Page("Timeline", lead, tiles, sections, warnings_so_far()).write(path, with_files=False)
 
 
 def _section(run: Run, timeline: Timeline, truth: Spans | None) -> Section:

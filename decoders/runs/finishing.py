@@ -13,9 +13,10 @@ from msf.decoders.data.examples import Examples
 from msf.decoders.learning.classification import Assignment, TrainingData, train_models
 from msf.decoders.learning.classifier import Classifier
 from msf.decoders.models.ensemble import parts_of
-from msf.decoders.runs.folder import CONFIG_FILE, SEEN_FILE
+from msf.decoders.runs.folder import CONFIG_FILE
 from msf.decoders.runs.pooled import PooledResults
 from msf.decoders.runs.run import HELD_OUT, Run
+from msf.decoders.runs.seen import write_seen
 from msf.decoders.scores.metrics import Positions
 from msf.decoders.splits.plan import EvaluationPlan
 from msf.pipeline.system.errors import MsfError
@@ -95,8 +96,5 @@ def _save(run: Run, plan: EvaluationPlan, trained_on: Positions) -> None:
         for split in plan.splits
     }
     write_json(run.path / "splits.json", splits)
-    clips = [examples.clips[at] for at in trained_on.tolist()]
-    groups = sorted({group for clip in clips if (group := clip.clip.named_group)})
-    key_of = dict(zip(ids, examples.labels.keys, strict=True))
-    write_json(run.path / SEEN_FILE, {"keys": [c.key for c in clips], "groups": groups, "key_of": key_of}, indent=None)
+    write_seen(run.path, examples, run.config.streams, plan.grouping.groups, trained_on)
     run.save()

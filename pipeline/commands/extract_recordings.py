@@ -8,6 +8,7 @@ from pathlib import Path
 from statistics import median
 
 from msf.pipeline.cluster.compute import Compute
+from msf.pipeline.commands.extract_signatures import extract_signatures
 from msf.pipeline.datasets.clips import Source
 from msf.pipeline.media.chunks import CHUNKS_PER_TASK, Chunk, chunk_key, count_chunks
 from msf.pipeline.media.kinds import kind_of
@@ -108,6 +109,8 @@ def store_recordings(
         missing = _missing_chunks(listed, recipes, writer, timeout_s)
         _compute(_share_of(missing, shared, compute), writer, compute, timeout_s)
     listed_now = [recording for recording in recordings_of(writer.store, listing) if recording.clip.id in mine]
+    stored = [recording.clip for recording in listed_now if recording.is_stored and compute.owns(recording.clip.id)]
+    extract_signatures(writer.store, stored, timeout_s=timeout_s)
     if compute.shard is None:  # the usual gaps are those of the whole set
         with_labels(writer.store, [recording for recording in listed_now if recording.is_stored])
     computed = sum(now.is_stored and not before.is_stored for before, now in zip(listed, listed_now, strict=True))

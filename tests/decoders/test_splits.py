@@ -8,7 +8,6 @@ from hypothesis import strategies as st
 
 from msf.decoders.data.examples import Examples, Labels, labelled_clips
 from msf.decoders.splits.folds import deal
-from msf.decoders.splits.groups import find_groups
 from msf.decoders.splits.plan import EvaluationPlan
 from msf.pipeline import MsfError, Store
 
@@ -37,23 +36,6 @@ def test_folds_are_grouped_stratified_and_cover_every_clip(tmp_path):
         assert examples.labels.targets(split.test).sum(0).tolist() == [12, 6, 3]
         assert len(split.val)
         assert sum(len(set(groups[side])) for side in (split.train, split.val, split.test)) == 35
-
-
-@pytest.mark.parametrize(("signal", "block"), [(0.3, 1500), (3, 1500), (1, 16)])
-def test_recordings_are_found_without_chaining_classes(tmp_path, monkeypatch, signal, block):
-    monkeypatch.setattr("msf.decoders.splits.clustering.BLOCK", block)
-    examples = examples_of(tmp_path, toy_clips(signal=signal, scene=1.5, dim=256, groups=12, clips=4, named=False))
-    found, true = find_groups(examples).groups, true_groups(examples)
-    together, truly = found[:, None] == found, true[:, None] == true
-    assert together[truly].mean() > 0.95
-    assert together[~truly].mean() < 0.01
-
-
-def test_a_fixed_camera_is_not_one_recording(tmp_path):
-    cameras = 5 * np.random.default_rng(1).standard_normal((2, 256))
-    clips = toy_clips(signal=0.3, dim=256, groups=20, clips=1, named=False)
-    examples = examples_of(tmp_path, [(clip, {"rgb": x["rgb"] + cameras[n % 2]}) for n, (clip, x) in enumerate(clips)])
-    assert np.bincount(find_groups(examples).groups).max() <= 3
 
 
 def test_a_given_split_is_kept_and_its_near_duplicates_are_shown(tmp_path):

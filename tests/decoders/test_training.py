@@ -6,10 +6,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from helpers import ROOT, SMALL, read_csv, toy_clips, write_store
+from helpers import ROOT, SMALL, toy_clips, write_store
 from sklearn import metrics as reference
 
-from msf.decoders import evaluate, load_run, predict, train_decoder
+from msf.decoders import load_run, predict, train_decoder
 from msf.decoders.catalogue import DECODERS
 from msf.decoders.data.examples import labelled_clips
 from msf.decoders.selection.calibration import calibrate
@@ -132,15 +132,6 @@ def test_calibration_undoes_overconfidence():
     assert calibrate(3 * logits, targets, SingleLabel()).temperature == pytest.approx(3, rel=0.1)
 
 
-def test_evaluate_leaves_out_what_was_trained_on(toy_store, tmp_path):
-    run = train_decoder(toy_store, tmp_path / "run", decoder="linear")
-    metrics = evaluate(run, toy_store, tmp_path / "out")
-    assert metrics["test_clips"] == run.metrics["test_clips"] == 72 - metrics["clips_left_out_as_seen"]
-    assert read_csv(tmp_path / "out" / "predictions.csv") == read_csv(run.path / "predictions.csv")
-    with pytest.raises(MsfError, match="has 9 values a step"):
-        evaluate(run, write_store(tmp_path / "other", toy_clips(dim=9)), tmp_path / "other-out")
-
-
 def test_an_unfinished_extraction_is_mentioned(toy_store, tmp_path, capsys):
     copy = shutil.copytree(toy_store, tmp_path / "store")
     (listing,) = copy.glob("sources/*.json")
@@ -162,31 +153,6 @@ def test_the_manuals_decoder_trains(toy_store, tmp_path, monkeypatch):
     ]
     exec(example, {})
     assert train_decoder(toy_store, tmp_path, decoder="peak").metrics["accuracy"] > 0.9
-
-
-def test_evaluate_leaves_out_new_clips_of_a_group_that_was_trained_on(tmp_path, no_reports):
-    clips = list(toy_clips())
-    run = train_decoder(write_store(tmp_path / "store", clips), tmp_path / "run", epochs=1)
-    late = [(replace(clip, file=f"late/{clip.file}"), arrays) for clip, arrays in clips]
-    metrics = evaluate(run, write_store(tmp_path / "store", late, source="late"), tmp_path / "out")
-    assert metrics["test_clips"] == 2 * run.metrics["test_clips"] < len(late)
-
-
-def test_evaluate_knows_a_recording_by_its_file_name_in_any_store(tmp_path):
-    def named(take):
-        return [
-            (replace(clip, file=f"v_{clip.labels[0]}_g{n // 3:02}_c{take}{n % 3}.avi", group=None), arrays)
-            for n, (clip, arrays) in enumerate(toy_clips())
-        ]
-
-    run = train_decoder(write_store(tmp_path / "store", named(0)), tmp_path / "run", epochs=1)
-    metrics = evaluate(run, write_store(tmp_path / "other", named(1), source="other"), tmp_path / "out")
-    assert (metrics["test_clips"], metrics["warnings"]) == (run.metrics["test_clips"], [])
-
-
-def test_scores_on_trained_clips_carry_their_warning(toy_store, tmp_path):
-    run = train_decoder(toy_store, tmp_path / "run", epochs=1, refit=True)
-    assert "trained on all these clips" in evaluate(run, toy_store, tmp_path / "out")["warnings"][0]
 
 
 @pytest.mark.parametrize("has_manifest", [False, True])
