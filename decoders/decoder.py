@@ -17,7 +17,7 @@ CLIPS_FOR_STATISTICS = 4096
 
 
 class Sample(Protocol):
-    """One member's training clips. With the same `limit`, both methods give the same clips in the same order."""
+    """One member's training clips. With the same `limit`, all methods are about the same clips in the same order."""
 
     @property
     def task(self) -> Task: ...
@@ -26,6 +26,8 @@ class Sample(Protocol):
         """Batches of at most `limit` clips in all, with their targets (clips, classes)."""
 
     def groups(self, limit: int) -> Positions: ...
+
+    def class_counts(self, limit: int) -> Tensor: ...
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,11 @@ from collections import defaultdict
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import numpy as np
 from common import msf
 
+from msf.decoders.data.examples import Examples
+from msf.decoders.splits.folds import plan_splits
 from msf.pipeline import Store
 from msf.pipeline.store.store import StoredClip
 
@@ -32,12 +35,16 @@ class Problem:
     clips: list[StoredClip]  # each with its true group, and with no split or fold
 
     def write_manifest(self, path: Path) -> Path:
+        """It names the folds that msf would make, since the store's own splits and folds would otherwise count."""
+        groups = np.unique([stored.clip.group for stored in self.clips], return_inverse=True)[1]
+        splits = plan_splits(Examples.of(Store(self.store), self.clips), groups).splits
+        folds = {position: split.name for split in splits for position in split.test.tolist()}
         with path.open("w", newline="") as file:
             table = csv.writer(file)
-            table.writerow(["path", "start_s", "end_s", "label", "group"])
-            for stored in self.clips:
-                clip = stored.clip
-                table.writerow([stored.path, clip.segment.start_s, clip.segment.end_s, clip.labels[0], clip.group])
+            table.writerow(["path", "start_s", "end_s", "label", "group", "split", "fold"])
+            for position, stored in enumerate(self.clips):
+                clip, times = stored.clip, (stored.clip.segment.start_s, stored.clip.segment.end_s)
+                table.writerow([stored.path, *times, clip.labels[0], clip.group, "train", folds.get(position)])
         return path
 
 

@@ -30,14 +30,14 @@ def measure(options: argparse.Namespace) -> None:
     for problem in problems:
         with scratch(options) as folder:
             manifest = problem.write_manifest(Path(folder, "problem.csv"))
-            result = ablate(problem.store, Path(folder, "out"), manifest=manifest, decoder=options.decoders, workers=1)
+            result = ablate(problem.store, Path(folder, "out"), manifest=manifest, decoder=options.decoders)
             comparison = result.comparison
             found = {"best/": result.best.metrics["accuracy"], "plain ridge": _plain_ridge(comparison.plan)}
             found |= {row.label.replace("shaped-cnn", "anchored"): row.score.value for row in comparison.rows}
             found |= _on_new_clips(options, problem, result.best)
         for name, score in found.items():
             scores[name][problem.name] = 100 * score
-        print(problem.name, {name: round(100 * score, 1) for name, score in found.items()}, flush=True)
+        print(problem.name, {name: round(100 * float(score), 1) for name, score in found.items()}, flush=True)
     families = list(dict.fromkeys(problem.family for problem in problems))
     show("", *families, "Mean", "best/ on the same problems")
     for name, of_row in scores.items():

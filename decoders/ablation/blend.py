@@ -59,7 +59,7 @@ def choose_blend(
 
     A grid without a default decoder starts from its lowest loss or, between equals, from its last configuration.
     """
-    clips = reduce(np.intersect1d, (positions for positions, _ in held_out.values()))
+    clips = np.unique(reduce(np.intersect1d, (positions for positions, _ in held_out.values())))
     logits = {
         variant: values[np.intersect1d(positions, clips, return_indices=True)[1]]
         for variant, (positions, values) in held_out.items()

@@ -37,9 +37,7 @@ class Row:
 
     @property
     def verdict(self) -> str:
-        if self.difference.bounds is None:
-            return "too few groups"
-        return "within noise" if self.difference.spans_zero else "behind" if self.difference.value < 0 else "ahead"
+        return self.difference.verdict
 
 
 @dataclass(frozen=True)

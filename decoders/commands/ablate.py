@@ -7,7 +7,7 @@ from typing import Any
 
 from msf.decoders.ablation.best import BestRun
 from msf.decoders.ablation.comparison import Comparison
-from msf.decoders.ablation.folder import claim_ablation_folder, write_results
+from msf.decoders.ablation.folder import ablation_folder, write_results
 from msf.decoders.ablation.grid import Grid
 from msf.decoders.ablation.stores import shared_examples, store_names
 from msf.decoders.ablation.trials import plan_trials, train_missing
@@ -28,7 +28,6 @@ from msf.pipeline.system.arguments import as_paths, command, split_names
 from msf.pipeline.system.errors import UsageError
 from msf.pipeline.system.files import PathLike
 from msf.pipeline.system.log import log
-from msf.pipeline.system.outputs import sole_writer
 from msf.pipeline.system.spreadsheets import write_table
 
 
@@ -96,15 +95,13 @@ def ablate(
     examples = shared_examples(opened, variants, manifest, keep_case)
     plan = EvaluationPlan.of(examples[0], test_lists=as_paths(test_list), folds=layout.folds, needs_score=not refit)
     inputs = [manifest, *as_paths(test_list)]
-    claim_ablation_folder(folder, opened, inputs, overwrite=overwrite, is_shard=shard is not None)
+    with ablation_folder(folder, opened, inputs, overwrite=overwrite, is_shard=shard is not None):
+        seeds = list(dict.fromkeys(layout.seeds))
+        trials = plan_trials(plan, examples, variants, seeds, folder)
+        trained = train_missing(trials, examples, plan.grouping.groups, folder, compute)
+        if shard is not None:
+            return Ablation(folder, trained)
 
-    seeds = list(dict.fromkeys(layout.seeds))
-    trials = plan_trials(plan, examples, variants, seeds, folder)
-    trained = train_missing(trials, examples, plan.grouping.groups, folder, compute)
-    if shard is not None:
-        return Ablation(folder, trained)
-
-    with sole_writer(folder):
         varied, names = [name for name, values in layout.axes.items() if len(values) > 1], store_names(opened)
         comparison = Comparison(plan, {trial: trial.result() for trial in trials}, varied, names) if trials else None
         handover = BestRun(plan, comparison, variants, examples, refit=refit)

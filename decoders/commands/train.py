@@ -76,8 +76,12 @@ def train_decoder(
         trainings, refitted = [fold.training for fold in folds], None
         if refit or not folds:
             refitted = fit_on_every_clip(data, config, seed, trainings, scratch / f"{key}-refit")
+        elif len(folds) > 1:
+            log.info(
+                f"The score pools {len(folds)} folds. The first one's model is saved; --refit would use every clip."
+            )
         results = PooledResults.of(plan, config, folds, source)
-        facts = trainings[0] if folds else {"train_clips": len(examples.clips)}
+        facts = trainings[0] | {"tested_folds": len(folds)} if folds else {"train_clips": len(examples.clips)}
         run = write_run(folder, results, facts, tested=tested, refitted=refitted, key=key, seed=seed)
         write_run_report(folder, results, run.metrics)
     return run

@@ -8,7 +8,7 @@ from itertools import zip_longest
 
 import numpy as np
 
-from msf.decoders.scores.metrics import Targets
+from msf.decoders.scores.metrics import Positions, Targets
 from msf.decoders.task import Task
 from msf.pipeline.datasets.labels import merge_spellings
 from msf.pipeline.datasets.manifest import read_manifest
@@ -38,6 +38,20 @@ class Labels:
 
     def targets(self, positions: Sequence[int] | np.ndarray) -> Targets:
         return self.task.targets(self._table[positions], len(self.classes))
+
+    def sample(self, positions: Positions, limit: int) -> Positions:
+        """At most `limit` of the positions, in order and at random, but with some of even the rarest class.
+
+        Positions past the last clip are further views of the clips.
+        """
+        if len(positions) <= limit:
+            return positions
+        shuffled = np.random.default_rng(0).permutation(positions)
+        classes = self._table[shuffled % len(self.indices)]
+        counts = np.append(np.bincount(classes[classes >= 0]), len(shuffled) + 1)  # the last is for the filling
+        rarest = classes[np.arange(len(classes)), counts[classes].argmin(1)]
+        is_spare = ranks_within(rarest) >= max(1, limit // (4 * len(self.classes)))
+        return np.sort(shuffled[np.argsort(is_spare, kind="stable")[:limit]])
 
     @cached_property
     def _table(self) -> np.ndarray:
@@ -120,3 +134,10 @@ def _relabel(store: Store, manifest: PathLike) -> list[StoredClip]:
     if missing:
         log.warning(f"left out {count(len(missing), 'clip')} of {manifest} that the store lacks: {preview(missing)}.")
     return [found[name] for name in sorted(found)]
+
+
+def ranks_within(kinds: Positions) -> Positions:
+    """For each item, how many earlier ones are of its kind."""
+    order, ranks = np.argsort(kinds, kind="stable"), np.empty(len(kinds), np.int64)
+    ranks[order] = np.arange(len(kinds)) - np.searchsorted(kinds[order], kinds[order])
+    return ranks

@@ -19,7 +19,7 @@ from msf.decoders.data.batch import Batch
 from msf.decoders.data.cache import Cache
 from msf.decoders.data.examples import Labels
 from msf.decoders.decoder import Head
-from msf.decoders.learning.familiarity import ClipSummaries, Familiarity
+from msf.decoders.learning.familiarity import REFERENCE_CLIPS, ClipSummaries, Familiarity
 from msf.decoders.learning.loop import History, Schedule, train
 from msf.decoders.members import Members, member_state
 from msf.decoders.scores.metrics import Positions
@@ -43,7 +43,7 @@ class TrainingData:
 
     def familiarity(self, positions: Positions) -> Familiarity | None:
         """Of a model that is trained on these clips."""
-        return Familiarity.fit(self.summaries, positions, self.groups)
+        return Familiarity.fit(self.summaries, self.labels.sample(positions, REFERENCE_CLIPS), self.groups)
 
     def targets(self, positions: Positions) -> Tensor:
         return torch.from_numpy(self.labels.targets(positions)).float()
@@ -161,10 +161,13 @@ class _Sample:
     def groups(self, limit: int) -> Positions:
         return self.data.groups[self._views(limit) % len(self.data.groups)]
 
+    def class_counts(self, limit: int) -> Tensor:
+        return torch.from_numpy(self.data.labels.targets(self._views(limit) % len(self.data.groups)).sum(0)).float()
+
     def _views(self, limit: int) -> Positions:
         cache = self.data.cache
         views = np.concatenate([self.positions + view * len(cache.keys) for view in range(len(cache.views))])
-        return views if len(views) <= limit else np.sort(np.random.default_rng(0).choice(views, limit, replace=False))
+        return self.data.labels.sample(views, limit)
 
 
 class _Problem:

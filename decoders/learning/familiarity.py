@@ -34,29 +34,29 @@ class Familiarity:
     references: Floats  # (training clips, dim)
     scale: Floats | None
     limit: float
+    without_stream: float  # the familiarity of a clip that lacks the stream: low, unless training had such clips
 
     @classmethod
     def fit(cls, clips: ClipSummaries, positions: Positions, groups: Positions) -> "Familiarity | None":
         """None if fewer than two of the clips have the stream."""
-        chosen = np.sort(np.random.default_rng(0).permutation(positions)[:REFERENCE_CLIPS]).tolist()
-        found = {at: summary for at in chosen if (summary := clips.of(at)) is not None}
+        found = {at: summary for at in positions.tolist() if (summary := clips.of(at)) is not None}
         if len(found) < 2:
             return None
         summaries, of_clip = np.array(list(found.values())), groups[list(found)]
         scale = None if clips.by_cosine else floored_scale(summaries.std(0))
         references = unit(summaries).astype(np.float16) if scale is None else summaries * scale
-        fitted = cls(references, scale, 1.0)
+        fitted = cls(references, scale, 1.0, 1.0 if len(found) < len(positions) else 0.25)
         distances = fitted._distances(summaries)
         is_related = of_clip[:, None] == of_clip if len(set(of_clip.tolist())) > 1 else np.eye(len(found), dtype=bool)
         nearest = np.where(is_related, np.inf, distances).min(1)
         return replace(fitted, limit=MARGIN * float(np.quantile(nearest, USUAL_SHARE)) + 1e-3)
 
     def __call__(self, clips: Iterable[Aligned]) -> Floats:
-        """1 for a clip within the limit, or without the stream; under a half for one beyond it."""
+        """1 for a clip within the limit, and under a half for one beyond it."""
         return self.of_summaries([_summary(clip, self.scale is None) for clip in clips])
 
     def of_summaries(self, summaries: Sequence[Floats | None]) -> Floats:
-        familiarity = np.ones(len(summaries), np.float32)
+        familiarity = np.full(len(summaries), self.without_stream, np.float32)
         for rows in np.array_split(np.flatnonzero([s is not None for s in summaries]), len(summaries) // 4096 + 1):
             if len(rows):
                 excess = self._distances(np.array([summaries[row] for row in rows])).min(1) / self.limit
@@ -69,13 +69,12 @@ class Familiarity:
         return torch.cdist(torch.from_numpy(queries).float(), torch.from_numpy(self.references).float()).numpy()
 
     def tensors(self) -> dict[str, Tensor]:
-        arrays = {"references": self.references, "scale": self.scale, "limit": np.array(self.limit)}
-        return {name: torch.from_numpy(array) for name, array in arrays.items() if array is not None}
+        return {name: torch.from_numpy(np.asarray(value)) for name, value in vars(self).items() if value is not None}
 
     @classmethod
     def from_tensors(cls, tensors: dict[str, Tensor]) -> "Familiarity":
         scale = tensors["scale"].numpy() if "scale" in tensors else None
-        return cls(tensors["references"].numpy(), scale, float(tensors["limit"]))
+        return cls(tensors["references"].numpy(), scale, float(tensors["limit"]), float(tensors["without_stream"]))
 
 
 def _summary(clip: Aligned, by_cosine: bool) -> Floats | None:

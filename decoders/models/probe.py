@@ -12,7 +12,7 @@ from msf.decoders.decoder import CLIPS_FOR_STATISTICS, Decoder, Output, Sample
 from msf.decoders.members import Linear, Members
 from msf.decoders.models.statistics import statistics_over_time
 
-CLIPS_FOR_RIDGE = 20_000  # more would change little
+CLIPS_FOR_RIDGE = 50_000  # of more, a sample
 RIDGE = 0.5  # the penalty, for inputs of unit length
 LOGIT_SCALE = 12.0  # from ridge's fit of 0 and 1 to logits
 

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from msf.decoders.config import Config
 from msf.decoders.data.batch import Batch
+from msf.decoders.data.examples import ranks_within
 from msf.decoders.data.standardise import Moments
 from msf.decoders.decoder import CLIPS_FOR_STATISTICS, Decoder, Output, Sample
 from msf.decoders.members import Members
@@ -47,8 +48,8 @@ class Weighting:
             yield replace(self, statistics=_with(self.statistics, statistic, STEP * weight))
         yield from (replace(self, penalty=STEP * self.penalty), replace(self, is_balanced=False))
 
-    def class_weights(self, targets: Tensor) -> Tensor:
-        counts = targets.sum(0).clamp(min=1)
+    def class_weights(self, counts: Tensor) -> Tensor:
+        counts = counts.clamp(min=1)
         return counts.mean() / counts if self.is_balanced else torch.ones_like(counts)
 
 
@@ -81,7 +82,7 @@ class RidgeProbe(Probe):
             all_rows = ((self.blocks(standardised(b, only)), y.cpu()) for b, y in sample(CLIPS_FOR_RIDGE))
         else:
             all_rows = (chunk for chunk in chunks)
-        class_weights = chosen.class_weights(targets)
+        class_weights = chosen.class_weights(sample.class_counts(CLIPS_FOR_RIDGE))
 
         def weighted(blocks: Sequence[tuple[Tensor, Tensor]], y: Tensor) -> tuple[Tensor, Tensor]:
             roots = _clip_weights(y, class_weights).sqrt()[:, None]
@@ -114,7 +115,9 @@ class _LeaveGroupOut:
 
     def group_losses(self, weighting: Weighting) -> Floats:
         kernel = torch.tensordot(torch.from_numpy(self.block_shares(weighting)).float(), self.kernels, 1) + 1
-        kernel.diagonal().add_(weighting.penalty / _clip_weights(self.targets, weighting.class_weights(self.targets)))
+        kernel.diagonal().add_(
+            weighting.penalty / _clip_weights(self.targets, weighting.class_weights(self.targets.sum(0)))
+        )
         inverse = torch.cholesky_inverse(torch.linalg.cholesky(kernel))
         residuals, predicted = inverse @ self.targets, self.targets.clone()
         for rows in self.groups_by_size:  # (groups, clips)
@@ -135,10 +138,7 @@ def _clip_weights(targets: Tensor, class_weights: Tensor) -> Tensor:
 def _spread_over_groups(groups: Positions, limit: int) -> Positions:
     """At most `limit` rows, spread as evenly as can be over as many groups as possible."""
     order = np.random.default_rng(0).permutation(len(groups))
-    by_group = order[np.argsort(groups[order], kind="stable")]
-    ranks = np.empty(len(groups), int)  # of each row within its group
-    ranks[by_group] = np.arange(len(groups)) - np.searchsorted(groups[by_group], groups[by_group])
-    return np.sort(order[np.argsort(ranks[order], kind="stable")[:limit]])
+    return np.sort(order[np.argsort(ranks_within(groups[order]), kind="stable")[:limit]])
 
 
 class RidgeDecoder(Decoder):

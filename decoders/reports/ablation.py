@@ -66,6 +66,8 @@ def _comparison_section(comparison: Comparison, label: str, rows: list[Row]) -> 
         "Another row may score higher by luck: to pick that one would be to choose on the test clips. "
         "Intervals resample whole groups, and differences are paired."
     )
+    if len(comparison.seeds) > 1:
+        text += " The first row has the first seed, and the others are means over the seeds."
     return Section("Comparison", text, [comparison_table(comparison, label), figure])
 
 

@@ -42,7 +42,7 @@ def comparison_table(comparison: Comparison, label: str, *, brief: bool = False)
 def store_table(comparison: Comparison) -> Table:
     """Like for like: the same decoder, streams and settings on the features of two stores."""
     rows = [
-        [row.label, difference.signed(), twin.label, "within noise" if difference.spans_zero else "beyond noise"]
+        [row.label, difference.signed(), twin.label, difference.verdict]
         for row, twin, difference in comparison.store_differences()
     ]
     return Table("stores", ["Model", "Difference", "Against", "Verdict"], rows)

@@ -50,6 +50,8 @@ def describe_model(metrics: Mapping[str, Any]) -> str:
     text += f"trained on {count(metrics['refit_clips'] or metrics['train_clips'], 'clip')}."
     if metrics["refit_clips"] and metrics["test_clips"]:
         text += " No clip is left to test it on, so its score is that of the same procedure with clips held out."
+    elif metrics.get("tested_folds", 1) > 1:
+        text += " One fold is too small to test it on, so the score pools the same procedure on every fold."
     return text
 
 

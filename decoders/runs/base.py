@@ -74,7 +74,11 @@ def run_folder(path: PathLike) -> Path:
     return folder
 
 
+def store_places(folder: Path, description: Mapping[str, Any]) -> list[Path]:
+    """Where the run's store was, and where it is if both have been moved or copied together."""
+    return [Path(description["store"]), folder / description["store_from_run"]]
+
+
 def stored_at(folder: Path, description: Mapping[str, Any]) -> Path:
-    """The run's store: where it was, or else where it is if both have moved together."""
-    stores = [Path(description["store"]), folder / description["store_from_run"]]
-    return next((place for place in stores if place.exists()), stores[0])
+    places = store_places(folder, description)
+    return next((place for place in places if place.exists()), places[0])

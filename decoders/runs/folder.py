@@ -46,9 +46,11 @@ def unfinished(folder: Path, *, overwrite: bool, key: str = "", inputs: Inputs =
         shutil.rmtree(scratch)
 
 
-def save_model(folder: Path, model: nn.Module, description: Mapping[str, Any]) -> None:
-    """config.json goes last: a folder that has it is a whole run."""
-    write_tensors(folder / WEIGHTS_FILE, model.state_dict())
+def save_model(
+    folder: Path, model: nn.Module, description: Mapping[str, Any], further: Mapping[str, Tensor] | None = None
+) -> None:
+    """`further` tensors go beside the weights. config.json goes last: a folder that has it is a whole run."""
+    write_tensors(folder / WEIGHTS_FILE, {**model.state_dict(), **(further or {})})
     write_json(folder / CONFIG_FILE, {"format_version": FORMAT_VERSION, **description})
 
 

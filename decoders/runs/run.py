@@ -28,9 +28,9 @@ from msf.pipeline.recipes import Recipe
 from msf.pipeline.system.arguments import command
 from msf.pipeline.system.errors import MsfError
 from msf.pipeline.system.files import PathLike
-from msf.pipeline.system.tensors import read_tensors, write_tensors
 
-FAMILIARITY_FILE, HELD_OUT = "familiarity.safetensors", "held-out"
+HELD_OUT = ".held-out"  # hidden, so that it is never a folder of the user's
+FAMILIARITY = "familiarity."  # the prefix of its tensors among the weights
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -73,14 +73,12 @@ class Run(BaseRun):
         return load_run(self.path / HELD_OUT) if (self.path / HELD_OUT / CONFIG_FILE).is_file() else self
 
     def save(self) -> None:
-        if self.classifier.familiarity:
-            write_tensors(self.path / FAMILIARITY_FILE, self.classifier.familiarity.tensors())
+        familiarity = self.classifier.familiarity.tensors() if self.classifier.familiarity else {}
         parts = parts_of(self.classifier.decoder)
         description = {
             "key": self.key,
             "config": asdict(self.config),
             "ensemble": [{"config": asdict(part.config), "weight": weight} for part, weight in parts if len(parts) > 1],
-            "has_familiarity": self.classifier.familiarity is not None,
             "seed": self.seed,
             "classes": self.classes,
             "multi_label": self.classifier.task == MultiLabel(),
@@ -91,7 +89,9 @@ class Run(BaseRun):
             "store": str(self.store_path),
             "store_from_run": os.path.relpath(self.store_path, self.path),
         }
-        save_model(self.path, self.classifier.decoder, description)
+        save_model(
+            self.path, self.classifier.decoder, description, {FAMILIARITY + name: x for name, x in familiarity.items()}
+        )
 
     def align(self, streams: Mapping[str, Features]) -> Aligned:
         return align(
@@ -112,11 +112,13 @@ def load_run(path: PathLike) -> Run:
         classes, parts = content["classes"], content.get("ensemble") or [{"config": content["config"], "weight": 1}]
         decoders = [build(Members([0]), Config(**part["config"]), content["dims"], len(classes)) for part in parts]
         decoder = combine(decoders, [part["weight"] for part in parts])
+        familiarity = {
+            name.removeprefix(FAMILIARITY): state.pop(name) for name in list(state) if name.startswith(FAMILIARITY)
+        }
         decoder.load_state_dict(state)
         task = MultiLabel() if content["multi_label"] else SingleLabel()
         classifier = Classifier(decoder.eval().requires_grad_(False), task, content["temperature"])
-        if content.get("has_familiarity"):
-            classifier.familiarity = Familiarity.from_tensors(read_tensors(folder / FAMILIARITY_FILE)[0])
+        classifier.familiarity = Familiarity.from_tensors(familiarity) if familiarity else None
     recipes = [Recipe.from_dict(recipe) for recipe in content["recipes"]]
     return Run(
         path=folder,

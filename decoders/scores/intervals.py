@@ -35,6 +35,13 @@ class Interval:
         """Whether the data leave the sign of a difference open."""
         return self.bounds is None or self.bounds[0] <= 0 <= self.bounds[1]
 
+    @property
+    def verdict(self) -> str:
+        """Of a difference."""
+        if self.bounds is None:
+            return "too few groups"
+        return "within noise" if self.spans_zero else "behind" if self.value < 0 else "ahead"
+
 
 class GroupBootstrap:
     """The Bayesian bootstrap over groups, with one more group that is as bad, or as good, as a group can be.

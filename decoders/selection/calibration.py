@@ -10,6 +10,7 @@ from msf.decoders.scores.metrics import Floats, Positions
 from msf.decoders.task import Task
 
 TEMPERATURES = 2.0 ** torch.linspace(-4, 6, 81)
+MOST_LOGITS = 1_000_000  # of more, a sample of the clips is used
 COARSE_STEP = 5  # of the temperatures, in the first of two searches
 
 
@@ -30,6 +31,9 @@ def calibrate(logits: Tensor, targets: Tensor, task: Task, groups: Positions | N
     """
     if not len(logits):
         return Calibration(1.0, np.empty(0))
+    if logits.numel() > MOST_LOGITS:  # the same clips for every model, so that their losses can be paired
+        rows = np.random.default_rng(0).permutation(len(logits))[: MOST_LOGITS // logits.shape[1]]
+        logits, targets, groups = logits[rows], targets[rows], None if groups is None else groups[rows]
     _, numbers, sizes = np.unique(
         np.arange(len(logits)) if groups is None else groups, return_inverse=True, return_counts=True
     )

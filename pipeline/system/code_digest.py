@@ -1,48 +1,50 @@
 """A hash of a class's code, so that results are not reused after the class has been edited."""
 
 import inspect
-from collections.abc import Iterator
 from types import CodeType, FunctionType
 
 from msf.pipeline.system.hashing import digest_json
 
-CONSTANTS = (bool, int, float, str, tuple)
-
 
 def code_digest(kind: type) -> str:
-    """It covers the methods, and the functions, classes and constants that they name, within the class's package.
+    """It covers the methods, and the functions, classes and plain values that they name, within the class's package.
 
     Bytecode is hashed, since a class from a notebook has no source file.
     """
-    package, waiting, visited = kind.__module__.partition(".")[0], list[object]([kind]), set[int]()
-    parts: list[object] = []
-    while waiting:
-        item = waiting.pop()
-        if id(item) in visited or str(item.__module__).partition(".")[0] != package:
-            continue
+    package, visited = kind.__module__.partition(".")[0], set[int]()
+
+    def describe(item: object) -> object:
+        if isinstance(item, bool | int | float | str):
+            return item
+        if isinstance(item, list | tuple):
+            return [describe(each) for each in item]
+        if isinstance(item, dict):
+            return describe(list(item.items()))
+        if isinstance(item, set | frozenset):
+            return sorted(repr(each) for each in item if isinstance(each, bool | int | float | str))
+        if isinstance(item, CodeType):
+            return [item.co_code.hex(), item.co_names, describe(item.co_consts)]
+        if isinstance(item, property | classmethod | staticmethod):
+            return describe(item.fget if isinstance(item, property) else item.__func__)
+        is_ours = isinstance(item, type | FunctionType) and str(item.__module__).partition(".")[0] == package
+        if not is_ours or id(item) in visited:
+            return getattr(item, "__name__", None) if callable(item) else None
         visited.add(id(item))
         if isinstance(item, type):
-            named = [value for name, value in vars(item).items() if not name.startswith("__") or name == "__init__"]
-            named = [*item.__bases__, *(getattr(value, "fget", getattr(value, "__func__", value)) for value in named)]
-        elif isinstance(item, FunctionType):
-            function = inspect.unwrap(item)
-            codes = list(_nested(function.__code__))
-            parts += [[code.co_code.hex(), code.co_names, _plain(code.co_consts)] for code in codes]
-            named = [function.__globals__.get(name) for code in codes for name in code.co_names]
-            named += [*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()]
-        else:
-            continue
-        parts.append(_plain(named))
-        waiting += [value for value in named if isinstance(value, type | FunctionType)]
-    return digest_json(parts)
+            members = [value for name, value in vars(item).items() if not name.startswith("_") or callable(value)]
+            return describe([item.__bases__, members])
+        assert isinstance(item, FunctionType)
+        function = inspect.unwrap(item)
+        named = [function.__globals__.get(name) for name in _names(function.__code__)]
+        enclosed = [cell.cell_contents for cell in function.__closure__ or ()]
+        return describe([function.__code__, function.__defaults__, function.__kwdefaults__, named, enclosed])
+
+    return digest_json(describe(kind))
 
 
-def _nested(code: CodeType) -> Iterator[CodeType]:
-    yield code
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _nested(constant)
-
-
-def _plain(values: tuple[object, ...] | list[object]) -> list[object]:
-    return [_plain(v) if isinstance(v, tuple) else v for v in values if isinstance(v, CONSTANTS)]
+def _names(code: CodeType) -> list[str]:
+    """With those of its comprehensions and inner functions."""
+    return [
+        *code.co_names,
+        *(name for inner in code.co_consts if isinstance(inner, CodeType) for name in _names(inner)),
+    ]

@@ -1,5 +1,7 @@
 """No command destroys an input, another command's results, or its own work."""
 
+import shutil
+
 import pytest
 from helpers import make_clip, toy_clips, write_store
 
@@ -52,3 +54,23 @@ def test_a_failing_report_loses_no_weights_and_is_written_by_a_rerun(toy_store, 
     monkeypatch.setattr("msf.decoders.commands.train.write_run_report", lambda folder, *_: (folder / "done").touch())
     train_decoder(toy_store, tmp_path, decoder="ridge")
     assert (tmp_path / "done").exists()
+
+
+def test_a_second_ablation_keeps_out_while_the_first_trains(toy_store, tmp_path, monkeypatch):
+    def intrude(*_):
+        monkeypatch.undo()
+        ablate(toy_store, tmp_path, decoder="ridge")
+
+    monkeypatch.setattr("msf.decoders.commands.ablate.train_missing", intrude)
+    with pytest.raises(MsfError, match="another msf command"):
+        ablate(toy_store, tmp_path, decoder="linear")
+
+
+def test_the_jobs_of_an_array_overwrite_once_and_a_copied_project_goes_on(tmp_path):
+    store, out = write_store(tmp_path / "project/store", toy_clips()), tmp_path / "project/out"
+    options = {"decoder": "linear,ridge", "folds": 2, "epochs": 1}
+    ablate(store, out, **options)
+    assert sum(ablate(store, out, shard=f"{job}/2", overwrite=True, **options).trained for job in (1, 2)) == 4
+    assert ablate(store, out, overwrite=True, **options).trained == 0
+    copy = shutil.copytree(tmp_path / "project", tmp_path / "copy")
+    assert ablate(copy / "store", copy / "out", **options).trained == 0

@@ -1,6 +1,7 @@
 """The model that is handed over, and what is said about it."""
 
 import json
+import shutil
 from dataclasses import replace
 
 import numpy as np
@@ -153,3 +154,30 @@ def test_clips_unlike_the_training_clips_are_marked_and_get_a_low_confidence(toy
     strange = write_store(tmp_path / "strange", toy_clips(signal=4, seed=1, groups=2))
     assert all(row["unfamiliar"] and row["confidence"] < 0.1 for row in predict(tmp_path / "run", strange).rows)
     assert np.mean([row["unfamiliar"] == "0" for row in read_csv(run.path / "predictions.csv")]) > 0.8
+
+
+def test_a_single_configuration_is_calibrated_like_any_other(toy_store, tmp_path):
+    best = ablate(toy_store, tmp_path, decoder="ridge").best
+    assert best.metrics["accuracy"] == 1 and best.metrics["calibration_error"] < 0.1
+    assert np.mean([row["confidence"] for row in predict(best, toy_store).rows]) > 0.9
+
+
+def test_rare_classes_outlast_the_sampling_of_a_large_training_set(tmp_path, monkeypatch):
+    for module in ("decoder", "models.probe", "models.ridge"):
+        monkeypatch.setattr(f"msf.decoders.{module}.CLIPS_FOR_STATISTICS", 60)
+    monkeypatch.setattr("msf.decoders.models.ridge.CLIPS_FOR_RIDGE", 60)
+    monkeypatch.setattr("msf.decoders.learning.classification.REFERENCE_CLIPS", 60)
+    groups = {"a": 400, **dict.fromkeys("bcdefg", 2)}
+    store = write_store(tmp_path / "store", toy_clips(classes=groups, groups=groups, clips=1, signal=2))
+    rows = predict(train_decoder(store, tmp_path / "run", decoder="ridge", refit=True), store).rows
+    assert all(row["label"] == row["path"][0] and not row["unfamiliar"] for row in rows if row["path"][0] != "a")
+
+
+def test_two_files_of_a_run_are_enough_and_a_clip_without_the_usual_stream_is_unfamiliar(toy_store, tmp_path):
+    run = train_decoder(toy_store, tmp_path / "run", decoder="ridge")
+    (tmp_path / "deployed").mkdir()
+    for name in ("config.json", "weights.safetensors"):
+        shutil.copy(run.path / name, tmp_path / "deployed")
+    clips = [(clip, x if n else {"motion": x["motion"]}) for n, (clip, x) in enumerate(toy_clips(groups=1))]
+    rows = predict(tmp_path / "deployed", write_store(tmp_path / "new", clips)).rows
+    assert [row["unfamiliar"] for row in rows[:3]] == [1, 0, 0]

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from msf.decoders.ablation.folder import TRIALS_FOLDER, claim_ablation_folder, write_results
+from msf.decoders.ablation.folder import TRIALS_FOLDER, ablation_folder, write_results
 from msf.decoders.ablation.grid import Variant
 from msf.decoders.ablation.stores import store_names
 from msf.decoders.learning.resumable import run_missing_trials
@@ -50,35 +50,37 @@ def ablate_on_recordings(
     variants = grid.variants(stores)
     plans = _plans(stores, variants, manifest, test_lists, grid.folds, keep_case)
     is_shard = compute.shard is not None
-    claim_ablation_folder(folder, stores, [manifest, *test_lists], overwrite=overwrite, is_shard=is_shard)
-    trials = []
-    for variant in variants:
-        for split in plans[0].folds.splits:
-            inputs = plans[variant.store].inputs_digest(variant.config.streams, split)
-            assert isinstance(variant.config, StepConfig)
-            for seed in dict.fromkeys(grid.seeds):
-                name = decoder_digest(variant.config, seed, inputs)
-                trials.append(RecordingTrial(variant, split, seed, folder / TRIALS_FOLDER / f"{name}.safetensors"))
-    trained = run_missing_trials(
-        [[trial] for trial in trials],
-        lambda pack: TrialWork.of(pack[0], plans[pack[0].variant.store], compute.device),
-        run_trial,
-        compute,
-        needs=[folder, *(store.path for store in stores)],
-    )
-    if compute.shard is not None:
-        return trained, None, None
+    with ablation_folder(folder, stores, [manifest, *test_lists], overwrite=overwrite, is_shard=is_shard):
+        trials = []
+        for variant in variants:
+            for split in plans[0].folds.splits:
+                inputs = plans[variant.store].inputs_digest(variant.config.streams, split)
+                assert isinstance(variant.config, StepConfig)
+                for seed in dict.fromkeys(grid.seeds):
+                    name = decoder_digest(variant.config, seed, inputs)
+                    trials.append(RecordingTrial(variant, split, seed, folder / TRIALS_FOLDER / f"{name}.safetensors"))
+        trained = run_missing_trials(
+            [[trial] for trial in trials],
+            lambda pack: TrialWork.of(pack[0], plans[pack[0].variant.store], compute.device),
+            run_trial,
+            compute,
+            needs=[folder, *(store.path for store in stores)],
+        )
+        if compute.shard is not None:
+            return trained, None, None
 
-    varied = [name for name, values in grid.axes.items() if len(values) > 1 and name in grid.settings]
-    results = {trial: trial.load(plans[trial.variant.store]) for trial in trials}
-    if failed := [trial for trial, result in results.items() if result is None]:
-        log.warning(f"the loss turned NaN in {count(len(failed), 'trial')}; results.csv lists them.")
-    comparison = RecordingComparison(plans, results, varied, store_names(stores))
-    device = compute.device if compute.is_embedded else "auto"
-    with sole_writer(folder):
-        best = _best_run(folder / "best", comparison, grid.seeds[0], device, source, refit=refit, overwrite=overwrite)
-        _write_tables(folder, comparison)
-        write_recording_ablation_report(folder, comparison, best.metrics, source)
+        varied = [name for name, values in grid.axes.items() if len(values) > 1 and name in grid.settings]
+        results = {trial: trial.load(plans[trial.variant.store]) for trial in trials}
+        if failed := [trial for trial, result in results.items() if result is None]:
+            log.warning(f"the loss turned NaN in {count(len(failed), 'trial')}; results.csv lists them.")
+        comparison = RecordingComparison(plans, results, varied, store_names(stores))
+        device = compute.device if compute.is_embedded else "auto"
+        with sole_writer(folder):
+            best = _best_run(
+                folder / "best", comparison, grid.seeds[0], device, source, refit=refit, overwrite=overwrite
+            )
+            _write_tables(folder, comparison)
+            write_recording_ablation_report(folder, comparison, best.metrics, source)
     return trained, comparison, best
 
 
