@@ -28,9 +28,8 @@ CUES = {
 PAIRS_A_PROBLEM = 3000
 
 
-def fit(options: argparse.Namespace, left_out: str = "") -> dict[str, dict[str, float]]:
-    """The family `left_out` has no part in the fit."""
-    problems = [problem for problem in all_problems(options, development=True) if problem.family != left_out]
+def fit(options: argparse.Namespace) -> dict[str, dict[str, float]]:
+    problems = [p for p in all_problems(options, development=True) if p.family != "dark, sessions joined"]
     problems += [  # and some of one recording a class
         replace(p, clips=_draw(open_store(p.store), p.family, 1, random.Random(p.name)))
         for p in problems[::4]

@@ -24,6 +24,8 @@ from small_data.pieces import MAKERS, pieces_store
 from small_data.problems import GROUPS_A_CLASS, Problem, _draw, draw_problems, family_store
 
 ROUNDS, DEALS = 4, 5
+# These groups of the dark set show one person in one place, sitting down and standing up (model-labelled).
+DARK_SESSIONS = {"Stand_3": "Sit_10", "Stand_2": "Sit_2"}
 open_store = cache(Store)
 
 
@@ -58,7 +60,12 @@ def measure(options: argparse.Namespace, *, development: bool = False, with_name
 
 def all_problems(options: argparse.Namespace, *, development: bool) -> Iterator[Problem]:
     """Golf's segments would be grouped by their file, so its phases come as files of their own."""
-    yield from (p for p in draw_problems(options, development=development, rounds=ROUNDS) if p.family != "golf")
+    problems = draw_problems(options, development=development, rounds=ROUNDS)
+    yield from (problem for problem in problems if problem.family != "golf")
+    for problem in (problem for problem in problems if problem.family == "dark"):
+        groups = [DARK_SESSIONS.get(stored.clip.group, stored.clip.group) for stored in problem.clips]
+        clips = [replace(c, clip=replace(c.clip, group=g)) for c, g in zip(problem.clips, groups, strict=True)]
+        yield replace(problem, family="dark, sessions joined", clips=clips)
     for family in MAKERS:
         store = pieces_store(options, family)
         for number, groups in enumerate(GROUPS_A_CLASS * ROUNDS):

@@ -1,5 +1,6 @@
 """Merging groups of clips by average linkage, which unlike linking every close pair does not chain.
 
+Afterwards, a very likely pair joins two small clusters of one class, such as the views of a camera that was moved.
 Only clips within a block are compared, which keeps time and memory linear.
 """
 
@@ -15,6 +16,8 @@ BLOCK = 1000  # clips that are compared all against all
 REPRESENTATIVES = 8  # clips that stand for a group
 PASSES = 3  # each cuts other blocks, and rejoins what the last has parted
 SKETCH_DIM = 32
+SURE = 2.0  # log-odds above the threshold, from which two clips of one class are linked
+LONGEST_CHAIN = 25  # more than that are linked by chance, as under a fixed camera, and the links do not count
 
 LogOdds = Callable[[Positions], Floats]
 
@@ -35,8 +38,8 @@ def merge_groups(
             odds = _mean_over_groups(log_odds(np.concatenate([standing[at] for at in block])), sizes[block])
             named = group_names[block] >= 0
             odds[np.outer(named, named) & np.not_equal.outer(group_names[block], group_names[block])] = NEVER * BLOCK**2
-            for cluster in _clusters(odds, threshold):
-                merged[block[cluster]] = block[cluster[0]]
+            classes = np.where(named, -1, similarity.classes[[standing[at][0] for at in block]])
+            merged[block] = block[_chain(_clusters(odds, threshold), odds >= threshold + SURE, classes)]
         groups = numbered(merged[groups].tolist())
         if sizes.sum() <= BLOCK:
             break
@@ -72,15 +75,29 @@ def _mean_over_groups(pairs: Floats, sizes: Positions) -> Floats:
     return np.asarray(np.add.reduceat(np.add.reduceat(pairs, starts, 0), starts, 1) / np.outer(sizes, sizes))
 
 
-def _clusters(odds: Floats, threshold: float) -> list[Positions]:
-    """The rows that join at a mean of `threshold` or more. Those that join nothing are left out."""
+def _clusters(odds: Floats, threshold: float) -> Positions:
+    """For each row, the first of those that it joins at a mean of `threshold` or more."""
     from scipy.cluster.hierarchy import fcluster, linkage
     from scipy.spatial.distance import squareform
 
     np.fill_diagonal(odds, NEVER)
-    linked = np.flatnonzero(odds.max(1) >= threshold)
-    if len(linked) < 2:
-        return []
-    top = float(odds.max())
-    tree = linkage(squareform(top - odds[np.ix_(linked, linked)], checks=False), "average")
-    return [linked[part] for part in rows_by_value(fcluster(tree, top - threshold, "distance"))]
+    firsts, linked = np.arange(len(odds)), np.flatnonzero(odds.max(1) >= threshold)
+    if len(linked) > 1:
+        top = float(odds.max())
+        tree = linkage(squareform(top - odds[np.ix_(linked, linked)], checks=False), "average")
+        for part in rows_by_value(fcluster(tree, top - threshold, "distance")):
+            firsts[linked[part]] = linked[part[0]]
+    return firsts
+
+
+def _chain(firsts: Positions, is_sure: np.ndarray, classes: Positions) -> Positions:
+    """Join clusters that hold one and the same class only, where one pair is sure. A class of -1 joins nothing."""
+    from scipy.sparse import csr_array
+    from scipy.sparse.csgraph import connected_components
+
+    is_pure = ~np.isin(firsts, firsts[(classes != classes[firsts]) | (classes < 0)])
+    links = is_sure & np.equal.outer(classes, classes) & np.outer(is_pure, is_pure)
+    chains = connected_components(csr_array(links | np.equal.outer(firsts, firsts)), directed=False)[1]
+    return np.where(
+        np.bincount(chains)[chains] <= LONGEST_CHAIN, np.unique(chains, return_index=True)[1][chains], firsts
+    )

@@ -15,8 +15,9 @@ from msf.pipeline.system.errors import preview
 from msf.pipeline.system.log import count
 
 SAME_RECORDING = -1.0  # the mean log-odds at which groups merge: parting a recording does more harm than joining two
-# A scene is a camera's view if it has this share of all clips, and this many files for each class that it shows.
-CAMERA_SHARES_AND_FILES = ((2 / 3, 2), (0.4, 10))
+# The least share of all clips, and of files for each class that it shows, from which a scene...
+SHARED_PLACE = (0.2, 2)  # is split if it holds several sessions
+FIXED_CAMERA = ((2 / 3, 2), (0.4, 10))  # is split in any case, since it is too large to hold out
 SHOWN_SHARE = 0.2  # a scene shows a class if it has this share of the class's clips
 UNTESTABLE_SHARE = 1 / 3  # of the clips; from there on, a score would be about another problem
 
@@ -63,13 +64,16 @@ def find_recordings(
     waiting, has_fixed_camera = rows_by_value(groups), False
     while waiting:
         scene = waiting.pop()
-        if _is_fixed_camera(scene, hinted, similarity.classes):
-            # Take out what all its clips share, and look again.
-            within = Similarity(summaries, scene)
-            parts = merge_groups(within, scene, hinted[scene], name_numbers[scene], within.residual_log_odds, margin)
-            if parts.max():
-                groups[scene], has_fixed_camera = groups.max() + 1 + parts, True
-                waiting += [scene[part] for part in rows_by_value(parts)]
+        if not _repeats_classes(scene, hinted, similarity.classes, *SHARED_PLACE):
+            continue
+        # Take out what all its clips share, and look again.
+        within = Similarity(summaries, scene)
+        parts = merge_groups(within, scene, hinted[scene], name_numbers[scene], within.residual_log_odds, margin)
+        is_camera = any(_repeats_classes(scene, hinted, similarity.classes, *least) for least in FIXED_CAMERA)
+        if parts.max() and (is_camera or _are_sessions(parts, similarity.classes[scene])):
+            groups[scene] = groups.max() + 1 + parts
+            has_fixed_camera |= is_camera
+            waiting += [scene[part] for part in rows_by_value(parts)]
     return numbered(groups.tolist()), source, has_fixed_camera
 
 
@@ -101,15 +105,22 @@ def _follow_hint(similarity: Similarity, known: Positions, names: Positions) -> 
     return merged[known], hint.source
 
 
-def _is_fixed_camera(scene: Positions, files: Positions, classes: Positions) -> bool:
-    """Whether a scene is too large to hold out, and shows most classes again and again, so that it tells no label."""
-    share = len(scene) / len(classes)
-    if not (needed := [least for least_share, least in CAMERA_SHARES_AND_FILES if share >= least_share]):
+def _repeats_classes(scene: Positions, files: Positions, classes: Positions, share: float, repeats: int) -> bool:
+    """Whether a scene has this share of all clips, and shows most classes that often, so that it tells no label."""
+    if len(scene) < share * len(classes):
         return False
     totals = np.bincount(classes)
     shown = np.bincount(classes[scene], minlength=len(totals)) >= SHOWN_SHARE * totals
     events = len(set(zip(files[scene].tolist(), classes[scene].tolist(), strict=True)))
-    return bool(2 * shown.sum() > len(totals) and events >= min(needed) * shown.sum())
+    return bool(2 * shown.sum() > len(totals) and events >= repeats * shown.sum())
+
+
+def _are_sessions(parts: Positions, classes: Positions) -> bool:
+    """Whether most clips lie in parts that have most of the classes, as when people take turns in one place."""
+    total = len(set(classes.tolist()))
+    return 2 * sum(len(rows) for rows in rows_by_value(parts) if 2 * len(set(classes[rows].tolist())) > total) > len(
+        parts
+    )
 
 
 def _why_no_score(labels: Labels, groups: Positions, known: Positions) -> str:

@@ -24,7 +24,8 @@ WEIGHTS: dict[str, dict[str, float]] = {
     "motion": {"bias": -2.9, "residual": 3.2, "features": 1.8, "same_class": 1.1, "closeness": 1.9},
     "background": {"bias": -6.9, "residual": 3.0, "features": 1.4, "same_class": 2.3, "colours": 2.0, "layout": 0.3},
     "features": {"bias": -5.1, "residual": 4.9, "features": 4.2, "same_class": 1.4},
-    "sound": {"bias": -5.6, "residual": 0.9, "features": 2.1, "same_class": 4.0, "closeness": 0.5},
+    # At the fitted bias, the sounds of one class merged so freely that scores fell by 6 points.
+    "sound": {"bias": -5.1 - 0.5, "residual": 0.9, "features": 2.1, "same_class": 4.0, "closeness": 0.5},
 }
 # Nothing is known of the scale of imported vectors, so a tight class may just be an easy one. Their odds are even
 # at a residual cosine of 0.35.
