@@ -1,6 +1,7 @@
 """Scores on found groups beside those on the true groups, with a ridge probe as the model.
 
-The finder sees neither the groups nor the file names. Run from benchmarks/ as `python -m small_data.groups`.
+The finder sees no groups, and file names only with `--names 1`.
+Run from benchmarks/ as `python -m small_data.groups`.
 """
 
 import argparse
@@ -115,4 +116,5 @@ def _accuracy(examples: Examples, kernel: np.ndarray, groups: np.ndarray) -> flo
 
 
 if __name__ == "__main__":
-    measure(arguments(__doc__))
+    parsed = arguments(__doc__, names=0)
+    measure(parsed, with_names=bool(parsed.names))

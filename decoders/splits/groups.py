@@ -7,7 +7,7 @@ import numpy as np
 
 from msf.decoders.data.examples import Examples, Labels
 from msf.decoders.scores.metrics import Positions
-from msf.decoders.splits.clustering import merge_groups
+from msf.decoders.splits.clustering import BLOCK, merge_groups
 from msf.decoders.splits.hints import best_hint
 from msf.decoders.splits.similarity import Similarity, numbered, rows_by_value
 from msf.decoders.splits.summaries import Summaries, compared_stream, summarise_stored
@@ -19,6 +19,7 @@ SAME_RECORDING = -1.0  # the mean log-odds at which groups merge: parting a reco
 SHARED_PLACE = (0.2, 2)  # is split if it holds several sessions
 FIXED_CAMERA = ((2 / 3, 2), (0.4, 10))  # is split in any case, since it is too large to hold out
 SHOWN_SHARE = 0.2  # a scene shows a class if it has this share of the class's clips
+DOUBT = 1.5  # log-odds
 UNTESTABLE_SHARE = 1 / 3  # of the clips; from there on, a score would be about another problem
 
 
@@ -47,6 +48,11 @@ def find_groups(examples: Examples) -> Grouping:
     summaries = summarise_stored(examples.store, compared_stream(examples.store), examples.clips)
     groups, hint, has_fixed_camera = find_recordings(summaries, known, names)
     reason = _why_no_score(examples.labels, groups, known)
+    if not reason and len(groups) <= BLOCK and not summaries.has_background.any() and summaries.kinds[0] == "video":
+        # Features alone often part a recording. A score stands only if it survives a more eager search.
+        merged = find_recordings(summaries, groups, names, margin=-DOUBT)[0]
+        reason = _why_no_score(examples.labels, merged, known)
+        reason += " If the store is from an earlier msf, extracting again gives more to judge by." * bool(reason)
     return Grouping(groups, known, True, reason, hint, has_fixed_camera)
 
 

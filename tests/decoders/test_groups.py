@@ -97,12 +97,20 @@ def test_two_recordings_a_class_stay_whole(cut_videos):
     assert not grouping.no_score_reason
 
 
-@pytest.mark.parametrize("has_signatures", [True, False])
-def test_one_recording_a_class_gets_no_score(cut_videos, tmp_path, has_signatures):
-    ignored = None if has_signatures else shutil.ignore_patterns("signatures")
-    store = Store(shutil.copytree(cut_videos.store.path, tmp_path / "store", ignore=ignored))
+def test_one_recording_a_class_gets_no_score(cut_videos):
+    store = cut_videos.store
     firsts = [clip for _, clips in groupby(store.clips, lambda clip: clip.clip.labels) for clip in list(clips)[:3]]
     assert "look like one recording each" in find_groups(anonymous(Examples.of(store, firsts))).no_score_reason
+
+
+def test_a_store_without_signatures_is_grouped_by_its_features(tmp_path):
+    for label, path in ucf_videos(1):
+        for take, file in enumerate(sorted(path.parent.glob(path.name.replace("c01", "*")))):
+            (folder := tmp_path / "videos" / label).mkdir(parents=True, exist_ok=True)
+            shutil.copy(file, folder / f"{take}.mp4")
+    extract(tmp_path / "videos", tmp_path / "store", streams="rgb", **SMALL)
+    shutil.rmtree(tmp_path / "store" / "signatures")
+    assert find_groups(anonymous(examples_in(tmp_path / "store"))).no_score_reason
 
 
 def test_frames_saved_as_photographs_are_grouped_by_video(tmp_path):
