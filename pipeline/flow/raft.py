@@ -1,5 +1,6 @@
 """torchvision's RAFT (Teed and Deng, 2020), the large model with its default weights."""
 
+import threading
 from functools import cache
 from pathlib import Path
 
@@ -11,13 +12,16 @@ from msf.pipeline.system.errors import MsfError, first_line
 
 SMALLEST_SIDE_PX = 128  # its correlation pyramid needs that much; sides must also divide by 8
 
+_in_use = threading.Lock()  # the model keeps its correlation pyramid as state, and a worker's threads share the model
+
 
 def raft_flow(before: Tensor, after: Tensor) -> Tensor:
     """Two (batch, 1, height, width) in 0..255 to (batch, 2, height, width)."""
     height, width = before.shape[2:]
     padding = [(0, max(SMALLEST_SIDE_PX - side, -side % 8)) for side in (width, height)]
     frames = [F.pad(frame / 127.5 - 1, [*padding[0], *padding[1]], mode="replicate") for frame in (before, after)]
-    flow: Tensor = load_raft(before.device)(*(frame.expand(-1, 3, -1, -1) for frame in frames))[-1]
+    with _in_use:
+        flow: Tensor = load_raft(before.device)(*(frame.expand(-1, 3, -1, -1) for frame in frames))[-1]
     return flow[:, :, :height, :width]
 
 

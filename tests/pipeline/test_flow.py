@@ -1,3 +1,5 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import cv2
 import numpy as np
 import pytest
@@ -47,6 +49,17 @@ def test_raft_gets_frames_that_it_accepts(monkeypatch):
     field = flow("raft", shifted_pair(1, 0)[:, :90, :125])
     assert field.shape == (90, 125, 2)
     assert np.isfinite(field).all()
+
+
+def test_two_threads_get_their_own_raft_flow(monkeypatch):
+    from torchvision.models.optical_flow import raft_large
+
+    model = raft_large().eval()
+    monkeypatch.setattr("msf.pipeline.flow.raft.load_raft", lambda device: model)
+    pairs = [shifted_pair(1, 0)[:, :90, :125], 255 - shifted_pair(0, 3)[:, :90, :125]]
+    with ThreadPoolExecutor(2) as threads:
+        together = list(threads.map(lambda pair: flow("raft", pair), pairs))
+    assert np.allclose(together, [flow("raft", pair) for pair in pairs], atol=1e-3)
 
 
 @pytest.mark.parametrize("method", ["dis", "tvl1-torch"])
