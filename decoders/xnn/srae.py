@@ -31,7 +31,7 @@ class Explainer:
     mean: Tensor
     axes: Tensor  # (values, inputs)
     encoder: nn.Module
-    gain: Tensor  # (classes, 1, n): gives E a deviation of 1, and the sign that speaks for its class
+    gain: Tensor  # (classes, 1, n): gives E a deviation of 1, and the sign that raises its class's logit
     v: Tensor  # (classes, n)
     level: float  # the usual logit of a class that is not there
 

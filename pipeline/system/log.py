@@ -4,7 +4,7 @@ import logging
 import re
 import sys
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from datetime import timedelta
@@ -64,12 +64,6 @@ def collected_warnings() -> Iterator[list[str]]:
 def warnings_so_far() -> list[str]:
     """Those of the running command."""
     return list(next(reversed(_collections.get()), []))
-
-
-def warn_of(sentences: Iterable[str]) -> None:
-    """A report's warnings, which on the terminal follow "Warning: "."""
-    for sentence in sentences:
-        log.warning(sentence[0].lower() + sentence[1:])
 
 
 @contextmanager
