@@ -19,7 +19,7 @@ from msf.pipeline.recordings.stored import StoredRecording
 from msf.pipeline.system.errors import UnreadableError
 from msf.pipeline.system.files import PathLike
 
-SHOWN_SOUND_S = 30  # at most
+SHOWN_SOUND_S = (0.5, 90)  # the least and the most
 
 
 @dataclass(frozen=True)
@@ -60,15 +60,16 @@ def _card(mistake: Mistake, classes: Sequence[str], source: PathLike | None) -> 
 
 
 def _images(mistake: Mistake, source: PathLike | None) -> list[str]:
-    """Frames from within the mistake or else the sound before, during and after it."""
+    """Frames from within the mistake or else the sound around its middle."""
     recording, recipes = mistake.recording, mistake.recording.store.recipes.values()
     for recipe in [recipe for recipe in recipes if recipe.encoding][:1]:
         frames = replace(recipe, stream="rgb", kind="frames", flow=None, sampling=Sampling("spread", THUMBNAILS))
         with suppress(UnreadableError):
             found = pictures_of(recording.clip.path_under(source), Segment(mistake.start_s, mistake.end_s), [frames])
             return [image_uri(picture) for _, pictures in found.values() for picture in pictures]
-    length_s = min(mistake.end_s - mistake.start_s, SHOWN_SOUND_S)
+    middle_s = (mistake.start_s + mistake.end_s) / 2
+    reach_s = float(np.clip(3 * (mistake.end_s - mistake.start_s), *SHOWN_SOUND_S)) / 2
     for recipe in (recipe for recipe in recipes if recipe.is_audio and recording.stream(recipe.name).steps):
-        decibels = recording.read(recipe.name, mistake.start_s - length_s, mistake.start_s + 2 * length_s).values
+        decibels = recording.read(recipe.name, middle_s - reach_s, middle_s + reach_s).values
         return [image_uri(spectrogram_pixels(decibels), (432, 144))]
     return []
