@@ -41,15 +41,15 @@ COMMON: dict[str, Any] = {
     "learning_rate": 4e-3,
     "cosine": True,
     "weight_decay": 0.05,
-    "dropout": 0.2,
+    "dropout": 0.3,
     "stretch": 1.4,
-    "noise": 0.5,
+    "noise": 0.7,
     "mixup": 0.4,
     "stream_dropout": 0.2,
     "test_gate": "probabilities",
 }
 # Sounds keep their length, and their edges are sharp enough to be blurred by much of any change.
-SOUND: dict[str, Any] = {"stretch": 1.15, "noise": 0.2, "mixup": 0.0}
+SOUND: dict[str, Any] = {"stretch": 1.15, "noise": 0.2, "mixup": 0.0, "dropout": 0.1}
 RECURRENT: dict[str, Any] = {"crop": 64, "batch_size": 16, "learning_rate": 1e-2, "hidden": 48}
 CNN: dict[str, Any] = {"channels": 8, "layers": 3, "depth": 4}
 DEFAULT = "conv-lstm"
@@ -61,7 +61,7 @@ DECODERS = {
     "bilinear": StepEntry(StepBilinear, RECURRENT),
     "linear": StepEntry(StepProbe, {"decoding": "argmax", "centring": "off", "mixup": 0.0, "noise": 0.0, "epochs": 10}),
     "ms-tcn": StepEntry(MultiStageTcn, {"decoding": "argmax", "stages": 3, "depth": 6, "smoothing": 0.15}),
-    DEFAULT: StepEntry(ConvLstm, {"members": 2, "depth": 4}),
+    DEFAULT: StepEntry(ConvLstm, {"members": 2, "depth": 4, "embed": 96, "epochs": 35}),
     "shaped-cnn": StepEntry(CnnConvLstm, CNN),
     "square-cnn": StepEntry(CnnConvLstm, CNN | {"shape": "square"}),
 }

@@ -12,7 +12,7 @@ class StepConfig(Config):
 
     causal: bool = setting(False)
     members: int = setting(1, within=(1, 64))  # models whose predictions are averaged
-    components: int = setting(64, within=(0, 8192))  # principal components that a stream keeps; 0 keeps it whole
+    components: int = setting(128, within=(0, 8192))  # principal components that a stream keeps; 0 keeps it whole
     stride: int = setting(1, within=(1, 64))  # steps that the network takes as one
     substeps: int = setting(1, within=(1, 16))  # labels for each step of the network
     depth: int = setting(5, within=(0, 10))  # dilated layers in a stage

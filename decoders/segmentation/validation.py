@@ -10,7 +10,7 @@ from msf.decoders.segmentation.excerpts import Excerpt
 from msf.decoders.segmentation.segmenter import Segmenter
 from msf.decoders.selection.evidence import improve
 
-EVIDENCE_WEIGHTS = (1.0, 0.25, 4.0)  # the usual one first
+EVIDENCE_WEIGHTS = (0.5, 0.2, 2.0)  # the usual one first
 VALIDATED_STEPS = 10_000  # of the network
 
 # By excerpt: the bouts that were matched, and all bouts, counting both the true and the found ones.
