@@ -51,7 +51,7 @@ def finish_run(
         for each in plan.folds.splits
     }
     write_json(folder / "splits.json", splits)
-    write_seen(folder, [plan.excerpts[at] for at in plan.learned(split)], plan.margin_s)
+    write_seen(folder, [plan.excerpts[at] for at in plan.learned(split)], plan.margin_s, segmenter.config.streams)
     config = segmenter.config
     results.write(folder, {"decoder": config.decoder, "streams": config.streams, "refit": split is None, **facts})
     run = RecordingRun(

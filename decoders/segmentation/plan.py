@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from msf.decoders.data.examples import Examples, Labels
+from msf.decoders.runs.seen_recordings import originals_among
 from msf.decoders.scores.metrics import Positions
 from msf.decoders.segmentation.blocks import cut_into_blocks
 from msf.decoders.segmentation.excerpts import Excerpt, name_classes, scored_excerpts
@@ -172,5 +173,6 @@ def _why_no_group_is_spare(excerpts: Sequence[Excerpt], groups: Positions) -> st
 
 def _without_copies(excerpts: Sequence[Excerpt]) -> list[Excerpt]:
     """A block of one file must not be tested on where the same block of its copy was trained on."""
-    kept = {excerpt.recording.fingerprint: excerpt.recording.id for excerpt in reversed(excerpts)}
-    return [excerpt for excerpt in excerpts if excerpt.recording.id == kept[excerpt.recording.fingerprint]]
+    originals = originals_among([excerpt.recording for excerpt in excerpts])
+    kept = {original: excerpt.recording.id for original, excerpt in zip(originals, excerpts, strict=True)}
+    return [e for original, e in zip(originals, excerpts, strict=True) if e.recording.id == kept[original]]

@@ -38,7 +38,8 @@ def evaluate_on_recordings(
         numbers = run.class_numbers({bout.label for recording in recordings for bout in recording.bouts})
         if not numbers:
             raise MsfError(f"{labelled_source} has none of the run's classes ({preview(run.classes)}).")
-        excerpts = unseen_excerpts(run.path, scored_excerpts(recordings, numbers))
+        is_own_store = store.path.resolve() == run.store_path.resolve()
+        excerpts = unseen_excerpts(run.path, scored_excerpts(recordings, numbers), is_own_store=is_own_store)
         labellings = [run.segmenter.label(excerpt, min_confidence=min_confidence) for excerpt in excerpts]
         results = RecordingResults(excerpts, group_excerpts(excerpts), labellings, run.classes)
         metrics = results.write(folder, {"decoder": run.config.decoder, "streams": run.config.streams})

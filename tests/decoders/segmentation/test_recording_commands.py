@@ -4,7 +4,7 @@ from itertools import pairwise
 
 import numpy as np
 import pytest
-from helpers import msf, read_csv
+from helpers import ffmpeg, msf, read_csv
 from toy_recordings import QUICK, random_bouts, toy_recordings, write_recordings
 
 from msf.decoders import ablate, evaluate, explain, load_run, predict, train_decoder
@@ -68,6 +68,18 @@ def test_evaluate_scores_only_unseen_footage(trained, recordings, tmp_path, no_r
     refitted = train(recordings, tmp_path / "run", refit=True, epochs=1)
     with pytest.raises(MsfError, match="trained on"):
         evaluate(refitted, recordings, tmp_path / "seen")
+
+
+def test_a_trained_group_is_known_in_another_store_unless_it_is_a_number(tmp_path, no_reports):
+    def store(seed, groups):
+        columns = {
+            f"{seed}-{n}.mp4": {"group": group, "split": "train" if n else "test"} for n, group in enumerate(groups)
+        }
+        return toy_recordings(tmp_path / str(seed), len(groups), seed=seed, columns=columns)
+
+    run = train(store(0, ["ann", "bob", "7"]), tmp_path / "run", epochs=1)
+    metrics = evaluate(run, store(1, ["bob", "7", "eve"]), tmp_path / "scores")
+    assert metrics["test_recordings"] == 2 and "may flatter" in " ".join(metrics["warnings"])
 
 
 def test_few_groups_are_all_tested(tmp_path, no_reports):
@@ -171,13 +183,13 @@ def test_what_does_not_fit_recordings_is_refused(trained, recordings, toy_store,
 
 
 def test_sound_from_media_to_bouts(tmp_path):
-    rows, times_s = ["path,label,start_s,end_s"], np.arange(16_000 * 12) / 16_000
+    rows, times_s = ["path,label,start_s,end_s,split"], np.arange(16_000 * 12) / 16_000
     for number in range(6):
         samples = 0.01 * np.random.default_rng(number).standard_normal(len(times_s))
         for label, start_s, end_s in random_bouts(12, number, ["low", "high"]):
             tone = np.sin(2 * np.pi * (500 if label == "low" else 3000) * times_s)
             samples += 0.3 * tone * ((times_s >= start_s) & (times_s < end_s))
-            rows.append(f"{number}.wav,{label},{start_s},{end_s}")
+            rows.append(f"{number}.wav,{label},{start_s},{end_s},{'test' if number > 3 else 'train'}")
         with wave.open(str(tmp_path / f"{number}.wav"), "wb") as file:
             file.setparams((1, 2, 16_000, 0, "NONE", ""))
             file.writeframes((32_767 * samples).astype("<i2").tobytes())
@@ -186,6 +198,10 @@ def test_sound_from_media_to_bouts(tmp_path):
     extract(tmp_path / "labels.csv", tmp_path / "store", recordings=True, rate=100, workers=1)
     run = train(tmp_path / "store", tmp_path / "run", decoder="shaped-cnn", settings={"channels": 2, "crop": 64})
     assert run.metrics["segment_f1"] > 0.85
+    ffmpeg("-i", tmp_path / "0.wav", tmp_path / "copy.flac")
+    (tmp_path / "copy.csv").write_text("path,label,start_s,end_s\ncopy.flac,low,1,11\n")
+    with pytest.raises(MsfError, match="trained on"):
+        evaluate(run, tmp_path / "copy.csv", tmp_path / "scores")
     result = msf("predict", "run", "0.wav", "broken.wav", "-o", "out.csv", "--workers", 1, cwd=tmp_path, status=3)
     assert "Failed: broken.wav" in result.stderr
     stored = [row for row in predict(run, tmp_path / "store").rows if row["path"] == "0.wav"]
