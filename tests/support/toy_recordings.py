@@ -13,7 +13,16 @@ from msf.pipeline.store.listings import Listing
 from msf.pipeline.store.writer import StoreWriter
 
 RATES_HZ, DIM = {"rgb": 2.0, "motion": 10.0}, 12
-QUICK = {"epochs": 5, "crop": 32, "embed": 16, "hidden": 8, "depth": 2, "learning_rate": 0.02}
+QUICK = {
+    "epochs": 5,
+    "crop": 32,
+    "embed": 16,
+    "hidden": 8,
+    "depth": 2,
+    "learning_rate": 0.02,
+    "noise": 0.2,
+    "dropout": 0.1,
+}
 
 
 def random_bouts(duration_s, seed, labels=("groom", "rear")):

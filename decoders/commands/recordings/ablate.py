@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 
 from msf.decoders.ablation.folder import TRIALS_FOLDER, ablation_folder, write_results
@@ -27,7 +28,6 @@ from msf.pipeline.system.errors import MsfError
 from msf.pipeline.system.files import PathLike
 from msf.pipeline.system.hashing import digest_json
 from msf.pipeline.system.log import count, log
-from msf.pipeline.system.outputs import sole_writer
 from msf.pipeline.system.spreadsheets import write_table
 
 
@@ -51,14 +51,7 @@ def ablate_on_recordings(
     plans = _plans(stores, variants, manifest, test_lists, grid.folds, keep_case)
     is_shard = compute.shard is not None
     with ablation_folder(folder, stores, [manifest, *test_lists], overwrite=overwrite, is_shard=is_shard):
-        trials = []
-        for variant in variants:
-            for split in plans[0].folds.splits:
-                inputs = plans[variant.store].inputs_digest(variant.config.streams, split)
-                assert isinstance(variant.config, StepConfig)
-                for seed in dict.fromkeys(grid.seeds):
-                    name = decoder_digest(variant.config, seed, inputs)
-                    trials.append(RecordingTrial(variant, split, seed, folder / TRIALS_FOLDER / f"{name}.safetensors"))
+        trials = _trials(variants, plans, grid.seeds, folder / TRIALS_FOLDER)
         trained = run_missing_trials(
             [[trial] for trial in trials],
             lambda pack: TrialWork.of(pack[0], plans[pack[0].variant.store], compute.device),
@@ -75,13 +68,21 @@ def ablate_on_recordings(
             log.warning(f"the loss turned NaN in {count(len(failed), 'trial')}; results.csv lists them.")
         comparison = RecordingComparison(plans, results, varied, store_names(stores))
         device = compute.device if compute.is_embedded else "auto"
-        with sole_writer(folder):
-            best = _best_run(
-                folder / "best", comparison, grid.seeds[0], device, source, refit=refit, overwrite=overwrite
-            )
-            _write_tables(folder, comparison)
-            write_recording_ablation_report(folder, comparison, best.metrics, source)
+        best = _best_run(folder / "best", comparison, grid.seeds[0], device, source, refit=refit, overwrite=overwrite)
+        _write_tables(folder, comparison)
+        write_recording_ablation_report(folder, comparison, best.metrics, source)
     return trained, comparison, best
+
+
+def _trials(
+    variants: Sequence[Variant], plans: Sequence[RecordingPlan], seeds: Sequence[int], folder: Path
+) -> list[RecordingTrial]:
+    trials = []
+    for variant, split, seed in product(variants, plans[0].folds.splits, dict.fromkeys(seeds)):
+        assert isinstance(variant.config, StepConfig)
+        name = decoder_digest(variant.config, seed, plans[variant.store].inputs_digest(variant.config.streams, split))
+        trials.append(RecordingTrial(variant, split, seed, folder / f"{name}.safetensors"))
+    return trials
 
 
 def _plans(

@@ -139,7 +139,7 @@ def test_a_class_in_a_300th_of_the_time_is_found(tmp_path, no_reports):
 def test_a_given_split_is_kept_and_its_leak_named(tmp_path, no_reports):
     sides = ["train", "train", "val", "test"]
     columns = {f"0-{n}.mp4": {"split": side, "group": f"mouse{n % 3}"} for n, side in enumerate(sides)}
-    run = train(toy_recordings(tmp_path / "store", 4, columns=columns), tmp_path / "run", epochs=1)
+    run = train(toy_recordings(tmp_path / "store", 4, columns=columns), tmp_path / "run")
     assert {row["path"] for row in read_csv(run.path / "predictions.csv")} == {"0-3.mp4"}
     assert run.metrics["interval"] is None and run.metrics["val_score"] is not None
     assert "may flatter" in " ".join(run.metrics["warnings"])
