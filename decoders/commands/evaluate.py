@@ -93,7 +93,7 @@ def evaluate(
 
     cache = Cache(opened, examples.labels.keys, model.config.streams, max_steps=model.config.steps)
     scored = score_classifier(model.classifier, cache, examples.labels, np.arange(len(known)))
-    findings = PooledResults(
+    results = PooledResults(
         examples, find_groups(examples).groups, model.config, [scored], model.classifier.task, None, source
     )
     facts = {
@@ -102,6 +102,6 @@ def evaluate(
         "clips_of_unknown_classes": len(unseen) - len(known),
         "clips_left_out_as_seen": len(clips) - len(unseen),
     }
-    metrics = findings.write(folder, facts)
-    write_run_report(folder, findings, metrics)
+    metrics = results.write(folder, facts)
+    write_run_report(folder, results, metrics)
     return metrics

@@ -10,7 +10,7 @@ from msf.decoders.data.alignment import Aligned
 from msf.decoders.runs.shots import split_at_cuts
 from msf.decoders.timeline.scores import score_timelines
 from msf.decoders.timeline.subtitles import subtitles
-from msf.decoders.timeline.windows import Stretch, Timeline
+from msf.decoders.timeline.windows import LabelledSegment, Timeline
 from msf.pipeline import extract
 from msf.pipeline.datasets.synthetic import CLASSES, draw_clip
 from msf.pipeline.media.writing import write_video
@@ -98,7 +98,7 @@ def test_a_window_is_parted_at_a_cut_and_nowhere_else(run):
 
 
 def test_timeline_scores_and_subtitles():
-    stretches = [Stretch(0, 0, 3, np.array([1, 0, 0.0])), Stretch(1, 3, 5, np.array([0, 1, 0.0]))]
+    stretches = [LabelledSegment(0, 0, 3, np.array([1, 0, 0.0])), LabelledSegment(1, 3, 5, np.array([0, 1, 0.0]))]
     timeline = Timeline("v", np.array([0, 10.0]), np.empty(0), None, stretches)
     scores = score_timelines([timeline], [[(0, 0, 4), (1, 4, 8)]], ["a", "b", "none"], None)
     assert (scores["accuracy"], scores["segment_f1"], scores["iou"]) == (0.5, 0.5, {"a": 0.75, "b": 0.2})
