@@ -187,3 +187,12 @@ def test_timeline_scores_by_hand():
     timeline = Timeline("a", np.array([0.0, 10.0]), np.zeros((1, 2)), None, found)
     metrics = score_timelines([timeline], [[(0, 0, 4), (1, 4, 6), (0, 6, 8)]], np.array([0]), ["x", "y"], None)
     assert (metrics["accuracy"], metrics["segment_f1"], metrics["interval"]) == (5 / 8, 2 / 5, None)
+
+
+def test_a_run_on_whole_recordings_knows_their_copies(recordings, tmp_path):
+    options = {"streams": "rgb", "recordings": True, **SMALL}
+    extract(write_segments(tmp_path / "labels.csv", recordings[:3]), tmp_path / "store", **options)
+    run = train_decoder(tmp_path / "store", tmp_path / "run", refit=True, epochs=1)
+    copy = ffmpeg("-i", recordings[0], "-vf", "scale=160:120", "-crf", 28, tmp_path / "copy.mp4")
+    extract(write_segments(tmp_path / "new.csv", [copy, recordings[5]]), tmp_path / "new", **options)
+    assert evaluate(run, tmp_path / "new", tmp_path / "out")["scored_s"] == pytest.approx(CLIP_S * len(LABELS))
