@@ -15,7 +15,7 @@ import click
 
 from msf import decoders, pipeline
 from msf.pipeline.system.allocator import collect_garbage_seldom
-from msf.pipeline.system.errors import MsfError, UsageError, first_line
+from msf.pipeline.system.errors import MsfError, UsageError, first_line, preview
 from msf.pipeline.system.log import count, log, printable
 
 if TYPE_CHECKING:
@@ -327,7 +327,7 @@ def ablate(decoder: tuple[str, ...], **arguments: Any) -> None:
 def evaluate(**arguments: Any) -> None:
     """Score a run on other labelled data.
 
-    With --timeline, STORE may be a manifest of labelled segments.
+    With --timeline, or for a run on recordings, STORE may be a manifest of labelled segments.
     """
     show_scores(decoders.evaluate(**arguments))
     say(f"Report: {arguments['output']}/report.html")
@@ -349,7 +349,7 @@ def evaluate(**arguments: Any) -> None:
 def predict(max_failed: float, **arguments: Any) -> None:
     """Label files, folders or a store."""
     result = decoders.predict(**arguments)
-    say(f"Wrote {count(len(result.rows), 'row')}: {', '.join(map(str, result.files[:4]))}")
+    say(f"Wrote {count(len(result.rows), 'row')}: {preview(map(str, result.files), limit=8)}")
     end_with_faults(result, max_failed)
 
 

@@ -11,6 +11,7 @@ from msf.decoders.commands.recordings.predict import predict_recordings
 from msf.decoders.data.cache import Cache
 from msf.decoders.data.examples import usable_clips
 from msf.decoders.runs.inference import Predictions, predict_media, requests_for
+from msf.decoders.runs.outputs import guard_predictions
 from msf.decoders.runs.prediction_csv import prediction_columns, prediction_row
 from msf.decoders.runs.run import Run
 from msf.decoders.scores.metrics import Floats
@@ -18,7 +19,6 @@ from msf.decoders.segmentation.run import RecordingRun
 from msf.decoders.timeline.subtitles import subtitles
 from msf.decoders.timeline.windows import Windows, compute_timelines, segment_rows
 from msf.pipeline.cluster.compute import Compute
-from msf.pipeline.datasets.sources import manifest_in
 from msf.pipeline.encoder.schedule import ClipRequest
 from msf.pipeline.media.kinds import kind_of
 from msf.pipeline.media.segment import Segment
@@ -28,7 +28,7 @@ from msf.pipeline.system.arguments import as_paths, command
 from msf.pipeline.system.errors import UsageError, check_range
 from msf.pipeline.system.files import PathLike, write_text
 from msf.pipeline.system.log import count, log
-from msf.pipeline.system.outputs import protect_inputs, refuse_to_replace
+from msf.pipeline.system.outputs import protect_inputs
 from msf.pipeline.system.spreadsheets import write_table
 
 NOT_CSV = (".xlsx", ".html", ".srt", ".json", ".h5", ".safetensors")
@@ -57,14 +57,13 @@ def predict(
         raise UsageError("--window and --stride go with --timeline.")
     bout_options = BoutOptions.of(bins, annotations)
     compute, path = Compute(device=device, workers=workers), None if output is None else Path(output)
+    if bout_options != BoutOptions() and not path:
+        raise UsageError("--bins and --annotations write files, so they need an output.")
     if path and (path.is_dir() or str(output).endswith("/") or path.suffix.lower() in NOT_CSV or kind_of(path.name)):
         raise UsageError(f"{output} cannot take the predictions; name a CSV file.")
     model = run if isinstance(run, Run | RecordingRun) else load_run(run)
     if path:
-        manifests = [manifest_in(Path(source)) for source in as_paths(sources) if Path(source).is_dir()]
-        refuse_to_replace(
-            path, overwrite=overwrite, inputs=[*as_paths(sources), *manifests, *model.path.glob("*.json")]
-        )
+        guard_predictions([path], model, as_paths(sources), overwrite=overwrite)
     if isinstance(model, RecordingRun):
         refuse_clip_options(window=window, stride=stride)
         return predict_recordings(
@@ -157,10 +156,9 @@ def predict_timelines(
     names = list(dict.fromkeys(name for name, _ in recordings))
     suffixes = {name: ".srt" if len(names) == 1 else f".{n}-{Path(name).stem}.srt" for n, name in enumerate(names, 1)}
     if output:
-        inputs = [*sources, *(request.path for _, request in recordings)]
         beside = [output.with_suffix(suffix) for suffix in (".html", *suffixes.values())]
-        for file in (output, *beside, *bout_files(output, names, bout_options)):
-            refuse_to_replace(file, overwrite=overwrite, inputs=inputs)
+        outputs = [output, *beside, *bout_files(output, names, bout_options)]
+        guard_predictions(outputs, run, sources, (request.path for _, request in recordings), overwrite=overwrite)
     result = Predictions()
     timelines = list(compute_timelines(run, recordings, windows, compute, min_confidence, result))
     result.clips, result.rows = len(timelines), segment_rows(timelines, run.classes, every_class=every_class)

@@ -13,6 +13,7 @@ from msf.decoders.task import Task
 from msf.pipeline.datasets.labels import merge_spellings
 from msf.pipeline.datasets.manifest import read_manifest
 from msf.pipeline.datasets.names import NameIndex
+from msf.pipeline.recordings.stored import has_recordings
 from msf.pipeline.store.changes import refuse_outdated
 from msf.pipeline.store.store import Store, StoredClip
 from msf.pipeline.system.errors import MsfError, preview
@@ -76,6 +77,8 @@ class Examples:
 
 def usable_clips(store: Store, streams: Sequence[str], *, manifest: PathLike | None = None) -> list[StoredClip]:
     """The clips that have at least one of the streams. Says what is left out, and why."""
+    if has_recordings(store):
+        raise MsfError(f"{store.path} holds whole recordings, and this needs clips; extract without --recordings.")
     store.refuse_damaged([name for name, recipe in store.recipes.items() if recipe.stream in streams])
     clips = store.clips if manifest is None else _relabel(store, manifest)
     stored = [clip for clip in clips if store.is_stored(clip, streams)]

@@ -3,10 +3,10 @@
 import shutil
 
 import pytest
-from helpers import make_clip, toy_clips, write_store
+from helpers import SMALL, make_clip, toy_clips, write_store
 
 from msf.decoders import ablate, load_run, predict, train_decoder
-from msf.pipeline import MsfError
+from msf.pipeline import MsfError, extract
 from msf.pipeline.system.outputs import sole_writer
 
 pytestmark = pytest.mark.usefixtures("no_reports", "in_process")
@@ -74,3 +74,16 @@ def test_the_jobs_of_an_array_overwrite_once_and_a_copied_project_goes_on(tmp_pa
     assert ablate(store, out, overwrite=True, **options).trained == 0
     copy = shutil.copytree(tmp_path / "project", tmp_path / "copy")
     assert ablate(copy / "store", copy / "out", **options).trained == 0
+
+
+def test_predict_never_writes_over_what_a_store_was_extracted_from(run, tmp_path):
+    video = make_clip(tmp_path / "videos/up/x.mp4")
+    (notes := tmp_path / "videos/up/notes.csv").write_text("the user's")
+    (corrections := tmp_path / "fix.csv").write_text(f"path,label\n{video},down")
+    for source in (tmp_path / "videos", corrections):
+        extract(source, tmp_path / "store", **SMALL)
+    for output in (notes, corrections):
+        with pytest.raises(MsfError, match="destroy the input"):
+            predict(run, tmp_path / "store", output, overwrite=True)
+    for _ in range(2):  # its own output, in the folder too, it may replace
+        assert predict(run, tmp_path / "store", tmp_path / "videos/labels.csv", overwrite=True).clips == 1

@@ -9,6 +9,7 @@ from msf.decoders.bouts.ethogram import ethograms
 from msf.decoders.bouts.files import BoutOptions, bout_files, write_bout_files
 from msf.decoders.commands.recordings.sources import open_source, stored
 from msf.decoders.runs.inference import Predictions
+from msf.decoders.runs.outputs import guard_predictions
 from msf.decoders.runs.prediction_csv import class_columns
 from msf.decoders.segmentation.excerpts import Excerpt
 from msf.decoders.segmentation.results import BOUT_COLUMNS, bout_rows
@@ -21,7 +22,6 @@ from msf.pipeline.store.status import Fault
 from msf.pipeline.store.store import Store
 from msf.pipeline.system.files import PathLike
 from msf.pipeline.system.log import progress
-from msf.pipeline.system.outputs import refuse_to_replace
 from msf.pipeline.system.spreadsheets import write_table
 
 
@@ -42,9 +42,10 @@ def predict_recordings(
     names = list(dict.fromkeys(name for by_id in named for name in by_id.values()))
     steps_file = output.with_suffix(".probabilities.csv") if output and probabilities else None
     listed = [source for source in opened if isinstance(source, Source)]
-    inputs = [*sources, *(each.table for each in listed), *(each.root / c.file for each in listed for c in each.clips)]
-    for path in filter(None, [output, steps_file, *(bout_files(output, names, options) if output else ())]):
-        refuse_to_replace(path, overwrite=overwrite, inputs=inputs)
+    if output:
+        outputs = [output, *filter(None, [steps_file]), *bout_files(output, names, options)]
+        media = (each.root / clip.file for each in listed for clip in each.clips)
+        guard_predictions(outputs, run, sources, media, overwrite=overwrite)
     result = Predictions()
     with ExitStack() as stack:
         recordings: dict[str, StoredRecording] = {}
@@ -58,10 +59,10 @@ def predict_recordings(
                 advance(1)
         if output:
             write_table(output, BOUT_COLUMNS, result.rows)
-            media = {name: (recording.path, recording.duration_s) for name, recording in recordings.items()}
+            found_in = {name: (recording.path, recording.duration_s) for name, recording in recordings.items()}
             result.files = [
                 output,
-                *write_bout_files(output, ethograms(result.rows, media), run.classes, options, names),
+                *write_bout_files(output, ethograms(result.rows, found_in), run.classes, options, names),
             ]
         if steps_file:
             _write_probabilities(steps_file, run, recordings)
