@@ -71,7 +71,7 @@ PRESET_ENCODINGS = {r.encoding for preset in PRESETS.values() for r in preset.va
 class RecipeOptions:
     """A preset, and changes to it; None keeps the preset's choice."""
 
-    preset: str = "default"
+    preset: str | None = None
     flow: str | None = None
     sampling: str | None = None
     steps: int | None = None
@@ -88,7 +88,7 @@ class RecipeOptions:
     preprocessing: int | None = None  # an earlier version, for a run that was trained on it
 
     def __post_init__(self) -> None:
-        check_choice("preset", self.preset, PRESETS)
+        check_choice("preset", self._preset, PRESETS)
         if self.flow is not None:
             check_choice("flow method", self.flow, METHODS)
         check_range("--preprocessing", self.preprocessing, 1, PREPROCESSING_VERSION)
@@ -98,10 +98,19 @@ class RecipeOptions:
 
     def given(self) -> dict[str, object]:
         given = asdict(self) | {
+            "preset": self._preset,
             "region": self._region,
             "band": self._band_hz and ",".join(f"{hz:.10g}" for hz in self._band_hz),
         }
         return {name: str(value) for name, value in given.items() if value is not None}
+
+    @property
+    def is_empty(self) -> bool:
+        return all(value is None for value in vars(self).values())
+
+    @property
+    def _preset(self) -> str:
+        return _or(self.preset, "default")
 
     @property
     def _region(self) -> Region | None:
@@ -128,8 +137,8 @@ class RecipeOptions:
 
     def recipes(self, streams: Sequence[str], views: Sequence[str] = ()) -> list[Recipe]:
         for stream in streams:
-            check_choice("stream", stream, PRESETS[self.preset])
-        plain = [self._vary(PRESETS[self.preset][stream]) for stream in dict.fromkeys(streams)]
+            check_choice("stream", stream, PRESETS[self._preset])
+        plain = [self._vary(PRESETS[self._preset][stream]) for stream in dict.fromkeys(streams)]
         if (self._band_hz or self.sound_step) and not any(recipe.sound for recipe in plain):
             raise UsageError("--band and --sound-step shape the spectrogram; add it to --streams.")
         if self._region and not any(recipe.region for recipe in plain):

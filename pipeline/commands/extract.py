@@ -8,8 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from msf.pipeline.cluster.compute import Compute
-from msf.pipeline.commands.extract_recipes import choose_recipes, stored_recipes
-from msf.pipeline.commands.extract_recordings import recipes_of_recordings, store_recordings, wants_recordings
+from msf.pipeline.commands.extract_recipes import choose_recipes, stored_folder_fps, stored_recipes
+from msf.pipeline.commands.extract_recordings import (
+    check_source,
+    recipes_of_recordings,
+    store_recordings,
+    wants_recordings,
+)
 from msf.pipeline.commands.extract_signatures import extract_signatures
 from msf.pipeline.commands.import_features import import_features
 from msf.pipeline.datasets.background import with_background
@@ -23,10 +28,11 @@ from msf.pipeline.presets import PRESET_ENCODINGS, RecipeOptions
 from msf.pipeline.reader.process import DECODE_TIMEOUT_S, survey
 from msf.pipeline.recipes import Recipe
 from msf.pipeline.recordings.gaps import scored_gaps
+from msf.pipeline.recordings.listed import listed_recordings
 from msf.pipeline.store.fingerprints import stamp_of
 from msf.pipeline.store.registration import register_source, report_other_sources
 from msf.pipeline.store.status import Tally, tally
-from msf.pipeline.store.store import StoredClip
+from msf.pipeline.store.store import Store, StoredClip, is_store
 from msf.pipeline.store.writer import StoreWriter, check_destination
 from msf.pipeline.streams import DEFAULT_STREAMS
 from msf.pipeline.system.arguments import command, split_names
@@ -70,13 +76,28 @@ def extract(
     compute = Compute(device=device, workers=workers, scheduler=scheduler, cluster=cluster, shard=shard)
     options = RecipeOptions(**recipe_options)
     kinds = ("features",) if Path(source).is_dir() and holds_features(Path(source)) else MEDIA
-    listed = list_source(source, root=root, columns=columns, folder_fps=options.folder_fps, kinds=kinds)
-    recordings = wants_recordings(listed, output, asked=recordings)
+    recordings = wants_recordings(output, asked=recordings)
+    listed = list_source(
+        source,
+        root=root,
+        columns=columns,
+        folder_fps=stored_folder_fps(output) if options.is_empty and not overwrite else options.folder_fps,
+        kinds=kinds,
+        recordings=recordings,
+        stored_files=lambda: _stored_files(output),
+    )
+    check_source(listed, recordings=recordings)
     if all(kind_of(clip.file) == "features" for clip in listed.clips):
         counts, computed = import_features(listed, output, streams=split_names(streams), overwrite=overwrite)
         return Extraction(**vars(counts), computed=computed, seconds=time.monotonic() - started)
     recipes = choose_recipes(
-        options, listed, output, streams=split_names(streams), views=split_names(views), overwrite=overwrite
+        options,
+        listed,
+        output,
+        streams=split_names(streams),
+        views=split_names(views),
+        overwrite=overwrite,
+        recordings=recordings,
     )
     if recordings:
         recipes = recipes_of_recordings(recipes, listed, output, options, overwrite=overwrite)
@@ -125,6 +146,17 @@ def check_before_writing(recipes: Sequence[Recipe], compute: Compute, output: Pa
         fetch_weights_of(new)
         for encoding in {recipe.encoding for recipe in new if recipe.encoding} - PRESET_ENCODINGS:
             check_encoding(encoding)
+
+
+def _stored_files(output: PathLike) -> dict[str, str]:
+    """Paths by id. A recording's id changes with the source that labels it, so those that sources have used stay."""
+    if not is_store(output):
+        return {}
+    store = Store(output)
+    options = filter(None, (listing.source.options for listing in store.listings))
+    earlier = {name: path for read_with in options for name, path in read_with.stored_files.items()}
+    clips = [*store.clips, *(recording.clip for recording in listed_recordings(store))]
+    return earlier | {clip.id.removesuffix(clip.clip.segment.suffix): str(clip.path) for clip in clips}
 
 
 def _compute_missing(

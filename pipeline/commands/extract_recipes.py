@@ -9,7 +9,7 @@ from msf.pipeline.datasets.clips import Source
 from msf.pipeline.media.kinds import kind_of
 from msf.pipeline.media.probing import is_stack, kind_of_file
 from msf.pipeline.media.sampling import spread_over
-from msf.pipeline.presets import HIGHEST_BAND_HZ, RecipeOptions
+from msf.pipeline.presets import HIGHEST_BAND_HZ, PRESETS, RecipeOptions
 from msf.pipeline.reader.band import ultrasonic_limit_hz
 from msf.pipeline.recipes import Recipe, Spectrogram
 from msf.pipeline.store.store import Store, is_store
@@ -28,14 +28,32 @@ def choose_recipes(
     streams: Sequence[str],
     views: Sequence[str],
     overwrite: bool,
+    recordings: bool,
 ) -> list[Recipe]:
+    """Without options, streams that the store has keep their recipes."""
     files = [source.root / file for file in dict.fromkeys(clip.file for clip in source.clips)]
     stored = stored_recipes(output)
+    follows_store = options.is_empty and not overwrite
+    if not streams:
+        streams = default_streams(files)
+        if follows_store and recordings:  # they are trained on together, so all need the same streams
+            suitable = DEFAULT_STREAMS["sound"] if streams == DEFAULT_STREAMS["sound"] else PRESETS["default"]
+            streams = [name for name in stored if name in suitable] or streams
     recipes = [
         replace(recipe, sound=_fitted_sound(options, files, stored.get(recipe.name))) if recipe.sound else recipe
-        for recipe in options.recipes(streams or default_streams(files), views)
+        for recipe in options.recipes(streams, views)
     ]
-    return recipes if options.preprocessing else with_stored_versions(recipes, stored, overwrite=overwrite)
+    if not options.preprocessing:
+        recipes = with_stored_versions(recipes, stored, overwrite=overwrite)
+    if follows_store and all(recipe.name in stored and not stored[recipe.name].is_imported for recipe in recipes):
+        return [stored[recipe.name] for recipe in recipes]
+    return recipes
+
+
+def stored_folder_fps(output: PathLike) -> float | None:
+    """The `--folder-fps` that the store was made with, if any."""
+    made_with = Store(output).made_with.values() if is_store(output) else ()
+    return next((float(str(given["folder_fps"])) for given in made_with if "folder_fps" in given), None)
 
 
 def stored_recipes(output: PathLike) -> Mapping[str, Recipe]:

@@ -26,6 +26,7 @@ from msf.pipeline.recordings.listed import (
     whole_file,
 )
 from msf.pipeline.recordings.rates import shortest_events_s, steady_recipes
+from msf.pipeline.recordings.replaced import report_replaced_labels
 from msf.pipeline.recordings.stored import has_recordings, with_labels
 from msf.pipeline.store.fingerprints import stamp_of
 from msf.pipeline.store.registration import register_source
@@ -44,21 +45,25 @@ SHARES_PER_JOB = 4  # a file of more than a quarter of one job's share is divide
 Missing = list[tuple[StoredClip, dict[Chunk, tuple[Recipe, ...]]]]  # each file's chunks, and the recipes they lack
 
 
-def wants_recordings(source: Source, output: PathLike, *, asked: bool) -> bool:
-    """A store of recordings stays one without the flag. A manifest of segments gets a line about it."""
+def wants_recordings(output: PathLike, *, asked: bool) -> bool:
+    """A store of recordings stays one without the flag."""
     store = Store(output) if is_store(output) else None
     if store and has_recordings(store):
-        asked = True
-    elif asked and store and store.listings:
+        return True
+    if asked and store and store.listings:
         raise MsfError(f"{output} holds clips, and recordings need a store of their own; choose another.")
-    if asked and all(kind_of(clip.file) == "features" for clip in source.clips):
+    return asked
+
+
+def check_source(source: Source, *, recordings: bool) -> None:
+    """Features are no recordings, and a manifest of segments gets a line about `--recordings`."""
+    if recordings and all(kind_of(clip.file) == "features" for clip in source.clips):
         raise UsageError(f"recordings are made from media, and {source.location} has features; those become clips.")
-    if not asked and any(clip.segment.suffix and clip.labels for clip in source.clips):
+    if not recordings and any(clip.segment.suffix and clip.labels for clip in source.clips):
         log.info(
             "Each row with times becomes a clip of its own. To label every moment of these files instead, "
             "extract them with --recordings, into another store."
         )
-    return asked
 
 
 def recipes_of_recordings(
@@ -69,6 +74,8 @@ def recipes_of_recordings(
         raise UsageError("recordings have a steady --rate, so they take neither --steps nor --sampling.")
     store = Store(output) if is_store(output) and not overwrite else None
     stored = store.recipes if store and has_recordings(store) else {}
+    if options.is_empty and all(stored.get(recipe.name) == recipe for recipe in recipes):
+        return list(recipes)
     event_s = shortest_events_s(source.clips)
     frame_rate = partial(_frame_rate, source, tuple(recipes))
     steady = steady_recipes(
@@ -105,6 +112,8 @@ def store_recordings(
     with StoreWriter(output, recipes, made_with or {}, overwrite=overwrite) as writer:
         names = [recipe.name for recipe in recipes]
         listing = register_source(source, names, writer, mine.__contains__, recordings=True)
+        if writer.store.listings:
+            report_replaced_labels(Store(output), listing)
         listed = [recording for recording in recordings_of(writer.store, listing) if recording.clip.id in mine]
         missing = _missing_chunks(listed, recipes, writer, timeout_s)
         _compute(_share_of(missing, shared, compute), writer, compute, timeout_s)

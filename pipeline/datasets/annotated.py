@@ -10,6 +10,7 @@ from msf.pipeline.datasets.formats import LABEL_SUFFIXES, Format, recognise
 from msf.pipeline.datasets.label_file import LabelFile, NoRecordingError
 from msf.pipeline.datasets.manifest import clips_in
 from msf.pipeline.datasets.notes import Notes
+from msf.pipeline.datasets.predicted import predicted_recordings
 from msf.pipeline.media.kinds import kind_of
 from msf.pipeline.system.errors import MsfError
 
@@ -17,9 +18,12 @@ UNMISTAKABLE = (".selections.txt", ".boris", ".eaf")
 
 
 def with_annotations(
-    folder: Path, clips: list[Clip], others: list[str], options: ReadOptions, notes: Notes
+    folder: Path, clips: list[Clip], others: list[str], options: ReadOptions, notes: Notes, *, recordings: bool
 ) -> tuple[list[Clip], list[str]]:
-    """The folder's clips as the annotation files among its `others` label them, and the files that remain unused."""
+    """The folder's clips as the annotation files among its `others` label them, and the files that remain unused.
+
+    Of `recordings`, often only a few are annotated. Among clips in class folders, a few annotation files are strays.
+    """
     if all(kind_of(clip.file) in ("image", "features") for clip in clips):
         return clips, others
     reading = Notes()
@@ -33,11 +37,13 @@ def with_annotations(
         replace(row, file=clip.file, split=row.split or clip.split) for row in rows if (clip := by_path.get(row.file))
     ]
     annotated = {row.file for row in rows}
-    if any(clip.labels for clip in clips) and 2 * len(annotated) < len(clips) and not options.columns:
+    are_strays = not (recordings or options.columns) and 2 * len(annotated) < len(clips)
+    if are_strays and any(clip.labels for clip in clips):
         example = min(set(others).difference(unused))
         notes.say(
             f"only {len(annotated):,} of the {len(clips):,} clips have annotations, so the class folders give the "
-            f"labels. To use the annotations, name a file such as {example}, or put them in a folder apart.",
+            f"labels. To use the annotations, pass --recordings, name a file such as {example}, or put them in a "
+            "folder apart.",
             warn=True,
         )
         return clips, others
@@ -52,16 +58,20 @@ def read_annotations(
     folder: Path, names: list[str], options: ReadOptions, notes: Notes
 ) -> tuple[list[Clip], list[str]]:
     """The rows of those files that are annotation files, with absolute paths, and the names of the other files."""
-    finder = MediaFinder(Path(options.root or folder))
+    finder = (
+        MediaFinder(Path(options.root)) if options.root else MediaFinder(folder, predicted_recordings(folder, options))
+    )
     rows: list[Clip] = []
     files = {name: partial(LabelFile, folder / name, options, finder, notes, in_folder=True) for name in names}
     kinds = {name: kind for name in names if (kind := _annotation_format(files[name]()))}
     annotated: set[str] = set()
+    read = {name: _rows_of(files[name](is_one_of_many=len(kinds) > 1), kind) for name, kind in kinds.items()}
+    if None in read.values():  # a table without rows names no recording, which may lie beside those that others name
+        beside = MediaFinder(finder.folder, _media_beside({row.file for found in read.values() for row in found or ()}))
+        for name in [name for name, found in read.items() if found is None]:
+            read[name] = _rows_of(replace(files[name](is_one_of_many=True), finder=beside), kinds[name])
     for name, kind in kinds.items():
-        file = files[name](is_one_of_many=len(kinds) > 1)
-        try:
-            found = clips_in(file, kind)
-        except NoRecordingError:
+        if (found := read[name]) is None:
             notes.count(
                 "left out {} named after no recording (--root names their folder)", "annotation file", name, warn=True
             )
@@ -73,6 +83,19 @@ def read_annotations(
         annotated |= recordings
         rows += found
     return list(dict.fromkeys(rows)), [name for name in names if name not in kinds]
+
+
+def _rows_of(file: LabelFile, kind: Format) -> list[Clip] | None:
+    """None if its recording is not found."""
+    try:
+        return clips_in(file, kind)
+    except NoRecordingError:
+        return None
+
+
+def _media_beside(recordings: set[str]) -> list[str]:
+    folders = sorted({Path(recording).parent for recording in recordings})
+    return [str(file) for folder in folders for file in folder.glob("[!.]*") if kind_of(file.name)]
 
 
 def _annotation_format(file: LabelFile) -> Format | None:

@@ -37,6 +37,10 @@ class Clip:
         return self.file + self.segment.suffix
 
     @property
+    def has_scored_time(self) -> bool:
+        return self.scored_from_s is not None or self.scored_to_s is not None
+
+    @property
     def named_group(self) -> str | None:
         """The group that the user gave, or else the one in the file's name."""
         if self.group is not None:
@@ -53,6 +57,7 @@ class ReadOptions:
     columns: dict[str, str] = field(default_factory=dict)  # from a role to the column that has it
     folder_fps: float | None = None
     background: str | None = None  # the label of the clips that were made of its gaps
+    stored_files: dict[str, str] = field(default_factory=dict)  # the paths of the files that it names by a store's ids
 
 
 @dataclass(frozen=True)
@@ -62,14 +67,14 @@ class Source:
     clips: list[Clip]  # a row each; rows of one segment may differ in subject or scored time
     table: Path | None = None  # the one file that all its rows come from; None for a folder or a single media file
     options: ReadOptions | None = None
+    has_label_column: bool = True  # False for a table of groups or scored time, which says nothing about labels
 
     def merged(self) -> "Source":
         """With one clip for each segment, and without the rows that only say which time of a file was scored."""
         segmented = {clip.file for clip in self.clips if clip.segment != Segment()}
         clips: dict[str, Clip] = {}
         for clip in self.clips:
-            has_bounds = clip.scored_from_s is not None or clip.scored_to_s is not None
-            if has_bounds and not clip.labels and clip.segment == Segment() and clip.file in segmented:
+            if clip.has_scored_time and not clip.labels and clip.segment == Segment() and clip.file in segmented:
                 continue
             if (first := clips.setdefault(clip.id, clip)) is not clip:
                 subject = first.subject if first.subject == clip.subject else None

@@ -102,7 +102,7 @@ class Columns:
         unused = [column for column in self.unused() if column]
         if not self.classes and not unused and all(column == role for column, role in roles.items()):
             return None
-        parts = [role if column == role else f'"{self.header(column)}" as {role}' for column, role in roles.items()]
+        parts = [f'"{self.header(column)}" as {role}' for column, role in roles.items()]
         parts += [f"{self.quoted(self.classes)} as classes"] if self.classes else []
         ignored = f" Not used: {self.quoted(unused)} (--column ROLE=NAME gives one a role)." if unused else ""
         return f"Columns read: {', '.join(parts)}.{ignored}"

@@ -3,6 +3,7 @@
 import os
 import unicodedata
 from collections import defaultdict
+from collections.abc import Collection
 from functools import cached_property
 from itertools import takewhile
 from pathlib import Path
@@ -16,10 +17,10 @@ NAME_SEPARATORS = "._- "
 
 
 class MediaFinder:
-    """Searches one folder and all below it. Paths come back absolute, and links keep their names."""
+    """Searches a folder, all below it, and the files `elsewhere`. Paths come back absolute; links keep their names."""
 
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
+    def __init__(self, folder: Path, elsewhere: Collection[str] = ()) -> None:
+        self.folder, self.elsewhere = folder, elsewhere
 
     def by_name(self, name: str, *, moved: bool = True) -> str | None:
         """The file with this name, in any letter case and, failing that, with any suffix or none.
@@ -54,9 +55,13 @@ class MediaFinder:
     @cached_property
     def _by_stem(self) -> dict[str, list[str]]:
         by_stem = defaultdict(list)
-        for parts, names in walk(self.folder, skip_unreadable=True):
-            for name in filter(kind_of, names):
-                by_stem[plain_spelling(without_suffix(name))].append(absolute(self.folder, *parts, name))
+        below = (
+            absolute(self.folder, *parts, name)
+            for parts, names in walk(self.folder, skip_unreadable=True)
+            for name in filter(kind_of, names)
+        )
+        for path in dict.fromkeys((*below, *self.elsewhere)):
+            by_stem[plain_spelling(without_suffix(path.rpartition("/")[2]))].append(path)
         return by_stem
 
 

@@ -36,6 +36,7 @@ class LabelFile:
     must_exist: bool = True  # without it, a file that is not found keeps the path that was written
     in_folder: bool = False  # it was found in a folder, and not named by the user
     is_one_of_many: bool = False  # of a folder's annotation files, which must then name their recordings
+    has_label_column: bool = True
     rows: list[tuple[str, Clip]] = field(default_factory=list)  # each with its place; their paths are absolute
     problems: list[str] = field(default_factory=list)
     _found: dict[str, str | None] = field(default_factory=dict)
@@ -92,6 +93,11 @@ class LabelFile:
         """A file that a person has listed, and so must be there. A name may lack its folders or its suffix."""
         if not name or "\0" in name:
             self.problems.append(f"{place}: the path is empty")
+            return None
+        if (stored := self.options.stored_files) and not self.in_folder:
+            if found := stored.get(name) or self._as_written(name):
+                return found
+            self.problems.append(f'{place}: no file "{name}" in the store, whose ids the other rows give')
             return None
         if name not in self._found:
             written = PureWindowsPath(name)

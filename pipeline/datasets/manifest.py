@@ -61,7 +61,7 @@ def read_label_file(path: Path, options: ReadOptions, notes: Notes, *, must_exis
     clips = clips_in(file, format_of(file))
     if not clips:
         raise MsfError(f"{path} lists no clips whose files are under {file.base}.")
-    return replace(rooted_source(path, clips, options), table=path)
+    return replace(rooted_source(path, clips, options), table=path, has_label_column=file.has_label_column)
 
 
 def rooted_source(location: Path, clips: list[Clip], options: ReadOptions) -> Source:

@@ -1,7 +1,8 @@
 """Choosing the reader for a SOURCE."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from msf.pipeline.datasets.annotated import read_annotations, with_annotations
@@ -11,6 +12,7 @@ from msf.pipeline.datasets.folders import MEDIA, scan_folder
 from msf.pipeline.datasets.formats import LABEL_SUFFIXES
 from msf.pipeline.datasets.manifest import read_label_file, read_options, rooted_source
 from msf.pipeline.datasets.notes import Notes
+from msf.pipeline.datasets.predicted import predicted_names, without_predictions
 from msf.pipeline.media.kinds import kind_of
 from msf.pipeline.system.errors import MsfError, UsageError, preview
 from msf.pipeline.system.files import PathLike
@@ -27,16 +29,32 @@ def list_source(
     kinds: Collection[str] = MEDIA,
     frames_anywhere: bool = False,
     to_predict: bool = False,
+    recordings: bool = False,
+    stored_files: Callable[[], dict[str, str]] = dict,
 ) -> Source:
     """Every clip of a folder, a file of labels or a single media file. Says how it was read and what was left out.
 
     `to_predict` takes a folder's files whole, whatever annotations lie beside them, and photographs among videos too.
+    `stored_files` gives the paths of a store's files by id, for the outputs of `predict`, which may name them so.
     """
     path, options, notes = Path(absolute(Path(source))), read_options(source, root, columns, folder_fps), Notes()
     if not path.exists():
         raise MsfError(f"no file or folder {source}.")
+    read = partial(
+        read_source, path, kinds=kinds, frames_anywhere=frames_anywhere, to_predict=to_predict, recordings=recordings
+    )
     try:
-        listed = read_source(path, options, notes, kinds=kinds, frames_anywhere=frames_anywhere, to_predict=to_predict)
+        if root is None and path.is_dir() and (names := set(predicted_names(path))):
+            options = replace(
+                options, stored_files={name: file for name, file in stored_files().items() if name in names}
+            )
+        try:
+            listed = read(options, notes)
+        except MsfError as error:
+            if root is not None or path.is_dir() or not (files := stored_files()):
+                raise
+            notes = Notes()
+            listed = _read_by_ids(path, replace(options, stored_files=files), notes, error)
         if listed.table and path.is_dir():
             _count_unlisted(listed, path, notes)
         return listed
@@ -52,6 +70,7 @@ def read_source(
     kinds: Collection[str] = MEDIA,
     frames_anywhere: bool = False,
     to_predict: bool = False,
+    recordings: bool = False,
     must_exist: bool = True,
 ) -> Source:
     """Its location is resolved, so that it is one source by whichever link it is reached."""
@@ -61,6 +80,7 @@ def read_source(
     if not path.is_dir():
         return Source(path.resolve(), path.parent, [Clip(path.name)], options=options)
     clips, others = scan_folder(path, kinds=kinds, frames_anywhere=frames_anywhere, every_image=to_predict)
+    others = others if to_predict else without_predictions(path, others, notes)
     if not clips:
         rows, unused = read_annotations(path, others, options, notes)
         if rows:
@@ -70,7 +90,7 @@ def read_source(
         raise MsfError(f"{path} holds no {' or '.join(sorted(kinds))} files{found}.")
     unused = others
     if not to_predict:
-        clips, unused = with_annotations(path, clips, others, options, notes)
+        clips, unused = with_annotations(path, clips, others, options, notes, recordings=recordings)
     if options.columns and len(unused) == len(others):
         raise UsageError(
             f"--column is given, but {path} has no manifest.csv or annotation file; name the table itself."
@@ -84,6 +104,19 @@ def read_source(
 def manifest_in(folder: Path) -> Path | None:
     found = {file.name.lower(): file for file in folder.glob("[Mm][Aa][Nn]*")}
     return next((found[name] for name in MANIFEST_NAMES if name in found), None)
+
+
+def _read_by_ids(table: Path, options: ReadOptions, notes: Notes, error_by_paths: MsfError) -> Source:
+    """All its rows must be ids, so that a file that is missing is not taken for its namesake in the store."""
+    try:
+        listed = read_source(table, options, notes)
+    except MsfError as error:
+        has_fewer_faults = str(error).count("\n") < str(error_by_paths).count("\n")
+        raise (error if has_fewer_faults else error_by_paths) from None
+    notes.say(f"The paths of {table.name} are taken as ids of the store, and so are files under {listed.root}.")
+    used = {absolute(listed.root, clip.file) for clip in listed.clips}
+    files = {name: file for name, file in options.stored_files.items() if file in used}
+    return replace(listed, options=replace(options, stored_files=files))
 
 
 def _count_left_out(files: list[str], notes: Notes, *, may_hold_labels: bool) -> None:

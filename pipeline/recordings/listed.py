@@ -1,5 +1,6 @@
 """The files that a store's sources list as recordings, each with its rows and the state of its extraction."""
 
+import math
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -7,7 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from msf.pipeline.datasets.clips import Clip
+from msf.pipeline.recordings.bouts import union
 from msf.pipeline.recordings.features import RecordingStream, stored_duration_s
+from msf.pipeline.recordings.labels import bouts_of
+from msf.pipeline.recordings.scored import declared_spans
 from msf.pipeline.store.listings import Listing
 from msf.pipeline.store.status import Fault, Tally
 from msf.pipeline.store.store import Store, StoredClip
@@ -25,6 +29,15 @@ class ListedRecording:
     is_stored: bool
     failure: str
 
+    @property
+    def source(self) -> Path:
+        return self.clip.listing.source.location
+
+    @property
+    def changed_at(self) -> float:
+        """Listing a source again changes nothing, so it does not undo another's corrections."""
+        return max(map(self.clip.listing.since, self.rows))
+
 
 def rows_by_file(rows: Iterable[Clip]) -> dict[str, list[Clip]]:
     by_file = defaultdict(list)
@@ -33,9 +46,19 @@ def rows_by_file(rows: Iterable[Clip]) -> dict[str, list[Clip]]:
     return dict(by_file)
 
 
-def is_annotated(row: Clip) -> bool:
-    """Whether it has a label, or says which time was scored."""
-    return bool(row.labels) or row.scored_from_s is not None or row.scored_to_s is not None
+def gives_labels(recording: ListedRecording) -> bool:
+    """Scored time beside an empty label says that all is background. Without a label column, it says no such thing."""
+    has_column = recording.clip.listing.source.has_label_column
+    return any(row.labels or (has_column and row.has_scored_time) for row in recording.rows)
+
+
+def with_scored_time(rows: Sequence[Clip], scored: Sequence[Clip]) -> list[Clip]:
+    """The labels of `rows`, with the scored time that the rows of `scored` declare."""
+    bounds = dict.fromkeys((row.scored_from_s, row.scored_to_s) for row in scored if row.has_scored_time)
+    return [
+        *(replace(row, scored_from_s=None, scored_to_s=None) for row in rows),
+        *(Clip(rows[0].file, scored_from_s=from_s, scored_to_s=to_s) for from_s, to_s in bounds),
+    ]
 
 
 def whole_file(rows: Sequence[Clip], source: Path) -> Clip:
@@ -71,23 +94,28 @@ def known_duration_s(store: Store, fingerprint: str | None) -> float | None:
     return next(filter(None, durations_s), None)
 
 
+def recordings_by_content(store: Store) -> dict[str, list[ListedRecording]]:
+    """What each source says about each content, oldest first."""
+    listed = [found for listing in store.listings if listing.recordings for found in recordings_of(store, listing)]
+    by_content = defaultdict(list)
+    for recording in sorted(listed, key=lambda recording: recording.changed_at):
+        by_content[recording.clip.content].append(recording)
+    return by_content
+
+
 def listed_recordings(store: Store) -> list[ListedRecording]:
-    """By id. If two sources list the same content, its rows, group, split and fold are each the newest given."""
-    listings = [listing for listing in store.listings if listing.recordings]
-    listed = [recording for listing in listings for recording in recordings_of(store, listing)]
-    newest: dict[str, Listing] = {}
-    columns: defaultdict[str, dict[str, Any]] = defaultdict(dict)
-    for recording in sorted(listed, key=_precedence):
-        newest[_content(recording)] = recording.clip.listing
-        columns[_content(recording)] |= _given_columns(recording.clip.clip)
+    """By id. Of a content in several sources, labels, scored time, group, split and fold are each the newest given."""
+    merged = []
+    for recordings in recordings_by_content(store).values():
+        source = max(reversed(recordings), key=gives_labels).source
+        others = [recording for recording in recordings if recording.source != source]
+        merged += [_merged(copy, others) for copy in recordings if copy.source == source]
     by_id: dict[str, ListedRecording] = {}
-    for recording in sorted(listed, key=lambda recording: recording.clip.listing.source.location):
-        if newest[_content(recording)] is recording.clip.listing:
-            name, clip = recording.clip.id, recording.clip.clip
-            while name in by_id:
-                name = f"{recording.clip.listing.source.root.name or 'other'}/{name}"
-            clip = replace(clip, **columns[_content(recording)] | _given_columns(clip))
-            by_id[name] = replace(recording, clip=replace(recording.clip, id=name, clip=clip))
+    for recording in sorted(merged, key=lambda recording: recording.source):
+        name = recording.clip.id
+        while name in by_id:
+            name = f"{recording.clip.listing.source.root.name or 'other'}/{name}"
+        by_id[name] = replace(recording, clip=replace(recording.clip, id=name))
     return [by_id[name] for name in sorted(by_id)]
 
 
@@ -105,14 +133,25 @@ def tally_recordings(recordings: Collection[ListedRecording]) -> Tally:
     return counts
 
 
-def _content(recording: ListedRecording) -> str:
-    return recording.clip.key or recording.clip.attempt
+def _merged(labelled: ListedRecording, others: Sequence[ListedRecording]) -> ListedRecording:
+    """The recording of the source that gives the labels, with the newest value of each other column."""
+    if not others:
+        return labelled
+    by_age = sorted([*others, labelled], key=lambda recording: recording.changed_at)
+    columns = {
+        name: value
+        for recording in by_age
+        for name in WHOLE_FILE_COLUMNS
+        if (value := getattr(recording.clip.clip, name)) is not None
+    }
+    scored = next((found for found in reversed(by_age) if any(row.has_scored_time for row in found.rows)), labelled)
+    # Newer labels outside the scored time show that somebody has looked further since.
+    applies = scored.changed_at > labelled.changed_at or _lie_within(labelled.rows, scored.rows)
+    rows = with_scored_time(labelled.rows, scored.rows) if applies and scored is not labelled else labelled.rows
+    return replace(labelled, clip=replace(labelled.clip, clip=replace(labelled.clip.clip, **columns)), rows=rows)
 
 
-def _given_columns(clip: Clip) -> dict[str, Any]:
-    return {name: value for name in WHOLE_FILE_COLUMNS if (value := getattr(clip, name)) is not None}
-
-
-def _precedence(recording: ListedRecording) -> tuple[bool, float]:
-    """Listing a source again changes nothing, so it does not undo another's corrections."""
-    return any(map(is_annotated, recording.rows)), max(map(recording.clip.listing.since, recording.rows))
+def _lie_within(rows: Sequence[Clip], scored: Sequence[Clip]) -> bool:
+    """Whether every label at least reaches into the time that `scored` declares."""
+    spans = union(declared_spans(scored, math.inf))
+    return all(bouts_of([row], spans) for row in rows if row.labels)

@@ -58,7 +58,7 @@ def scored_time(rows: Mapping[str, Sequence[Clip]], durations_s: Mapping[str, fl
         # A row with times and no label is an event that still waits for one.
         waiting = (span_of(row, duration_s) for row in rows[file] if row.segment.suffix and not row.labels)
         holes[file] += without(filter(None, waiting), labelled.get(file, ()))
-        looked_at = _declared(rows[file], duration_s) or ([(0.0, duration_s)] if file in labelled else [])
+        looked_at = declared_spans(rows[file], duration_s) or ([(0.0, duration_s)] if file in labelled else [])
         scored[file] = without(looked_at, holes[file])
     return ScoredTime(scored, left_out)
 
@@ -69,7 +69,7 @@ def span_of(row: Clip, duration_s: float) -> TimeSpan | None:
     return (start_s, end_s) if start_s < end_s else None
 
 
-def _declared(rows: Sequence[Clip], duration_s: float) -> list[TimeSpan]:
+def declared_spans(rows: Sequence[Clip], duration_s: float) -> list[TimeSpan]:
     """Rows may declare several spans. One that gives a single bound takes the other from the rows that give that."""
     bounds = {(row.scored_from_s, row.scored_to_s) for row in rows} - {(None, None)}
     first_s = min((from_s for from_s, _ in bounds if from_s is not None), default=0.0)

@@ -17,10 +17,10 @@ from msf.pipeline.recordings.labels import bouts_of, label_warnings
 from msf.pipeline.recordings.listed import (
     WHOLE_FILE_COLUMNS,
     ListedRecording,
-    is_annotated,
     listed_recordings,
     rows_by_file,
     whole_file,
+    with_scored_time,
 )
 from msf.pipeline.recordings.scored import scored_time
 from msf.pipeline.store.changes import refuse_outdated
@@ -120,7 +120,7 @@ def _relabel(listed: Sequence[ListedRecording], manifest: PathLike) -> list[List
     source = read_manifest(manifest, must_exist=False)
     by_path = {os.fspath(recording.clip.path): position for position, recording in enumerate(listed)}
     by_name = NameIndex([recording.clip.clip.file for recording in listed])
-    has_rows = any(map(is_annotated, source.clips))
+    has_labels = source.has_label_column and any(row.labels or row.has_scored_time for row in source.clips)
     found: defaultdict[int, list[Clip]] = defaultdict(list)
     missing = []
     for file, rows in rows_by_file(source.clips).items():
@@ -138,5 +138,6 @@ def _relabel(listed: Sequence[ListedRecording], manifest: PathLike) -> list[List
     for position, rows in sorted(found.items()):
         old, new = listed[position], whole_file(rows, source.location)
         clip = replace(old.clip, clip=replace(old.clip.clip, **{name: getattr(new, name) for name in given}))
-        relabelled.append(replace(old, clip=clip, rows=rows if has_rows else old.rows))
+        kept = with_scored_time(old.rows, rows) if any(row.has_scored_time for row in rows) else old.rows
+        relabelled.append(replace(old, clip=clip, rows=rows if has_labels else kept))
     return relabelled

@@ -112,7 +112,9 @@ def _read_again(store: Store, listing: Listing) -> tuple[Source, dict[str, str]]
     is_imported = all(store.recipes[name].is_imported for name in listing.streams if name in store.recipes)
     kinds = ("features",) if is_imported and not listing.recordings else MEDIA
     current = (
-        read_source(source.location, source.options or ReadOptions(), Notes(), kinds=kinds)
+        read_source(
+            source.location, source.options or ReadOptions(), Notes(), kinds=kinds, recordings=listing.recordings
+        )
         if not source.table
         else _read_table(source)
     )

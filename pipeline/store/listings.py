@@ -47,6 +47,7 @@ class Listing:
             "table": source.table and source.table.name,
             "table_digest": self.table_digest,
             "options": source.options and asdict(source.options),
+            "has_label_column": source.has_label_column,
             "listed_at": self.listed_at,
             "streams": self.streams,
             "recordings": self.recordings,
@@ -109,7 +110,7 @@ def _listing(content: dict[str, Any], path: Path, store: Path) -> Listing:
     table = name and (location if name == location.name else location / name)
     options = content.get("options") and ReadOptions(**content["options"])
     return Listing(
-        Source(location, root, clips, table, options),
+        Source(location, root, clips, table, options, content.get("has_label_column", True)),
         stamps,
         content["streams"],
         content["listed_at"],

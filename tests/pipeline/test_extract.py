@@ -166,7 +166,7 @@ def test_mistakes_get_one_line(videos, store, tmp_path):
         (("extract", videos, *out, "--streams", "flowx"), 2, 'Did you mean "flow_'),
         (("extract", videos, *out, "--shard", "5/4"), 2, "I from 1 to N"),
         (("extract", videos, *out, "--device", "cuda:99"), 1, "CUDA GPU"),
-        (("extract", videos, "-o", store), 1, "another recipe"),
+        (("extract", videos, "-o", store, "--preset", "default"), 1, "another recipe"),
         (("extract", videos, "-o", videos), 1, "is not a store"),
         (("inspect", tmp_path / "none"), 1, "no store at"),
         (("inspect", newer), 1, "format version 99"),

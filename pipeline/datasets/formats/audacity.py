@@ -16,7 +16,7 @@ MORE_NUMBERS = re.compile(r"\s*[-\d.]+[\t;, ]+[-\d.]+([\t;, ]|$)")  # which make
 def recognises(file: LabelFile) -> bool:
     """In a folder, only as Audacity itself writes it."""
     if not file.lines:  # a track without labels
-        is_apart = not file.in_folder or bool(file.options.root)
+        is_apart = not file.in_folder or bool(file.options.root or file.finder.elsewhere)
         is_track = file.suffix == ".txt" and not file.path.name.lower().endswith(".selections.txt")
         return is_track and is_apart and bool(file.finder.named_like(file.path))
     if first := _match(file.lines[0][1]):

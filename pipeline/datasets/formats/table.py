@@ -41,6 +41,7 @@ def read(file: LabelFile) -> None:
 def read_sheet(file: LabelFile, columns: Columns) -> None:
     _check_times(file, columns)
     _describe(file, columns)
+    file.has_label_column = "label" in columns or bool(columns.classes)
     reader = RowReader(file, columns)
     if "time" in columns or not ("path" in columns or columns.units):
         read_moments(file, reader)
