@@ -111,7 +111,7 @@ max_failed = option(
     help="Unreadable share up to which the status is 0.",
 )
 networks = options(
-    option("--preset", default="default", help="default, fast or paper."),
+    option("--preset", help="default, fast or paper. Without any such option, a store keeps its own."),
     option("--flow", metavar="METHOD", help="dis, farneback, tvl1, or on a GPU tvl1-torch or raft."),
     option("--backbone", metavar="NAME", help="For rgb: a timm or torchvision name."),
     option("--weights", metavar="FILE", help="The backbone's weights, as a local .safetensors file."),

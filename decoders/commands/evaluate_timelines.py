@@ -114,7 +114,7 @@ def _listed_clips(source: PathLike) -> list[StoredClip]:
         return store.clips + [
             clip for listing in store.listings if listing.recordings for clip in store.clips_of(listing)
         ]
-    listing = Listing(list_source(source), {}, [])
+    listing = Listing(list_source(source, recordings=True), {}, [])
     return [StoredClip(clip.id, clip, listing, None) for clip in listing.source.clips]
 
 
