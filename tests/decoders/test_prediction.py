@@ -98,9 +98,12 @@ def test_a_window_is_parted_at_a_cut_and_nowhere_else(run):
 
 
 def test_timeline_scores_and_subtitles():
-    stretches = [LabelledSegment(0, 0, 3, np.array([1, 0, 0.0])), LabelledSegment(1, 3, 5, np.array([0, 1, 0.0]))]
-    timeline = Timeline("v", np.array([0, 10.0]), np.empty(0), None, stretches)
-    scores = score_timelines([timeline], [[(0, 0, 4), (1, 4, 8)]], ["a", "b", "none"], None)
+    segments = [LabelledSegment(0, 0, 3, np.array([1, 0, 0.0])), LabelledSegment(1, 3, 5, np.array([0, 1, 0.0]))]
+    timeline = Timeline("v", np.array([0, 10.0]), np.empty(0), None, segments)
+    scores = score_timelines([timeline], [[(0, 0, 4), (1, 4, 8)]], np.zeros(1, int), ["a", "b", "none"], None)
     assert (scores["accuracy"], scores["segment_f1"], scores["iou"]) == (0.5, 0.5, {"a": 0.75, "b": 0.2})
-    assert score_timelines([timeline], [[(0, 0, 4), (1, 4, 8)]], ["a", "b", "none"], 2)["accuracy"] == 0.6
+    assert (
+        score_timelines([timeline], [[(0, 0, 4), (1, 4, 8)]], np.zeros(1, int), ["a", "b", "none"], 2)["accuracy"]
+        == 0.6
+    )
     assert "<i>" not in subtitles(timeline, ["<i>a", "b"])

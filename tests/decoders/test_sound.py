@@ -97,7 +97,7 @@ def test_a_folder_of_sounds_needs_no_option(tmp_path):
     result = ablate(
         tmp_path / "store", tmp_path / "ablation", epochs=12, folds=2, settings={"batch_size": 4}, workers=1
     )
-    assert {row["decoder"] for row in result.results} == {"linear", "square-cnn", "shaped-cnn"}
+    assert {row["decoder"] for row in result.results} == {"linear", "ridge", "square-cnn", "shaped-cnn"}
     run = train_decoder(tmp_path / "store", tmp_path / "run", epochs=40, settings={"batch_size": 4})
     assert (run.config.decoder, run.metrics["accuracy"]) == ("shaped-cnn", 1)
     together = {row["path"].partition("sounds/")[2]: row for row in predict(run, tmp_path / "sounds").rows}
