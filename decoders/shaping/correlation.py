@@ -6,7 +6,6 @@ from itertools import product
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy import fft
 
 from msf.pipeline.system.errors import MsfError
 
@@ -30,6 +29,8 @@ class Correlation:
 
 def correlate(images: Iterable[ArrayLike]) -> Correlation:
     """Of 2D images of any sizes, one at a time. Each image's own mean is taken out: brightness is no shape."""
+    from scipy import fft  # takes 0.15 s, which `predict` can do without
+
     sums, sizes, lags = np.zeros((4, 2 * RADIUS + 1, 2 * RADIUS + 1)), [], np.arange(-RADIUS, RADIUS + 1)
     for image in map(np.asarray, images):
         if image.ndim != 2 or not np.isfinite(image).all():

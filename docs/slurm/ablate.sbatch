@@ -1,5 +1,5 @@
 #!/bin/bash
-# As an array, one share of an ablation's cells; as a single job, whatever is left, then the tables and the report.
+# As an array, one share of an ablation's trials; as a single job, whatever is left, then the tables and the report.
 #   sbatch --array=1-8 ablate.sbatch STORE -o DIR --grid grid.toml
 #SBATCH --job-name=msf-ablate
 #SBATCH --cpus-per-task=4

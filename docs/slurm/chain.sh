@@ -11,5 +11,5 @@ array=--array=1-${JOBS:-4} preset=--preset=${PRESET:-default}
 
 msf fetch-weights "$preset"
 extraction=$(submit "$array" "$here/extract.sbatch" "$videos" -o "$store" "$preset" --max-failed 0.05)
-cells=$(submit "$array" --dependency="afterok:$extraction" "$here/ablate.sbatch" "$store" -o "$results" "$@")
-submit --dependency="afterok:$extraction,afterany:$cells" "$here/ablate.sbatch" "$store" -o "$results" "$@"
+trials=$(submit "$array" --dependency="afterok:$extraction" "$here/ablate.sbatch" "$store" -o "$results" "$@")
+submit --dependency="afterok:$extraction,afterany:$trials" "$here/ablate.sbatch" "$store" -o "$results" "$@"

@@ -14,13 +14,13 @@ class Annotation(msgspec.Struct):
     label: str | int
 
 
-class Video(msgspec.Struct):
+class AnnotatedVideo(msgspec.Struct):
     annotations: list[Annotation] = []
     subset: str = ""
 
 
 class Benchmark(msgspec.Struct):
-    database: dict[str, Video]
+    database: dict[str, AnnotatedVideo]
 
 
 def recognises(file: LabelFile) -> bool:
@@ -33,7 +33,7 @@ def read(file: LabelFile) -> None:
     if b'"database"' in file.path.read_bytes():
         videos = file.read_json(Benchmark, "ActivityNet JSON").database
     else:
-        videos = file.read_json(dict[str, Video], "ActivityNet JSON")
+        videos = file.read_json(dict[str, AnnotatedVideo], "ActivityNet JSON")
     for name, video in videos.items():
         place, split = f'video "{name}"', SPLIT_NAMES.get(video.subset.strip().lower())
         if video.subset and not split:
