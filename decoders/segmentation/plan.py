@@ -7,11 +7,10 @@ from functools import cached_property
 import numpy as np
 
 from msf.decoders.data.examples import Examples, Labels
-from msf.decoders.runs.seen_recordings import originals_among
 from msf.decoders.scores.metrics import Positions
 from msf.decoders.segmentation.blocks import cut_into_blocks
 from msf.decoders.segmentation.excerpts import Excerpt, name_classes, scored_excerpts
-from msf.decoders.segmentation.groups import group_excerpts
+from msf.decoders.segmentation.groups import group_excerpts, without_repeats
 from msf.decoders.segmentation.task import StepLabels
 from msf.decoders.splits.folds import VALIDATION_PARTS, Split, SplitPlan, deal, plan_splits
 from msf.decoders.splits.plan import is_enough_to_test
@@ -51,7 +50,7 @@ class RecordingPlan:
             recording.fold or recording.split not in (None, "train") for recording in recordings
         )
         if not is_given and (reason := _why_no_group_is_spare(excerpts, groups)):
-            excerpts, margin_s = cut_into_blocks(_without_copies(excerpts))
+            excerpts, margin_s = cut_into_blocks(without_repeats(excerpts))
             groups = np.arange(len(excerpts))
             log.warning(
                 f"{reason}, so the test is on blocks of time, with {margin_s:.2g} s left out between them. "
@@ -61,6 +60,8 @@ class RecordingPlan:
         examples = Examples(recordings[0].store, [e.recording.clip for e in excerpts], _labels(excerpts, classes))
         splits = plan_splits(examples, groups, test_lists=test_lists, folds=folds)
         first, *_ = _with_bouts(splits, excerpts)
+        if splits.origin == "groups":
+            _warn_of_untested_groups(excerpts, groups, classes, splits)
         if single_run and splits.origin != "groups" and len(splits.splits) > 1:
             log.info(f'Testing on "{first.name}" of {len(splits.splits)} given splits; `msf ablate` runs them all.')
         if single_run and (splits.origin != "groups" or is_enough_to_test(first, examples.labels, groups)):
@@ -163,16 +164,34 @@ def _labels(excerpts: Sequence[Excerpt], classes: Sequence[str]) -> Labels:
 def _why_no_group_is_spare(excerpts: Sequence[Excerpt], groups: Positions) -> str:
     if not groups.max():
         return "there is only one recording" if len({e.recording.id for e in excerpts}) == 1 else "there is one group"
-    holders: dict[int, set[int]] = {}
-    for excerpt, group in zip(excerpts, groups.tolist(), strict=True):
-        for label in np.unique(excerpt.truth.labels).tolist():
-            holders.setdefault(label, set()).add(group)
+    holders = _groups_by_class(excerpts, groups)
     needed = {min(found) for found in holders.values() if len(found) == 1}
     return "every labelled group has a class that no other has" if needed >= set().union(*holders.values()) else ""
 
 
-def _without_copies(excerpts: Sequence[Excerpt]) -> list[Excerpt]:
-    """A block of one file must not be tested on where the same block of its copy was trained on."""
-    originals = originals_among([excerpt.recording for excerpt in excerpts])
-    kept = {original: excerpt.recording.id for original, excerpt in zip(originals, excerpts, strict=True)}
-    return [e for original, e in zip(originals, excerpts, strict=True) if e.recording.id == kept[original]]
+def _groups_by_class(excerpts: Sequence[Excerpt], groups: Positions) -> dict[int, set[int]]:
+    holders: dict[int, set[int]] = {}
+    for excerpt, group in zip(excerpts, groups.tolist(), strict=True):
+        for label in np.unique(excerpt.truth.labels).tolist():
+            holders.setdefault(label, set()).add(group)
+    return holders
+
+
+def _warn_of_untested_groups(
+    excerpts: Sequence[Excerpt], groups: Positions, classes: Sequence[str], folds: SplitPlan
+) -> None:
+    """A group stays in training if a class would otherwise have no bout to learn from."""
+    tested = {group for split in folds.splits for group in groups[split.test].tolist()}
+    holders = sorted(_groups_by_class(excerpts, groups).items())
+    untested = {f'"{classes[label]}"': found for label, found in holders if found.isdisjoint(tested)}
+    name_of = {group: e.recording.group or e.name for group, e in zip(groups.tolist(), excerpts, strict=True)}
+    kept = [
+        f"{name_of[group]} (for {preview([name for name, found in untested.items() if group in found])})"
+        for group in sorted(set().union(*untested.values()))
+    ]
+    if kept:
+        log.warning(
+            f"never held out, since training would then lack a class: {preview(kept)}. So the score rests on "
+            f"{count(len(tested), 'group')} of {len(name_of)}, and there is no test of {preview(list(untested))}. "
+            "Label such a class in a second group, or merge or remove it."
+        )

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from msf.decoders.runs.pooled import UNFAMILIAR_SHARE
 from msf.decoders.scores.intervals import GroupBootstrap, Interval
 from msf.decoders.scores.metrics import Floats, Positions
-from msf.decoders.scores.segmentation import Segmentation
 from msf.decoders.scores.segments import Agreement, SegmentScores
 from msf.decoders.segmentation.excerpts import Excerpt
 from msf.decoders.segmentation.segmenter import Labelling
@@ -20,16 +20,19 @@ from msf.pipeline.system.files import write_json
 from msf.pipeline.system.log import log, warnings_so_far
 from msf.pipeline.system.spreadsheets import write_table
 
-BOUT_COLUMNS = ("path", "label", "start_s", "end_s", "confidence")
+BOUT_COLUMNS = ("path", "label", "start_s", "end_s", "confidence", "unfamiliar")
 
 Score = Callable[[SegmentScores, Floats | None], Floats]
 
 
-def bout_rows(path: str, found: Segmentation, classes: Sequence[str]) -> Iterator[dict[str, Any]]:
-    for label, start_s, end_s, confidence in found.rows():
+def bout_rows(path: str, labelling: Labelling, classes: Sequence[str]) -> Iterator[dict[str, Any]]:
+    """The confidence is a bout's mean probability times its familiarity."""
+    found = labelling.found
+    factors = np.ones(len(found)) if labelling.familiarity is None else labelling.familiarity
+    for (label, start_s, end_s, probability), familiarity in zip(found.rows(), factors.tolist(), strict=True):
         if round(start_s, 4) < round(end_s, 4):
-            cells = (path, classes[label], round(start_s, 4), round(end_s, 4), round(confidence, 4))
-            yield dict(zip(BOUT_COLUMNS, cells, strict=True))
+            numbers = (round(number, 4) for number in (start_s, end_s, probability * familiarity))
+            yield dict(zip(BOUT_COLUMNS, (path, classes[label], *numbers, int(familiarity < 1)), strict=True))
 
 
 @dataclass(frozen=True)
@@ -78,7 +81,7 @@ class RecordingResults:
 
     def rows(self) -> Iterator[dict[str, Any]]:
         for excerpt, labelling in zip(self.excerpts, self.labellings, strict=True):
-            yield from bout_rows(excerpt.recording.id, labelling.found, self.classes)
+            yield from bout_rows(excerpt.recording.id, labelling, self.classes)
 
     def write(self, folder: Path, facts: Mapping[str, Any]) -> dict[str, Any]:
         """predictions.csv and metrics.json, whose content is returned. `interval` is that of the accuracy."""
@@ -86,12 +89,16 @@ class RecordingResults:
             log.warning(reason)
         if untested := [f'"{name}"' for name, scores in self.summary["classes"].items() if not scores["true_bouts"]]:
             log.warning(f"the test footage has no bout of {preview(untested)}, so the scores do not cover that.")
+        marks = [row["unfamiliar"] for row in self.rows()]
+        if (unfamiliar := sum(marks) / max(1, len(marks))) >= UNFAMILIAR_SHARE:
+            log.warning(f"{unfamiliar:.0%} of the found bouts are unlike the training bouts, and get a low confidence.")
         metrics = {
             "task": StepLabels.name,
             "interval": self.interval(SegmentScores.accuracy).bounds,
             "segment_f1_interval": self.interval(SegmentScores.segment_f1).bounds,
             **self.summary,
             "background_share": self.background_share,
+            "unfamiliar_share": unfamiliar,
             "test_recordings": len({excerpt.recording.id for excerpt in self.excerpts}),
             "test_groups": len(set(self.groups.tolist())),
             **facts,

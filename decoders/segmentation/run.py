@@ -6,8 +6,10 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
+from msf.decoders.learning.familiarity import Familiarity
 from msf.decoders.runs.base import BaseRun, stored_at
 from msf.decoders.runs.folder import loading_model, save_model
+from msf.decoders.runs.run import FAMILIARITY
 from msf.decoders.segmentation.config import StepConfig
 from msf.decoders.segmentation.segmenter import Segmenter
 from msf.decoders.segmentation.task import StepLabels
@@ -39,7 +41,8 @@ class RecordingRun(BaseRun):
             "store": str(self.store_path),
             "store_from_run": os.path.relpath(self.store_path, self.path),
         }
-        save_model(self.path, self.segmenter, description)
+        tensors = self.segmenter.familiarity.tensors() if self.segmenter.familiarity else {}
+        save_model(self.path, self.segmenter, description, {FAMILIARITY + name: x for name, x in tensors.items()})
 
     @classmethod
     def load(cls, folder: Path, description: Mapping[str, Any]) -> "RecordingRun":
@@ -47,6 +50,8 @@ class RecordingRun(BaseRun):
             recipes, classes = [Recipe.from_dict(recipe) for recipe in description["recipes"]], description["classes"]
             config, task = StepConfig(**description["config"]), StepLabels(len(classes), description["overlapping"])
             segmenter = Segmenter(config, recipes, description["dims"], task, description["seed"])
+            tensors = {key.removeprefix(FAMILIARITY): state.pop(key) for key in [*state] if key.startswith(FAMILIARITY)}
+            segmenter.familiarity = Familiarity.from_tensors(tensors) if tensors else None
             segmenter.load_state_dict(state)
             return cls(
                 path=folder,

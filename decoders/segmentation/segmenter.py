@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from msf.decoders.learning.familiarity import Familiarity
 from msf.decoders.members import Members
 from msf.decoders.scores.metrics import Floats, Positions
 from msf.decoders.scores.segmentation import Row, Segmentation
@@ -15,6 +16,7 @@ from msf.decoders.segmentation.boundaries import bouts_in_labels
 from msf.decoders.segmentation.catalogue import build
 from msf.decoders.segmentation.config import StepConfig
 from msf.decoders.segmentation.excerpts import Excerpt
+from msf.decoders.segmentation.familiarity import familiarity_of
 from msf.decoders.segmentation.inputs import Inputs, blocks, overlap, steps_of
 from msf.decoders.segmentation.semi_markov import MAX_AGE, Priors, viterbi
 from msf.decoders.segmentation.tape import PADDING
@@ -47,6 +49,7 @@ class LabelledChunk:
 class Labelling:
     found: Segmentation
     gate: Floats | None  # (points, streams): the gate's mean in equal parts of the excerpt
+    familiarity: Floats | None = None  # (bouts,): 1, or under a half for one that is unlike the training bouts
 
 
 class Segmenter(nn.Module):
@@ -60,6 +63,7 @@ class Segmenter(nn.Module):
     ) -> None:
         super().__init__()
         self.config, self.task = config, task
+        self.familiarity: Familiarity | None = None
         self.inputs = Inputs(config, recipes, dims)
         seeds = np.random.SeedSequence(seed).generate_state(config.members).tolist()
         self.network = build(Members(seeds), config, self.inputs.widths, task)
@@ -91,8 +95,10 @@ class Segmenter(nn.Module):
                 yield from self.decode(chunk, [float(self.evidence_weight)])[0]
 
         found = Segmentation.of(rows(), truth.start_s, truth.end_s)
-        found = found.only(found.confidences >= min_confidence)
-        return Labelling(found, sums / sums.sum(1, keepdims=True) if self.network.gates_streams else None)
+        familiarity = familiarity_of(found, excerpt.recording.stream(self.config.streams[0]), self.familiarity)
+        is_sure = found.confidences * familiarity >= min_confidence
+        gate = sums / sums.sum(1, keepdims=True) if self.network.gates_streams else None
+        return Labelling(found.only(is_sure), gate, familiarity[is_sure])
 
     def label_each_way(self, excerpt: Excerpt, weights: Sequence[float], members: Sequence[int]) -> list[Segmentation]:
         """As some of the members alone would label it, under each evidence weight."""

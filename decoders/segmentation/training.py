@@ -17,6 +17,7 @@ from msf.decoders.segmentation.augmentation import Augmenter, TrainingBatch
 from msf.decoders.segmentation.centring import choose_reach
 from msf.decoders.segmentation.config import StepConfig
 from msf.decoders.segmentation.excerpts import Excerpt
+from msf.decoders.segmentation.familiarity import fit_familiarity
 from msf.decoders.segmentation.segmenter import Segmenter
 from msf.decoders.segmentation.tape import Tape
 from msf.decoders.segmentation.task import StepLabels
@@ -88,6 +89,7 @@ def fit_segmenter(
     segmenter.cpu().eval().requires_grad_(False)
     weight, validated = choose_decoding(segmenter, excerpts, validation)
     segmenter.evidence_weight.fill_(weight)
+    segmenter.familiarity = fit_familiarity(excerpts, config.streams[0])
     parameters = sum(parameter.numel() for parameter in segmenter.parameters())
     return segmenter, Training(np.mean(history.losses, 1).tolist(), validated, weight, history.seconds, parameters)
 

@@ -63,6 +63,8 @@ class RecordingTrial:
             tensors[f"bouts.{number}"] = torch.tensor(list(labelling.found.rows()), dtype=torch.float64)
             if labelling.gate is not None:
                 tensors[f"gate.{number}"] = torch.from_numpy(labelling.gate)
+            if labelling.familiarity is not None:
+                tensors[f"familiarity.{number}"] = torch.from_numpy(labelling.familiarity)
         write_tensors(self.path, tensors, result and asdict(result.training))
 
     def load(self, plan: RecordingPlan) -> TrialResult | None:
@@ -72,8 +74,8 @@ class RecordingTrial:
         labellings = []
         for number, truth in enumerate(plan.excerpts[at].truth for at in self.split.test):
             found = Segmentation.of(map(tuple, tensors[f"bouts.{number}"].tolist()), truth.start_s, truth.end_s)
-            gate = tensors.get(f"gate.{number}")
-            labellings.append(Labelling(found, None if gate is None else np.asarray(gate)))
+            further = (tensors.get(f"{name}.{number}") for name in ("gate", "familiarity"))
+            labellings.append(Labelling(found, *(None if tensor is None else np.asarray(tensor) for tensor in further)))
         return TrialResult(labellings, Training(**training))
 
 

@@ -20,8 +20,9 @@ from msf.pipeline.recordings.listed import listed_recordings, tally_recordings
 from msf.pipeline.recordings.stored import StoredRecording, stored_recordings
 from msf.pipeline.store.status import Fault
 from msf.pipeline.store.store import Store
+from msf.pipeline.system.errors import preview
 from msf.pipeline.system.files import PathLike
-from msf.pipeline.system.log import progress
+from msf.pipeline.system.log import count, log, progress
 from msf.pipeline.system.spreadsheets import write_table
 
 
@@ -54,9 +55,14 @@ def predict_recordings(
         result.clips = len(recordings)
         with progress("Labelling", len(recordings), "recordings") as advance:
             for name, recording in recordings.items():
-                found = run.segmenter.label(Excerpt.whole(recording), min_confidence=min_confidence).found
-                result.rows += bout_rows(name, found, run.classes)
+                labelling = run.segmenter.label(Excerpt.whole(recording), min_confidence=min_confidence)
+                result.rows += bout_rows(name, labelling, run.classes)
                 advance(1)
+        if unfamiliar := [row["path"] for row in result.rows if row["unfamiliar"]]:
+            log.warning(
+                f"marked {count(len(unfamiliar), 'bout')} of {len(result.rows):,} as unfamiliar: unlike the training "
+                f"bouts, so of low confidence ({preview(dict.fromkeys(unfamiliar))})."
+            )
         if output:
             write_table(output, BOUT_COLUMNS, result.rows)
             found_in = {name: (recording.path, recording.duration_s) for name, recording in recordings.items()}

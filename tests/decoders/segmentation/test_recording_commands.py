@@ -45,7 +45,7 @@ def test_a_run_finds_the_bouts_of_held_out_recordings(trained):
 def test_a_loaded_run_predicts_what_was_scored(trained, recordings, tmp_path):
     result = predict(load_run(trained.path), recordings, tmp_path / "out.csv", probabilities=True, bins=10)
     scored, written = read_csv(trained.path / "predictions.csv"), read_csv(tmp_path / "out.csv")
-    assert list(written[0]) == ["path", "label", "start_s", "end_s", "confidence"]
+    assert list(written[0]) == ["path", "label", "start_s", "end_s", "confidence", "unfamiliar"]
     assert [row for row in written if row["path"] in {each["path"] for each in scored}] == scored
     assert len(read_csv(tmp_path / "out.summary.csv")) == 20 * 2
     assert len(read_csv(tmp_path / "out.probabilities.csv")) == 20 * 250
@@ -102,6 +102,50 @@ def test_groups_that_each_hold_a_class_alone_are_tested_in_blocks(tmp_path, no_r
     bouts = {"a": random_bouts(100, 0, ["groom"]), "b": random_bouts(100, 1, ["rear"])}
     run = train(write_recordings(tmp_path / "store", bouts, 100.0), tmp_path / "run", epochs=1)
     assert "blocks of time" in " ".join(run.metrics["warnings"])
+
+
+def test_groups_that_are_never_held_out_are_named(tmp_path, no_reports):
+    labels = {"ann": ["walk"], "bob": ["walk"], "eve": ["jump"]}
+    bouts = {name: random_bouts(25, number, labels[name]) for number, name in enumerate(labels)}
+    metrics = train(write_recordings(tmp_path / "store", bouts, 25.0), tmp_path / "run", epochs=1).metrics
+    assert 'eve (for "jump"). So the score rests on 2 groups of 3' in " ".join(metrics["warnings"])
+
+
+def test_unfamiliar_bouts_are_marked_and_get_a_low_confidence(trained, tmp_path, capsys):
+    rows = predict(load_run(trained.path), toy_recordings(tmp_path / "store", 2, seed=1, scene=3.0)).rows
+    assert rows and all(row["unfamiliar"] and row["confidence"] < 0.5 for row in rows)
+    assert "as unfamiliar" in capsys.readouterr().err
+    assert not predict(trained, tmp_path / "store", min_confidence=0.5).rows
+    assert trained.metrics["unfamiliar_share"] < 0.15
+
+
+def write_cuts(folder, cuts_s):
+    """Each file is a span of one recording of tones in noise."""
+    folder.mkdir()
+    times_s, bouts = np.arange(16_000 * 80) / 16_000, random_bouts(80, 0, ["low", "high"])
+    samples, rows = 0.01 * np.random.default_rng(0).standard_normal(len(times_s)), ["path,label,start_s,end_s"]
+    for label, start_s, end_s in bouts:
+        span = (times_s >= start_s) & (times_s < end_s)
+        samples[span] += 0.3 * np.sin(2 * np.pi * (500 if label == "low" else 3000) * times_s[span])
+    for name, (from_s, to_s) in cuts_s.items():
+        with wave.open(str(folder / name), "wb") as file:
+            file.setparams((1, 2, 16_000, 0, "NONE", ""))
+            file.writeframes((32_767 * samples[(times_s >= from_s) & (times_s < to_s)]).astype("<i2").tobytes())
+        rows += [f"{name},{label},{a - from_s},{b - from_s}" for label, a, b in bouts if from_s < a and b < to_s]
+    (folder / "labels.csv").write_text("\n".join(rows))
+    return folder / "labels.csv"
+
+
+def test_an_excerpt_of_trained_footage_is_not_tested_on(tmp_path, no_reports, capsys):
+    labels = write_cuts(tmp_path / "media", {"night.wav": (0, 60), "part.wav": (20.013, 35)})
+    extract(labels, tmp_path / "store", recordings=True, rate=100, workers=1)
+    run = train(tmp_path / "store", tmp_path / "run", epochs=1, refit=True)
+    assert "part.wav" not in (run.path / "splits.json").read_text()
+    capsys.readouterr()
+    labels = write_cuts(tmp_path / "new", {"inside.wav": (7.77, 19), "later.wav": (45.05, 80)})
+    metrics = evaluate(run, labels, tmp_path / "scores")
+    assert metrics["test_recordings"] == 1 and metrics["scored_s"] == pytest.approx(20, abs=1)
+    assert "inside.wav, part of later.wav" in capsys.readouterr().err
 
 
 def test_a_test_without_bouts_is_refused(tmp_path):
