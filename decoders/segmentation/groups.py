@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from msf.decoders.runs.folder import SEEN_FILE
-from msf.decoders.runs.seen_recordings import originals_among, remember_recordings, trained_originals
+from msf.decoders.runs.seen_recordings import in_trained_scenes, originals_among, remember_recordings, trained_originals
 from msf.decoders.scores.metrics import Positions
 from msf.decoders.segmentation.excerpts import Excerpt
 from msf.decoders.segmentation.shared_footage import shared_among, shared_with_run, write_sketches
@@ -81,6 +81,12 @@ def unseen_excerpts(folder: Path, excerpts: Sequence[Excerpt], *, is_own_store: 
         log.warning(
             f"the score may flatter: the file or the group name of {count(len(related), 'recording')} also occurs "
             "in training."
+        )
+    unnamed = {e.recording.id: e.recording for e in unseen if not e.recording.group and e.recording.id not in related}
+    if alike := [recording.id for recording in in_trained_scenes(folder, list(unnamed.values()))]:
+        log.warning(
+            f"the score may flatter: the scene of {preview(alike)} is like that of training footage. "
+            "Give a `group` column, so that what shows a trained animal, person or session is left out."
         )
     if not unseen:
         raise MsfError("the run was trained on all this footage or its groups, so nothing is left to score.")

@@ -185,10 +185,10 @@ def _warn_of_untested_groups(
     holders = sorted(_groups_by_class(excerpts, groups).items())
     untested = {f'"{classes[label]}"': found for label, found in holders if found.isdisjoint(tested)}
     name_of = {group: e.recording.group or e.name for group, e in zip(groups.tolist(), excerpts, strict=True)}
-    kept = [
-        f"{name_of[group]} (for {preview([name for name, found in untested.items() if group in found])})"
-        for group in sorted(set().union(*untested.values()))
-    ]
+    kept = []
+    for group in sorted(set().union(*untested.values())):
+        only_here = [name for name, found in untested.items() if found == {group}]
+        kept.append(f"{name_of[group]} (for {preview(only_here or [n for n in untested if group in untested[n]])})")
     if kept:
         log.warning(
             f"never held out, since training would then lack a class: {preview(kept)}. So the score rests on "

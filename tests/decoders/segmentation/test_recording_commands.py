@@ -5,7 +5,7 @@ from itertools import pairwise
 import numpy as np
 import pytest
 from helpers import ffmpeg, msf, read_csv
-from toy_recordings import QUICK, random_bouts, toy_recordings, write_recordings
+from toy_recordings import DIM, QUICK, random_bouts, toy_recordings, write_recordings
 
 from msf.decoders import ablate, evaluate, explain, load_run, predict, train_decoder
 from msf.pipeline import extract
@@ -80,6 +80,15 @@ def test_a_trained_group_is_known_in_another_store_unless_it_is_a_number(tmp_pat
     run = train(store(0, ["ann", "bob", "7"]), tmp_path / "run", epochs=1)
     metrics = evaluate(run, store(1, ["bob", "7", "eve"]), tmp_path / "scores")
     assert metrics["test_recordings"] == 2 and "may flatter" in " ".join(metrics["warnings"])
+
+
+def test_new_footage_of_a_trained_scene_is_scored_with_a_warning(tmp_path, no_reports):
+    bouts = {f"{number}.mp4": random_bouts(25, number) for number in range(12)}
+    run = train(write_recordings(tmp_path / "store", bouts, 25.0, scene=3.0), tmp_path / "run", epochs=1, refit=True)
+    # The offset of the first trained file, as a multiple of what seed 1 draws.
+    scene = 3.0 * np.divide(*(np.random.default_rng(seed).standard_normal(DIM) for seed in (0, 1)))
+    again = write_recordings(tmp_path / "again", {"again.mp4": random_bouts(25, 99)}, 25.0, seed=1, scene=scene)
+    assert "the scene of again.mp4" in " ".join(evaluate(run, again, tmp_path / "scores")["warnings"])
 
 
 def test_few_groups_are_all_tested(tmp_path, no_reports):
