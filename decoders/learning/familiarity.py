@@ -38,14 +38,21 @@ class Familiarity:
 
     @classmethod
     def fit(cls, clips: ClipSummaries, positions: Positions, groups: Positions) -> "Familiarity | None":
+        summaries = [clips.of(at) for at in positions.tolist()]
+        return cls.fit_summaries(summaries, groups[positions], by_cosine=clips.by_cosine)
+
+    @classmethod
+    def fit_summaries(
+        cls, given: Sequence[Floats | None], groups: Positions, *, by_cosine: bool
+    ) -> "Familiarity | None":
         """None if fewer than two of the clips have the stream."""
-        found = {at: summary for at in positions.tolist() if (summary := clips.of(at)) is not None}
+        found = {at: summary for at, summary in enumerate(given) if summary is not None}
         if len(found) < 2:
             return None
         summaries, of_clip = np.array(list(found.values())), groups[list(found)]
-        scale = None if clips.by_cosine else floored_scale(summaries.std(0))
+        scale = None if by_cosine else floored_scale(summaries.std(0))
         references = unit(summaries).astype(np.float16) if scale is None else summaries * scale
-        fitted = cls(references, scale, 1.0, 1.0 if len(found) < len(positions) else 0.25)
+        fitted = cls(references, scale, 1.0, 1.0 if len(found) < len(given) else 0.25)
         distances = fitted._distances(summaries)
         is_related = of_clip[:, None] == of_clip if len(set(of_clip.tolist())) > 1 else np.eye(len(found), dtype=bool)
         nearest = np.where(is_related, np.inf, distances).min(1)
@@ -78,10 +85,12 @@ class Familiarity:
 
 
 def _summary(clip: Aligned, by_cosine: bool) -> Floats | None:
-    """The first stream's mean over the steps; for other features than a network's, also their spread and change."""
-    if clip.values[0] is None:
-        return None
-    x = clip.values[0].float()
+    return None if clip.values[0] is None else summarise(clip.values[0], by_cosine)
+
+
+def summarise(steps: Tensor, by_cosine: bool) -> Floats:
+    """A stream's mean over the steps; for other features than a network's, also their spread and change."""
+    x = steps.float()
     if by_cosine:
         return x.mean(0).numpy()
     return torch.cat([x.mean(0), x.std(0, correction=0), x.diff(dim=0, prepend=x[:1]).abs().mean(0)]).numpy()

@@ -1,7 +1,8 @@
-"""Telling re-encoded and rescaled copies of whole recordings. Each function gives a fingerprint for every recording:
+"""Telling re-encoded and rescaled copies of whole recordings. Originals are a fingerprint for every recording:
 its original's if it is a copy, and else its own."""
 
 from collections.abc import Sequence
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -49,6 +50,15 @@ def trained_originals(folder: Path, recordings: Sequence[StoredRecording]) -> li
         original if original and fingerprint not in footage.fingerprints else fingerprint
         for original, fingerprint in zip(originals, fingerprints, strict=True)
     ]
+
+
+def in_trained_scenes(folder: Path, recordings: Sequence[StoredRecording]) -> list[StoredRecording]:
+    """Those that would, as clips, be found in one group with a recording that the run in `folder` was trained on."""
+    if not recordings or not (folder / SUMMARIES_FILE).exists():
+        return []
+    footage = TrainingFootage.read(folder)
+    is_alike = footage.shares_a_recording(_summarise(recordings, footage.stream), [each.clip for each in recordings])
+    return list(compress(recordings, is_alike))
 
 
 def _summarise(recordings: Sequence[StoredRecording], stream: str) -> Summaries:

@@ -53,7 +53,9 @@ ROLES = [*ROLE_NAMES, "labels", "ignore", *TIME_WORDS, "frame", *(f"{r}_{unit}" 
 STATUSES = {"start", "stop", "point", ""}
 YES, NO, UNSCORED = {"1", "1.0", "1,0", "true", "yes", "x"}, {"0", "0.0", "0,0", "false", "no", ""}, {"-1", "-1.0"}
 # Numbers that are neither times nor classes.
-BOOKKEEPING = re.compile(r"|_\d+|unnamed_\d+|id|index|row|selection|channel|confidence|score|probability|p_.*|.*_id")
+BOOKKEEPING = re.compile(
+    r"|_\d+|unnamed_\d+|id|index|row|selection|channel|confidence|unfamiliar|score|probability|p_.*|.*_id"
+)
 
 
 @dataclass
