@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -97,6 +98,11 @@ def gram_of(x: Tensor) -> Tensor:
     """x x^T. NumPy sees that it is symmetric, and does half the work."""
     rows = x.numpy()
     return torch.from_numpy(rows @ rows.T)
+
+
+def solve_each(matrices: Tensor, right: Tensor) -> Tensor:
+    """A batch of linear systems. torch's batched LU fails or hangs in MKL from about 150 rows, once threads are set."""
+    return torch.from_numpy(np.linalg.solve(matrices.numpy(), right.numpy()))
 
 
 def _solve(gram: Tensor, right: Tensor, penalty: float) -> Tensor:

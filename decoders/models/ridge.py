@@ -13,7 +13,16 @@ from msf.decoders.data.examples import ranks_within
 from msf.decoders.data.standardise import Moments
 from msf.decoders.decoder import CLIPS_FOR_STATISTICS, Decoder, Output, Sample
 from msf.decoders.members import Members
-from msf.decoders.models.probe import CLIPS_FOR_RIDGE, LOGIT_SCALE, Probe, Standardised, gram_of, ridge, with_intercept
+from msf.decoders.models.probe import (
+    CLIPS_FOR_RIDGE,
+    LOGIT_SCALE,
+    Probe,
+    Standardised,
+    gram_of,
+    ridge,
+    solve_each,
+    with_intercept,
+)
 from msf.decoders.scores.metrics import Floats, Positions
 from msf.decoders.selection.calibration import calibrate
 from msf.decoders.selection.evidence import improve
@@ -121,7 +130,7 @@ class _LeaveGroupOut:
         inverse = torch.cholesky_inverse(torch.linalg.cholesky(kernel))
         residuals, predicted = inverse @ self.targets, self.targets.clone()
         for rows in self.groups_by_size:  # (groups, clips)
-            predicted[rows] -= torch.linalg.solve(inverse[rows[:, :, None], rows[:, None]], residuals[rows])
+            predicted[rows] -= solve_each(inverse[rows[:, :, None], rows[:, None]], residuals[rows])
         kept = self.is_testable
         logits = LOGIT_SCALE * (predicted[kept] - 0.5)
         return calibrate(logits, self.targets[kept], self.task, self.groups[kept]).group_losses

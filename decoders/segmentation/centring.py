@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from msf.decoders.models.probe import solve_each
 from msf.decoders.segmentation.excerpts import Excerpt
 from msf.decoders.segmentation.inputs import Inputs, steps_of
 from msf.decoders.segmentation.task import StepLabels
@@ -71,5 +72,5 @@ def _held_out_error(rows: Sequence[Tensor], targets: Sequence[Tensor]) -> float:
     grams, moments = torch.stack([x.T @ x for x, _ in folds]), torch.stack([x.T @ y for x, y in folds])
     grams, moments = grams.sum(0) - grams, moments.sum(0) - moments
     grams.diagonal(dim1=1, dim2=2)[:, :-1] += RIDGE * grams[:, -1, -1:]
-    weights = torch.linalg.solve(grams, moments)
+    weights = solve_each(grams, moments)
     return sum(float((x @ fitted - y).square().sum()) for (x, y), fitted in zip(folds, weights, strict=True))

@@ -181,3 +181,15 @@ def test_two_files_of_a_run_are_enough_and_a_clip_without_the_usual_stream_is_un
     clips = [(clip, x if n else {"motion": x["motion"]}) for n, (clip, x) in enumerate(toy_clips(groups=1))]
     rows = predict(tmp_path / "deployed", write_store(tmp_path / "new", clips)).rows
     assert [row["unfamiliar"] for row in rows[:3]] == [1, 0, 0]
+
+
+def test_large_groups_are_left_out_on_several_threads(tmp_path):
+    store, threads = (
+        write_store(tmp_path / "store", toy_clips(classes="ab", groups=3, clips=150)),
+        torch.get_num_threads(),
+    )
+    torch.set_num_threads(2)
+    try:
+        assert train_decoder(store, tmp_path / "run", decoder="ridge").metrics["accuracy"] == 1
+    finally:
+        torch.set_num_threads(threads)
