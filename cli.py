@@ -4,7 +4,6 @@ import gc
 import json
 import signal
 import sys
-import tomllib
 from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from functools import wraps
@@ -55,6 +54,8 @@ def output(metavar: str, **attributes: Any) -> Decorator:
 
 
 def parse_settings(_: click.Context, __: click.Parameter, pairs: Sequence[str]) -> dict[str, Any]:
+    import tomllib  # here, so that --help does without it
+
     settings = {}
     for pair in pairs:
         name, equals, text = pair.partition("=")
