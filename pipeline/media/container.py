@@ -46,7 +46,7 @@ def open_container(path: Path, *, formats: str | None = None) -> Iterator[InputC
     options |= {"format_whitelist": formats} if formats else {}
     with av.logging.Capture() as complaints:
         try:
-            container = av.open(str(path.absolute()), options=options, metadata_errors="ignore")
+            container = av.open(str(path.absolute()), options=options)
         except av.FFmpegError as error:
             detail = f" ({complaints[-1][2].strip()})" if complaints else ""
             raise UnreadableError(first_line(error) + detail) from error
