@@ -3,6 +3,7 @@
 A header's frame count and duration are often absent or wrong, so the packets are the only source of time.
 """
 
+import math
 from array import array
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -62,10 +63,15 @@ def main_video_stream(container: InputContainer) -> VideoStream:
         raise NoVideoError("the file has no video stream")
     if not (streams := [stream for stream in streams if stream.codec_context]):
         raise UnreadableError("FFmpeg has no decoder for the file's video codec")
-    stream = max(streams, key=lambda s: (bool(s.disposition & Disposition.default), s.width * s.height))
-    check_pixels(stream.width, stream.height)
+    stream = max(streams, key=lambda s: (bool(s.disposition & Disposition.default), math.prod(size_of(s))))
+    check_pixels(*size_of(stream))
     stream.codec_context.thread_count = 1  # files are decoded side by side instead
     return stream
+
+
+def size_of(stream: VideoStream) -> tuple[int, int]:
+    """(width, height), as coded."""
+    return stream.codec_context.width, stream.codec_context.height
 
 
 def index_packets(path: Path, pulse: Callable[[], None]) -> PacketIndex:

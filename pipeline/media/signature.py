@@ -58,7 +58,7 @@ def _of_images(path: Path) -> Signature:
 def _of_container(path: Path) -> Signature:
     import av
 
-    from msf.pipeline.media.container import main_video_stream, open_container
+    from msf.pipeline.media.container import main_video_stream, open_container, size_of
     from msf.pipeline.media.display import Display, VideoPicture
 
     with open_container(path) as container:
@@ -68,9 +68,10 @@ def _of_container(path: Path) -> Signature:
         try:
             stream = main_video_stream(container)
         except NoVideoError:
-            sound = container.streams.audio[0]
-            return Signature(f"{sound.rate} {sound.layout.name} {sound.codec_context.name} {maker}", created_at)
-        format_ = f"{stream.width}x{stream.height} {stream.guessed_rate} {stream.codec_context.name} {maker}"
+            sound = container.streams.audio[0].codec_context
+            return Signature(f"{sound.sample_rate} {sound.layout.name} {sound.name} {maker}", created_at)
+        width, height = size_of(stream)
+        format_ = f"{width}x{height} {stream.guessed_rate} {stream.codec_context.name} {maker}"
         duration = container.duration or 0
         wanted = min(FRAMES, 1 + duration // (SECONDS_A_FRAME * av.time_base))
         frames = []

@@ -17,6 +17,7 @@ def write_video(path: Path, frames: Iterable[Pixels], *, fps: float = 25, qualit
         stream = container.add_stream("libx264", rate=Fraction(fps).limit_denominator(1001), options=options)
         for number, frame in enumerate(frames):
             if not number:
-                stream.height, stream.width = (side + side % 2 for side in frame.shape[:2])  # as 4:2:0 needs
+                encoder = stream.codec_context
+                encoder.height, encoder.width = (side + side % 2 for side in frame.shape[:2])  # as 4:2:0 needs
             container.mux(stream.encode(av.VideoFrame.from_ndarray(frame, format="rgb24")))
         container.mux(stream.encode())
