@@ -11,7 +11,7 @@ import signal
 import subprocess
 import sys
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -19,11 +19,14 @@ THREAD_SETTINGS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS",
 
 
 class Child:
-    def __init__(self, module: str, *, threads: int = 1, environment: Mapping[str, str] | None = None) -> None:
+    def __init__(
+        self, module: str, *, threads: int = 1, environment: Mapping[str, str] | None = None, files: Sequence[int] = ()
+    ) -> None:
+        """`files` are descriptors that the child inherits."""
         settings = os.environ | dict.fromkeys(THREAD_SETTINGS, str(threads)) | {**(environment or {})}
         command = [sys.executable, "-P", "-m", module]
         self.process = subprocess.Popen(
-            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=settings, process_group=0
+            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=settings, process_group=0, pass_fds=files
         )
 
     def send(self, message: object) -> None:

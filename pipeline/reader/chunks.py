@@ -69,11 +69,11 @@ def _plan_chunk(footage: Footage | None, chunk: Chunk, recipes: Sequence[Recipe]
         rate_hz = recipe.sampling.rate_hz
         steps = chunk.steps(rate_hz) if footage else range(0)
         plan.times_s[recipe] = step_times_s(steps, rate_hz)
-        plan.steps[recipe] = _parts(footage, recipe, steps, rate_hz) if footage and steps else []
+        plan.steps[recipe] = steady_parts(footage, recipe, steps, rate_hz) if footage and steps else []
     return plan
 
 
-def _parts(footage: Footage, recipe: Recipe, steps: range, rate_hz: float) -> list[tuple[Part, ...]]:
+def steady_parts(footage: Footage, recipe: Recipe, steps: range, rate_hz: float) -> list[tuple[Part, ...]]:
     """A step's flow is centred on it, and its context is the flow of other steps, so each field is computed once."""
     stream, whole = STREAMS[recipe.stream], FrameSpan.of(Segment(), footage.times_s, footage.end_s)
     if not recipe.flow:

@@ -59,7 +59,7 @@ def read_job(job: FileJob, pulse: Callable[[], None] = lambda: None) -> Iterator
     elif footage and (ranges := [segment for segment in job.segments if isinstance(segment, FrameRange)]):
         yield from read_frame_ranges(footage, ranges, visual)
     else:
-        plan = Plan([_plan_clip(footage, segment, visual, sound_s) for segment in job.segments])
+        plan = Plan([plan_clip(footage, segment, visual, sound_s) for segment in job.segments])
         yield plan
         for name, sound in audio.items():
             yield from (FeaturesReady(at, name, sound.within(segment)) for at, segment in enumerate(job.segments))
@@ -130,7 +130,7 @@ def _open_video(path: Path, changed_at: int, version: int, pulse: Callable[[], N
     return Video(path, pulse=pulse, version=version)
 
 
-def _plan_clip(footage: Footage | None, segment: Segment, recipes: tuple[Recipe, ...], sound_s: float) -> ClipPlan:
+def plan_clip(footage: Footage | None, segment: Segment, recipes: tuple[Recipe, ...], sound_s: float) -> ClipPlan:
     if footage is None:
         clip = ClipPlan(0, {recipe: [] for recipe in recipes}, {recipe: np.empty(0) for recipe in recipes})
         return replace(clip, damage=_overhang(segment, sound_s) if sound_s else "")
