@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from msf.pipeline.media.segment import Segment
+from msf.pipeline.media.segment import Individual, Segment
+from msf.pipeline.media.track import Track
 
 CHUNK_S = 20  # part of the store's format
 CHUNKS_PER_TASK = 6
@@ -26,9 +27,19 @@ def count_chunks(duration_s: float) -> int:
     return max(1, math.ceil(duration_s / CHUNK_S))
 
 
-def chunk_key(fingerprint: str, number: int) -> str:
+def chunk_numbers(duration_s: float, individual: Individual | None = None) -> list[int]:
+    """The chunks that a recording has. A track has only those in which it is seen."""
+    if not isinstance(individual, Track):
+        return list(range(count_chunks(duration_s)))
+    spans = (
+        range(int(start_s // CHUNK_S), count_chunks(end_s)) for start_s, end_s in individual.seen_in(0, duration_s)
+    )
+    return sorted({number for numbers in spans for number in numbers})
+
+
+def chunk_key(recording_key: str, number: int) -> str:
     """What a chunk's features are found by. No clip has such a key."""
-    return f"{fingerprint}#{number}"
+    return f"{recording_key}#{number}"
 
 
 @dataclass(frozen=True)
@@ -39,8 +50,9 @@ class Chunk(Segment):
     recording_s: float = 0  # the length of the whole recording
 
     @classmethod
-    def of(cls, number: int, recording_s: float) -> "Chunk":
-        return cls(number * CHUNK_S, min((number + 1) * CHUNK_S, recording_s), number, recording_s)
+    def of(cls, number: int, recording_s: float, individual: Individual | None = None) -> "Chunk":
+        end_s = min((number + 1) * CHUNK_S, recording_s)
+        return cls(number * CHUNK_S, end_s, number, recording_s, individual=individual)
 
     def steps(self, rate_hz: float) -> range:
         return range(steps_before(self.start_s or 0, rate_hz), steps_before(self.end_s or 0, rate_hz))

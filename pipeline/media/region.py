@@ -2,9 +2,9 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 
-from msf.pipeline.system.errors import UsageError
+from msf.pipeline.system.errors import UnreadableError, UsageError
 
 
 @dataclass(frozen=True)
@@ -23,6 +23,18 @@ class Region:
         if not match:
             raise UsageError(f'--region is "{text}", but must be X,Y,W,H in whole pixels, such as 100,50,640,480.')
         return cls(*map(int, match.groups()))
+
+    @property
+    def key(self) -> str:
+        return str(self)
+
+    def check_inside(self, size: tuple[int, int]) -> None:
+        width, height = size
+        if self.x + self.w > width or self.y + self.h > height:
+            raise UnreadableError(f"the region {self} (X,Y,W,H) reaches outside the picture of {width}x{height}")
+
+    def columns(self) -> dict[str, object]:
+        return asdict(self)
 
     def __str__(self) -> str:
         return f"{self.x},{self.y},{self.w},{self.h}"

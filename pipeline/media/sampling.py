@@ -35,6 +35,7 @@ class FrameSpan:
 
     @classmethod
     def of(cls, segment: Segment, times_s: NDArray[np.float64], end_s: float) -> "FrameSpan":
+        segment = segment.trimmed()
         start_s = max(segment.start_s or 0, float(times_s[0]))
         if start_s >= end_s:
             raise UnreadableError(f"the segment starts at {start_s:g} s, but the file ends at {end_s:.2f} s")
