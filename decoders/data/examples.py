@@ -80,7 +80,7 @@ def usable_clips(store: Store, streams: Sequence[str], *, manifest: PathLike | N
     if has_recordings(store):
         raise MsfError(f"{store.path} holds whole recordings, and this needs clips; extract without --recordings.")
     store.refuse_damaged([name for name, recipe in store.recipes.items() if recipe.stream in streams])
-    clips = store.clips if manifest is None else _relabel(store, manifest)
+    clips = store.clips if manifest is None else relabel(store, manifest)
     stored = [clip for clip in clips if store.is_stored(clip, streams)]
     unstored = [clip for clip in clips if not store.is_stored(clip, streams)]
     failed = sum(clip.attempt in store.failures for clip in unstored)
@@ -114,7 +114,7 @@ def labelled_clips(store: Store, streams: Sequence[str], *, manifest: PathLike |
     return labelled
 
 
-def _relabel(store: Store, manifest: PathLike) -> list[StoredClip]:
+def relabel(store: Store, manifest: PathLike) -> list[StoredClip]:
     """The manifest's clips, with its labels, groups and splits; a column that it lacks keeps the store's values."""
     source = read_manifest(manifest, must_exist=False).merged()
     by_place = {(os.fspath(clip.path), clip.clip.segment): clip for clip in store.clips}

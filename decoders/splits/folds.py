@@ -19,6 +19,7 @@ from msf.pipeline.system.log import count, log
 FOLDS = 5
 VALIDATION_PARTS = 7  # one of them validates
 INNER_FOLDS = 3
+FEW_TEST_CLIPS = 10  # fewer may all be of unknown classes by chance
 ENOUGH_VALIDATION_GROUPS, ENOUGH_VALIDATION_CLIPS = 60, 100
 
 
@@ -80,9 +81,11 @@ def plan_splits(
             (name, np.array(sorted(found.test)), sorted(found.unused)) for name, found in zip(names, lists, strict=True)
         ]
         origin = "list"
+    elif "unused" in sides and not {"test", "val"} & {*sides}:
+        raise NoSplitError("none of the randomly asked test clips has a label yet.")
     elif (sides != "train").any():
         held = "test" if "test" in sides else "val"  # without test clips, the given validation clips take their place
-        origin, tests = "split", [(held, everything[sides == held], [])]
+        origin, tests = "split", [(held, everything[sides == held], everything[sides == "unused"].tolist())]
         val = everything[sides == "val"] if held == "test" else val
     elif given := sorted({clip.fold for clip in clips if clip.fold is not None}, key=natural_order):
         of_clip = np.array([clip.fold or "" for clip in clips])
@@ -104,9 +107,10 @@ def plan_splits(
             raise MsfError(f'the split "{name}" holds out every clip, which leaves none to train on.')
         if untrained := _classes(labels, test) - _classes(labels, rest):
             names = [f'"{labels.classes[number]}"' for number in sorted(untrained)]
-            raise MsfError(
-                f'the split "{name}" has {preview(names)} only among its test clips, so no model can learn that.'
-            )
+            fault = f'the split "{name}" has {preview(names)} only among its test clips, so no model can learn that.'
+            if labels.targets(test)[:, sorted(untrained)].any(1).all() and len(test) >= FEW_TEST_CLIPS:
+                raise MsfError(fault)
+            log.warning(f"{fault} Those clips count as mistakes.")
         # Each fold validates on other groups, so that their mean says more than one of them.
         seventh = deal(labels, groups, rest, VALIDATION_PARTS, seed=len(splits)) == 0
         fold_val = val if len(val) else _hold_out(labels, groups, rest, seventh)

@@ -10,6 +10,7 @@ SPLIT_NAMES = {
     **dict.fromkeys(("train", "training"), "train"),
     **dict.fromkeys(("val", "valid", "validation", "validate", "dev"), "val"),
     **dict.fromkeys(("test", "testing", "holdout", "hold-out", "heldout", "held-out"), "test"),
+    "unused": "unused",  # only --refit trains on it
 }
 KINETICS_NAME = r"([\w-]{11})_\d{6}_\d{6}"  # a YouTube id, a start and an end
 # File names that tell which recording a clip was cut from.

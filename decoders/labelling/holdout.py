@@ -1,0 +1,88 @@
+"""The random share of the groups that is set aside for a fair score, and the order in which it is asked for.
+
+A label's `split` says what it may be used for. Labels that a model or a person chose are harder or easier than the
+rest, so they are `train`, or `unused` if their group is set aside: a scene is never on both sides.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from msf.decoders.data.examples import ranks_within
+from msf.decoders.scores.metrics import Positions
+from msf.pipeline.system.hashing import digest_bytes
+
+TRAIN, TEST, UNUSED = "train", "test", "unused"
+RESERVED_SHARE = 0.2  # of the clips
+LARGEST_RESERVED_GROUP = 1 / 3  # of the clips
+SKIPPED_SHARE = 0.1  # of the randomly asked clips, this many may stay without a label
+
+
+@dataclass(frozen=True, slots=True)
+class Label:
+    """What a person said about a clip."""
+
+    classes: tuple[str, ...]
+    split: str = TRAIN
+
+
+Labelled = Mapping[int, Label]  # by the clip's position, in the order in which they were given
+
+
+class Holdout:
+    """The draw follows from the clips' content, so it is the same in every session and on every machine."""
+
+    def __init__(self, keys: Sequence[str], groups: Positions, is_given_test: NDArray[np.bool_]) -> None:
+        """If the store has a split of its own, its test clips are the ones that are set aside."""
+        self.groups, sizes = groups, np.bincount(groups)
+        draws = np.array([int(digest_bytes(key.encode())[:12], 16) / 16**12 for key in keys])
+        shuffled = np.argsort(draws, kind="stable")
+        # A group's least draw would favour large groups, so its later digits are taken.
+        group_draws = draws[shuffled[np.unique(groups[shuffled], return_index=True)[1]]] * 16**6 % 1
+        order = np.argsort(group_draws, kind="stable")
+        order = order[sizes[order] <= LARGEST_RESERVED_GROUP * len(groups)]
+        drawn = order[np.cumsum(sizes[order]) - sizes[order] / 2 <= RESERVED_SHARE * len(groups)]
+        self.is_drawn = np.isin(groups, groups[is_given_test] if is_given_test.any() else drawn)
+        # Every clip is as likely as any other to come early, and a group's clips come far apart.
+        places = (ranks_within(groups[shuffled]) + (group_draws * 16**3 % 1)[groups[shuffled]]) / sizes[
+            groups[shuffled]
+        ]
+        self.order = shuffled[np.argsort(places, kind="stable")]
+
+    def is_reserved(self, labels: Labelled) -> NDArray[np.bool_]:
+        """For each clip, whether its group is set aside. One that has a training label no longer is."""
+        is_held = np.array([label.split in (TEST, UNUSED) for label in labels.values()], bool)
+        groups = self.groups[list(labels)]
+        return (self.is_drawn | np.isin(self.groups, groups[is_held])) & ~np.isin(self.groups, groups[~is_held])
+
+    def queue(self, labels: Labelled) -> Positions:
+        """The clips that are set aside, in the order in which they are asked for."""
+        return self.order[self.is_reserved(labels)[self.order]]
+
+    def sides(self, labels: Labelled) -> tuple[Positions, Positions]:
+        """The clips to train on, and those to score on."""
+        is_reserved = self.is_reserved(labels)
+        train = [at for at, label in labels.items() if label.split not in (TEST, UNUSED)]
+        test = [at for at, label in labels.items() if label.split == TEST and is_reserved[at]]
+        return np.array(train, np.int64), np.array(test, np.int64)
+
+    def edit(self, labels: Labelled, given: Mapping[int, Sequence[str]]) -> dict[int, Label]:
+        """The labels that change when a person gives these classes to these clips.
+
+        The start of the queue is a random sample once it is labelled, however that came about. So besides the given
+        labels, earlier ones may turn from `unused` into `test`.
+        """
+        is_reserved = self.is_reserved(labels)
+        changed = {
+            at: Label(tuple(classes), labels[at].split if at in labels else UNUSED if is_reserved[at] else TRAIN)
+            for at, classes in given.items()
+        }
+        after, queue = {**labels, **changed}, self.order[is_reserved[self.order]]
+        skipped = np.cumsum(~np.isin(queue, list(after)))
+        ends = np.flatnonzero(skipped <= SKIPPED_SHARE * np.arange(1, len(queue) + 1))
+        for at in queue[: ends.max(initial=-1) + 1].tolist():
+            if at in after and after[at].split == UNUSED:
+                changed[at] = replace(after[at], split=TEST)
+        return changed
