@@ -92,8 +92,8 @@ def number_in(cell: str) -> float:
 def write_table(path: Path, columns: Sequence[str], rows: Iterable[Mapping[str, object]]) -> None:
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(map(_escape, columns))
-    writer.writerows([_escape(row.get(column)) for column in columns] for row in rows)
+    writer.writerow(map(escape_cell, columns))
+    writer.writerows([escape_cell(row.get(column)) for column in columns] for row in rows)
     write_text(path, text.getvalue())
 
 
@@ -173,7 +173,7 @@ def _column_names(cells: list[str], aliases: Mapping[str, str]) -> list[str]:
     return [name if aliases.get(name) in names else aliases.get(name, name) for name in names]
 
 
-def _escape(cell: object) -> object:
+def escape_cell(cell: object) -> object:
     return f"'{cell}" if isinstance(cell, str) and FORMULA.match(cell) else cell
 
 
