@@ -12,9 +12,9 @@ from msf.decoders.scores.metrics import Positions, Targets
 from msf.decoders.task import Task
 from msf.pipeline.datasets.labels import merge_spellings
 from msf.pipeline.datasets.manifest import read_manifest
-from msf.pipeline.datasets.names import NameIndex
 from msf.pipeline.recordings.stored import has_recordings
 from msf.pipeline.store.changes import refuse_outdated
+from msf.pipeline.store.lookup import ClipLookup
 from msf.pipeline.store.store import Store, StoredClip
 from msf.pipeline.system.errors import MsfError, preview
 from msf.pipeline.system.files import PathLike
@@ -117,20 +117,17 @@ def labelled_clips(store: Store, streams: Sequence[str], *, manifest: PathLike |
 def relabel(store: Store, manifest: PathLike) -> list[StoredClip]:
     """The manifest's clips, with its labels, groups and splits; a column that it lacks keeps the store's values."""
     source = read_manifest(manifest, must_exist=False).merged()
-    by_place = {(os.fspath(clip.path), clip.clip.segment): clip for clip in store.clips}
-    by_name = NameIndex([clip.clip.file for clip in store.clips])
+    lookup = ClipLookup(store.clips)
     given = [name for name in ("labels", "group", "split", "fold") if any(getattr(row, name) for row in source.clips)]
     if "labels" not in given:
         refuse_outdated(store)
     found: dict[str, StoredClip] = {}
     missing = []
     for row in source.clips:
-        path = os.fspath(source.root / row.file)
-        named = () if (path, row.segment) in by_place else (store.clips[position] for position in by_name.find(path))
-        clip = by_place.get((path, row.segment)) or next((c for c in named if c.clip.segment == row.segment), None)
-        if clip is None:
+        if (position := lookup.find(os.fspath(source.root / row.file), row.segment)) is None:
             missing.append(row.id)
         else:
+            clip = store.clips[position]
             found[clip.id] = replace(clip, clip=replace(clip.clip, **{name: getattr(row, name) for name in given}))
     if not found:
         raise MsfError(f"no clip of {manifest} is in {store.path}, whose paths look like {store.clips[0].id}.")

@@ -59,6 +59,7 @@ class ReadOptions:
     folder_fps: float | None = None
     background: str | None = None  # the label of the clips that were made of its gaps
     stored_files: dict[str, str] = field(default_factory=dict)  # the paths of the files that it names by a store's ids
+    in_memory: bool = False  # it was a DataFrame or a list, and its file is gone
 
 
 @dataclass(frozen=True)
