@@ -119,14 +119,14 @@ def _workbook_grids(path: Path) -> dict[str, list[list[str]]]:
         raise MsfError(f"{path} cannot be read as a workbook: {first_line(error)}.") from error
     grids = {}
     for sheet in (sheet for sheet in sheets if sheet.height):
-        grids[sheet.name] = grid = [list(map(_cell_text, row)) for row in sheet.to_python(skip_empty_area=False)]
+        grids[sheet.name] = grid = [list(map(cell_text, row)) for row in sheet.to_python(skip_empty_area=False)]
         for (top, left), (bottom, _) in sheet.merged_cell_ranges or ():  # a cell over several rows is in each
             for row in grid[top + 1 : bottom + 1]:
                 row[left : left + 1] = grid[top][left : left + 1]
     return grids
 
 
-def _cell_text(value: object) -> str:
+def cell_text(value: object) -> str:
     if isinstance(value, timedelta):
         value = value.total_seconds()
     return str(int(value) if isinstance(value, float) and value.is_integer() else value)
