@@ -7,9 +7,9 @@ import time
 from common import arguments, show
 
 from msf.pipeline.cluster.children import THREAD_SETTINGS
-from msf.pipeline.cluster.compute import Compute, granted_cpus
+from msf.pipeline.cluster.compute import Compute, TaskRoom, granted_cpus
 from msf.pipeline.cluster.pool import run_tasks
-from msf.pipeline.encoder.schedule import CLIPS_PER_TASK, ClipRequest, plan_tasks
+from msf.pipeline.encoder.schedule import ClipRequest, plan_tasks
 from msf.pipeline.encoder.task import WorkerTask, encode_task
 from msf.pipeline.media.segment import Segment
 from msf.pipeline.presets import PRESETS
@@ -22,7 +22,7 @@ def main() -> None:
     requests = [
         ClipRequest(path, Segment(), recipes) for path in sorted((options.data / "ucf12").glob("*/*"))[: options.clips]
     ]
-    tasks = [WorkerTask(jobs, "cpu", 60) for jobs in plan_tasks(requests, CLIPS_PER_TASK["cpu"])]
+    tasks = [WorkerTask(jobs, "cpu", 60) for jobs in plan_tasks(requests, TaskRoom("cpu", 1))]
 
     started = time.perf_counter()
     with run_tasks(encode_task, tasks, Compute(device="cpu", workers=cores)) as results:

@@ -9,6 +9,16 @@ from msf.pipeline.system.files import PathLike
 from msf.pipeline.system.hashing import digest_json
 
 CPU_GRANTS = ("SLURM_CPUS_PER_TASK", "SLURM_CPUS_ON_NODE", "NCPUS", "PBS_NUM_PPN", "NSLOTS", "LSB_DJOB_NUMPROC")
+CPUS_RESOURCE = "msf_cpus"  # how many CPUs a worker that msf starts may use; any other worker has one a thread
+TASKS_AT_ONCE_ON_GPU = 2  # one decodes while the other ends on the GPU
+
+
+@dataclass(frozen=True)
+class TaskRoom:
+    """What a worker gives each of its tasks."""
+
+    device: str  # cpu, cuda or mps
+    cpus: int
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,7 +46,7 @@ class Compute:
         return not (self.scheduler or self.cluster)
 
     def device_kind(self) -> str:
-        """What tasks are sized for. Other machines' workers are taken to be CPUs unless CUDA is asked for."""
+        """As far as is known before workers connect: other machines are taken for CPUs unless CUDA is asked for."""
         if not self.is_embedded:
             return "cuda" if self.device.startswith("cuda") else "cpu"
         from msf.pipeline.system.devices import choose_device  # imports torch, which a rerun can do without

@@ -4,19 +4,16 @@ import logging
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
 from typing import Any
 
-import torch
 from distributed import Client, LocalCluster, Security
 
 from msf.pipeline.cluster.children import Child
-from msf.pipeline.cluster.compute import Compute, granted_cpus, granted_memory_bytes
-from msf.pipeline.system.devices import choose_device
+from msf.pipeline.cluster.compute import CPUS_RESOURCE
+from msf.pipeline.cluster.resources import Layout
 from msf.pipeline.system.errors import MsfError
 
 LOOPBACK = "127.0.0.1"
-WORKER_BYTES = 1200 << 20
 RESTARTS_PER_WORKER = 3
 # Nobody looks at this cluster's dashboard, and sampling for it costs several percent.
 QUIET: dict[str, Any] = {
@@ -31,24 +28,6 @@ QUIET: dict[str, Any] = {
     "distributed.scheduler.active-memory-manager.start": False,
     "distributed.scheduler.worker-ttl": None,
 }
-
-
-@dataclass(frozen=True)
-class Layout:
-    workers: int
-    cpus: int  # of each
-    on_gpu: bool
-
-
-def plan_layout(compute: Compute, tasks: int) -> Layout:
-    """One worker a GPU. On CPUs a process a core is fastest; past four cores, workers take more, to bound memory."""
-    device, cpus = choose_device(compute.device), granted_cpus()
-    if device.type == "cpu":
-        workers = min(max(4, cpus // 4), cpus, max(1, granted_memory_bytes() // WORKER_BYTES - 1))
-    else:
-        workers = torch.cuda.device_count() if device.type == "cuda" and ":" not in compute.device else 1
-    workers = min(compute.workers or workers, max(tasks, 1))
-    return Layout(workers, max(1, cpus // workers), device.type != "cpu")
 
 
 @contextmanager
@@ -77,14 +56,15 @@ def embedded_cluster(layout: Layout) -> Iterator[tuple[Client, Callable[[], None
         def connect(rank: int) -> None:
             options = {
                 "name": f"{restarts}-{rank}",
-                "nthreads": 2 if layout.on_gpu else 1,  # one task decodes while the other ends on the GPU
+                "nthreads": layout.tasks_at_once,
+                "resources": {CPUS_RESOURCE: layout.cpus},
                 "host": LOOPBACK,
                 "dashboard_address": f"{LOOPBACK}:0",
                 "security": security,
                 "memory_limit": 0,  # results leave at once, so there is nothing to spill
                 "local_directory": scratch,
             }
-            workers[rank].send((cluster.scheduler_address, layout.cpus, QUIET, options))
+            workers[rank].send((cluster.scheduler_address, rank, QUIET, options))
 
         def keep_alive() -> None:
             nonlocal restarts

@@ -10,7 +10,7 @@ from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
-from msf.pipeline.cluster.compute import Compute
+from msf.pipeline.cluster.compute import Compute, TaskRoom
 from msf.pipeline.system.errors import MsfError, first_line
 
 if TYPE_CHECKING:
@@ -29,16 +29,21 @@ Result = TypeVar("Result")
 @contextmanager
 def run_tasks(
     function: Callable[[Task], Result],
-    tasks: Sequence[Task],
+    tasks: Sequence[Task] | Callable[[TaskRoom], Sequence[Task]],
     compute: Compute,
     *,
     needs: Sequence[Path] = (),
 ) -> Iterator[Iterator[list[tuple[Task, Result]]]]:
     """Yields an iterator that gives, at least once a second, the tasks that have finished since its last item.
 
-    Workers must be able to read the paths in `needs`. A lone task runs in this process.
+    `tasks` may be a function that cuts the work to fit the workers, once these are known. Workers must be able to read
+    the paths in `needs`. A lone task runs in this process.
     """
-    if not tasks or (compute.is_embedded and len(tasks) <= INLINE_TASKS):
+    if callable(tasks) and compute.is_embedded:
+        from msf.pipeline.cluster.resources import plan_layout
+
+        tasks = tasks(plan_layout(compute).room)
+    if not callable(tasks) and len(tasks) <= (INLINE_TASKS if compute.is_embedded else 0):
         yield ([(task, function(task))] for task in tasks)
         return
     import dask
@@ -53,22 +58,25 @@ def run_tasks(
         with (
             dask.config.set(QUIET if compute.is_embedded else {"distributed.comm.timeouts.connect": "10s"}),
             dask.config.set({"distributed.admin.large-graph-warning-threshold": "1GB"}),  # labels travel with a pack
-            _connect(compute, len(tasks)) as (client, keep_alive),
+            _connect(compute, None if callable(tasks) else len(tasks)) as (client, keep_alive),
         ):
+            if callable(tasks):
+                tasks = tasks(_first_room(client, keep_alive, compute.device))
             yield _results(client, keep_alive, function, tasks, None if compute.is_embedded else needs)
     finally:
         for logger, level in levels.items():
             logger.setLevel(level)
 
 
-def _connect(compute: Compute, tasks: int) -> AbstractContextManager[tuple["Client", Callable[[], None]]]:
+def _connect(compute: Compute, tasks: int | None) -> AbstractContextManager[tuple["Client", Callable[[], None]]]:
     if compute.scheduler:
         return _existing_cluster(compute.scheduler)
     if compute.cluster:
         from msf.pipeline.cluster.jobqueue import batch_cluster
 
         return batch_cluster(Path(compute.cluster), compute.workers)
-    from msf.pipeline.cluster.embedded import embedded_cluster, plan_layout
+    from msf.pipeline.cluster.embedded import embedded_cluster
+    from msf.pipeline.cluster.resources import plan_layout
 
     return embedded_cluster(plan_layout(compute, tasks))
 
@@ -89,6 +97,30 @@ def _existing_cluster(address: str) -> Iterator[tuple["Client", Callable[[], Non
         yield client, lambda: None
 
 
+def _first_room(client: "Client", keep_alive: Callable[[], None], device: str) -> TaskRoom:
+    """Waits for a worker, and asks it."""
+    from msf.pipeline.cluster.resources import room_of
+
+    while True:
+        keep_alive()
+        if first := list(_threads(client))[:1]:
+            _check_workers(client, first, ())
+            (answer,) = client.run(room_of, device, workers=first, on_error="return").values()
+            if isinstance(answer, TaskRoom):
+                return answer
+            if not isinstance(answer, OSError):  # which is a worker that has just left
+                raise MsfError(f"the worker at {first[0]} cannot work: {first_line(answer)}") from answer
+        time.sleep(LOOK_EVERY_S)
+
+
+def _threads(client: "Client") -> dict[str, int]:
+    try:
+        threads: dict[str, int] = client.nthreads()
+    except OSError as error:
+        raise MsfError(f"lost the Dask scheduler: {first_line(error)}") from error
+    return threads
+
+
 def _results(
     client: "Client",
     keep_alive: Callable[[], None],
@@ -105,10 +137,7 @@ def _results(
     checked: set[str] = set()
     while waiting or running:
         keep_alive()
-        try:
-            threads = client.nthreads()
-        except OSError as error:
-            raise MsfError(f"lost the Dask scheduler: {first_line(error)}") from error
+        threads = _threads(client)
         if needs is not None:  # the embedded workers share this installation and these files
             _check_workers(client, sorted(threads.keys() - checked), needs)
         checked.update(threads)

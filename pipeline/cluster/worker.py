@@ -10,7 +10,7 @@ from msf.pipeline.cluster.children import connect_to_parent
 from msf.pipeline.system.allocator import collect_garbage_seldom
 
 
-async def serve(address: str, cpus: int, config: dict[str, Any], options: dict[str, Any]) -> None:
+async def serve(address: str, rank: int, config: dict[str, Any], options: dict[str, Any]) -> None:
     collect_garbage_seldom()
     import dask
     from distributed import Worker
@@ -18,7 +18,7 @@ async def serve(address: str, cpus: int, config: dict[str, Any], options: dict[s
     dask.config.set(config)
     logging.getLogger("distributed").setLevel(logging.CRITICAL)
     async with Worker(address, **options) as worker:
-        worker.msf_cpus = cpus
+        worker.msf_rank = rank
         await worker.finished()
 
 

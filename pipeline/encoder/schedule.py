@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from msf.pipeline.backbones.resnet.folding import NotFoldableError, load_folded
-from msf.pipeline.cluster.compute import Compute
+from msf.pipeline.cluster.compute import Compute, TaskRoom
 from msf.pipeline.cluster.pool import run_tasks
-from msf.pipeline.encoder.task import ClipResult, WorkerTask, encode_task
+from msf.pipeline.encoder.task import ClipResult, WorkerTask, count_readers, encode_task
 from msf.pipeline.flow.raft import load_raft
 from msf.pipeline.media.chunks import CHUNKS_PER_TASK, Chunk
 from msf.pipeline.media.footage import PREPROCESSING_VERSION
@@ -44,12 +44,11 @@ def compute_features(
         raise MsfError(
             f"{too_new[0]} was made by a newer msf, whose preprocessing this one cannot repeat; upgrade msf."
         )
-    device = compute.device_kind()
     if compute.is_embedded:
         fetch_weights_of(recipes)
-    are_chunks = any(isinstance(request.segment, Chunk) for request in requests)
-    per_task = CHUNKS_PER_TASK if are_chunks else CLIPS_PER_TASK[device]
-    tasks = [WorkerTask(jobs, compute.device, timeout_s) for jobs in plan_tasks(requests, per_task)]
+
+    def tasks(room: TaskRoom) -> list[WorkerTask]:
+        return [WorkerTask(jobs, compute.device, timeout_s) for jobs in plan_tasks(requests, room)]
 
     def finished(
         results: Iterator[list[tuple[WorkerTask, list[list[ClipResult]]]]],
@@ -67,7 +66,7 @@ def compute_features(
     needs = [request.path for request in (*requests[:1], *requests[-1:])]
     try:
         with (
-            run_tasks(encode_task, tasks, compute, needs=needs) as results,
+            run_tasks(encode_task, tasks if requests else [], compute, needs=needs) as results,
             progress("Extracting", len(requests), unit) as advance,
         ):
             yield finished(results)
@@ -84,20 +83,25 @@ def fetch_weights_of(recipes: Sequence[Recipe]) -> None:
         load_raft(choose_device("cpu"))
 
 
-def plan_tasks(requests: Sequence[ClipRequest], clips_per_task: int) -> list[tuple[FileJob, ...]]:
-    """Neighbouring segments of a file share a job. Tasks shrink toward the end, so that all workers finish together."""
+def plan_tasks(requests: Sequence[ClipRequest], room: TaskRoom) -> list[tuple[FileJob, ...]]:
+    """Neighbouring segments of a file share a job, and a task has a job for each reader.
+
+    Tasks shrink toward the end, so that all workers finish together.
+    """
+    are_chunks = any(isinstance(request.segment, Chunk) for request in requests)
+    per_task, readers = CHUNKS_PER_TASK if are_chunks else CLIPS_PER_TASK[room.device], count_readers(room)
     by_file: defaultdict[tuple[Path, tuple[Recipe, ...]], list[Segment]] = defaultdict(list)
     for request in requests:
         by_file[request.path, request.recipes].append(request.segment)
     tasks: list[list[FileJob]] = []
-    left, room = len(requests), 0
+    left, free = len(requests), 0
     for (path, recipes), segments in by_file.items():
         segments.sort(key=lambda segment: segment.start_s or 0)
         per_job = CHUNKS_PER_TASK if isinstance(segments[0], Chunk) else SEGMENTS_PER_JOB
         for start in range(0, len(segments), per_job):
-            if room <= 0:
+            if not tasks or (free <= 0 and len(tasks[-1]) >= readers):
                 tasks.append([])
-                room = clips_per_task if len(requests) <= clips_per_task else min(clips_per_task, max(2, left // 6))
+                free = per_task if len(requests) <= per_task else min(per_task, max(2, left // 6))
             tasks[-1].append(job := FileJob(path, tuple(segments[start : start + per_job]), recipes))
-            left, room = left - len(job.segments), room - len(job.segments)
+            left, free = left - len(job.segments), free - len(job.segments)
     return [tuple(jobs) for jobs in tasks]

@@ -15,6 +15,7 @@ import torch
 from numpy.typing import NDArray
 
 from msf.pipeline.backbones.runner import Runner, allows_integers, runner_for
+from msf.pipeline.cluster.compute import TaskRoom
 from msf.pipeline.cluster.resources import worker_resources
 from msf.pipeline.encoder.batcher import Batcher
 from msf.pipeline.features import Features
@@ -45,9 +46,7 @@ def encode_task(task: WorkerTask) -> list[list[ClipResult]]:
     start_reader()
     keep_freed_memory()
     resources = worker_resources(task.device)
-    readers = max(
-        1, resources.cpus // (CPUS_PER_READER if resources.device.type == "cpu" else 2)
-    )  # a GPU has two tasks at once
+    readers = count_readers(TaskRoom(resources.device.type, resources.cpus))
     batchers = Batchers(resources.device)
     states_by_job = [[JobState(part, batchers) for part in job.by_decoding()] for job in task.jobs]
     states = [state for job_states in states_by_job for state in job_states]
@@ -56,6 +55,10 @@ def encode_task(task: WorkerTask) -> list[list[ClipResult]]:
             states[position].receive(message)
     batchers.flush()
     return [list(map(_merge, *(state.results() for state in job_states))) for job_states in states_by_job]
+
+
+def count_readers(room: TaskRoom) -> int:
+    return max(1, room.cpus // CPUS_PER_READER) if room.device == "cpu" else room.cpus
 
 
 def _merge(*results: ClipResult) -> ClipResult:

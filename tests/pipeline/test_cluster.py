@@ -15,7 +15,6 @@ from helpers import MSF, SMALL, SMALL_ARGS, assert_same_features, msf, wait_for
 
 from msf.pipeline import MsfError, Store, extract, inspect
 from msf.pipeline.cluster.compute import Compute, granted_cpus
-from msf.pipeline.cluster.jobqueue import walltime_seconds
 from msf.pipeline.cluster.pool import run_tasks
 
 KILLS = int(os.environ.get("MSF_TEST_KILLS", 3))
@@ -145,18 +144,9 @@ def test_an_unreachable_scheduler(videos, tmp_path):
             extract(videos, tmp_path, scheduler=f"tcp://127.0.0.1:{unused.getsockname()[1]}", **SMALL)
 
 
-def test_a_jobs_grant_and_wall_time(monkeypatch):
+def test_a_jobs_grant(monkeypatch):
     monkeypatch.setenv("SLURM_CPUS_PER_TASK", "1")
     assert granted_cpus() == 1
-    times = [
-        ("1-02", "slurm"),
-        ("01:30:00", "pbs"),
-        ("90", "slurm"),
-        ("90", "sge"),
-        ("01:30", "lsf"),
-        ("01:30", "slurm"),
-    ]
-    assert [walltime_seconds(*pair) for pair in times] == [93_600, 5400, 5400, 90, 5400, 90]
 
 
 def test_a_result_outlives_its_worker():

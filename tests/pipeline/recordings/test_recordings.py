@@ -6,6 +6,7 @@ import pytest
 from helpers import SMALL, cosine, ffmpeg, msf
 
 from msf.pipeline import MsfError, Store, export, extract, inspect
+from msf.pipeline.cluster.compute import TaskRoom
 from msf.pipeline.datasets.clips import Clip
 from msf.pipeline.encoder.schedule import ClipRequest, plan_tasks
 from msf.pipeline.media.chunks import CHUNKS_PER_TASK, Chunk
@@ -98,7 +99,7 @@ def test_a_few_frames_over_days_are_refused(tmp_path):
 
 def test_a_long_file_is_cut_into_many_tasks(tmp_path):
     requests = [ClipRequest(tmp_path, Chunk.of(number, 3600), ()) for number in range(180)]
-    assert [len(job.segments) for (job,) in plan_tasks(requests, CHUNKS_PER_TASK)] == [CHUNKS_PER_TASK] * 30
+    assert [len(job.segments) for (job,) in plan_tasks(requests, TaskRoom("cpu", 1))] == [CHUNKS_PER_TASK] * 30
 
 
 @pytest.fixture(scope="module")
