@@ -55,9 +55,8 @@ class Fleet(SchedulerPlugin):
 
     def _died_unconnected(self, running: set[str]) -> set[str]:
         """A job has died when two looks in a row do not find it: a new one may take a moment to be listed."""
-        awaited = {
-            name: job for name, job in dict(self.cluster.workers).items() if name not in self.connected | running
-        }
+        known = self.connected | running
+        awaited = {name: job for name, job in dict(self.cluster.workers).items() if name not in known}
         now = time.monotonic()
         if not awaited or now - self.looked_at < min(max(SOONEST_LOOK_S, (now - self.submitted_at) / 4), LATEST_LOOK_S):
             return set()

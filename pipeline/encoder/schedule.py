@@ -14,6 +14,7 @@ from msf.pipeline.flow.raft import load_raft
 from msf.pipeline.media.chunks import CHUNKS_PER_TASK, Chunk
 from msf.pipeline.media.footage import PREPROCESSING_VERSION
 from msf.pipeline.media.segment import Segment
+from msf.pipeline.reader.individuals import into_jobs
 from msf.pipeline.reader.process import DECODE_TIMEOUT_S, stop_readers
 from msf.pipeline.reader.protocol import FileJob
 from msf.pipeline.recipes import Recipe
@@ -96,12 +97,11 @@ def plan_tasks(requests: Sequence[ClipRequest], room: TaskRoom) -> list[tuple[Fi
     tasks: list[list[FileJob]] = []
     left, free = len(requests), 0
     for (path, recipes), segments in by_file.items():
-        segments.sort(key=lambda segment: segment.start_s or 0)
         per_job = CHUNKS_PER_TASK if isinstance(segments[0], Chunk) else SEGMENTS_PER_JOB
-        for start in range(0, len(segments), per_job):
+        for of_job in into_jobs(segments, per_job):
             if not tasks or (free <= 0 and len(tasks[-1]) >= readers):
                 tasks.append([])
                 free = per_task if len(requests) <= per_task else min(per_task, max(2, left // 6))
-            tasks[-1].append(job := FileJob(path, tuple(segments[start : start + per_job]), recipes))
+            tasks[-1].append(job := FileJob(path, of_job, recipes))
             left, free = left - len(job.segments), free - len(job.segments)
     return [tuple(jobs) for jobs in tasks]

@@ -17,6 +17,7 @@ from msf.pipeline.media.segment import Segment
 from msf.pipeline.media.sound import Sound, main_sound_stream
 from msf.pipeline.media.sound_spans import sound_from, sound_length_s
 from msf.pipeline.reader.decode import open_footage, read_pictures
+from msf.pipeline.reader.individuals import crop_individuals
 from msf.pipeline.reader.protocol import ClipPlan, Ended, FeaturesReady, FileJob, Message, Plan, Survey
 from msf.pipeline.recipes import Recipe, Spectrogram
 from msf.pipeline.streams import STREAMS
@@ -40,6 +41,7 @@ def read_chunks(job: FileJob, pulse: Callable[[], None]) -> Iterator[Message]:
         yield from (_survey(job.path, footage, pulse), Ended())
         return
     plan = Plan([_plan_chunk(footage, chunk, visual) for chunk in chunks])
+    footage, plan = crop_individuals(footage, plan, chunks) if footage else (None, plan)
     yield plan
     for name, sound in ((recipe.name, recipe.sound) for recipe in job.recipes if recipe.sound):
         spectrograms = _spectrograms(job.path, sound, chunks, pulse)

@@ -16,6 +16,7 @@ from msf.pipeline.media.sampling import FrameSpan
 from msf.pipeline.media.segment import Segment
 from msf.pipeline.reader.assembly import Assembly
 from msf.pipeline.reader.crops import read_frame_ranges
+from msf.pipeline.reader.individuals import crop_individuals
 from msf.pipeline.reader.protocol import (
     ClipPlan,
     Ended,
@@ -60,6 +61,7 @@ def read_job(job: FileJob, pulse: Callable[[], None] = lambda: None) -> Iterator
         yield from read_frame_ranges(footage, ranges, visual)
     else:
         plan = Plan([plan_clip(footage, segment, visual, sound_s) for segment in job.segments])
+        footage, plan = crop_individuals(footage, plan, job.segments) if footage else (None, plan)
         yield plan
         for name, sound in audio.items():
             yield from (FeaturesReady(at, name, sound.within(segment)) for at, segment in enumerate(job.segments))
