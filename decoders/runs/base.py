@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from msf.decoders.runs.folder import CONFIG_FILE, read_metrics
+from msf.decoders.runs.notebook import ShowsReport
 from msf.pipeline.datasets.labels import plain_spelling
 from msf.pipeline.recipes import Recipe
 from msf.pipeline.store.store import Store
@@ -17,7 +18,7 @@ from msf.pipeline.system.log import log
 
 
 @dataclass(frozen=True, kw_only=True)
-class BaseRun(ABC):
+class BaseRun(ShowsReport, ABC):
     path: Path
     classes: list[str]
     recipes: list[Recipe] = field(repr=False)

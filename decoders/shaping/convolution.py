@@ -11,6 +11,8 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.nn.grad import conv2d_weight
 
+from msf.pipeline.system.arguments import checked
+
 DENSE_UP_TO = 1.7  # a dense kernel with this many places for each tap is still the quicker way
 GATHERED_FROM = 5  # input channels
 CACHED_BYTES = 12 << 20  # of gathered inputs at a time, on a CPU
@@ -23,6 +25,7 @@ class ShapedConv2d(nn.Module):
 
     taps: Tensor
 
+    @checked
     def __init__(self, in_channels: int, out_channels: int, taps: ArrayLike, *, bias: bool = True) -> None:
         super().__init__()
         offsets = torch.tensor(taps.tolist() if hasattr(taps, "tolist") else taps)

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from msf.decoders.shaping.correlation import RADIUS, Correlation, Image, correlate
+from msf.pipeline.system.arguments import checked
 from msf.pipeline.system.errors import UsageError, check_range
 
 Taps = NDArray[np.int64]  # (taps, 2): offsets along the first and the second axis
@@ -31,6 +32,7 @@ class ShapedLayer:
         return float(np.sqrt(2 * (1 - correlation.at(self.stride * (offsets[:, None] - offsets)).min())))
 
 
+@checked
 def learn_shapes(images: Iterable[ArrayLike], *, layers: int = 4, taps: int = 9, pool: int = 2) -> list[Taps]:
     """Each layer's taps, for a network that pools by `pool` after every layer."""
     return [layer.taps for layer in shape_layers(correlate(images), layers=layers, taps=taps, pool=pool)]

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
 
 from msf.pipeline.datasets.clips import Clip, ReadOptions, Source
@@ -14,27 +14,11 @@ from msf.pipeline.datasets.label_file import LabelFile
 from msf.pipeline.datasets.notes import Notes
 from msf.pipeline.system.errors import MsfError
 from msf.pipeline.system.files import PathLike
+from msf.pipeline.system.tables import Manifest, SavedTable
 
 # For other tables that name clips.
 ALIASES = dict.fromkeys(("file", "filename", "file_name", "filepath", "file_path", "video", "video_path"), "path")
 MAX_PROBLEMS_SHOWN = 200
-
-
-@dataclass(frozen=True)
-class Manifest(os.PathLike[str]):
-    """A manifest's path with the roles of its columns, as in `Manifest("sheet.csv", {"label": "Verhalten"})`.
-
-    It can stand wherever a manifest's path can.
-    """
-
-    path: PathLike
-    columns: Mapping[str, str] = field(default_factory=dict)
-
-    def __fspath__(self) -> str:
-        return os.path.expanduser(self.path)  # noqa: PTH111
-
-    def __str__(self) -> str:
-        return os.fspath(self)
 
 
 def read_options(
@@ -42,7 +26,9 @@ def read_options(
 ) -> ReadOptions:
     roles = {**(source.columns if isinstance(source, Manifest) else {}), **(columns or {})}
     check_roles(roles)
-    return ReadOptions(None if root is None else absolute(Path(root)), roles, folder_fps)
+    in_memory = isinstance(source, SavedTable)
+    root = Path.cwd() if root is None and in_memory else root
+    return ReadOptions(None if root is None else absolute(Path(root)), roles, folder_fps, in_memory=in_memory)
 
 
 def read_manifest(path: PathLike, *, root: PathLike | None = None, must_exist: bool = True) -> Source:
