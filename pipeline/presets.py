@@ -1,15 +1,17 @@
 """The presets, and the options that vary them."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import TypeVar
 
+from msf.pipeline.backbones.configuration import own_encoding
 from msf.pipeline.flow import METHODS
 from msf.pipeline.media.footage import PREPROCESSING_VERSION
 from msf.pipeline.media.region import Region
 from msf.pipeline.media.sampling import Sampling
-from msf.pipeline.recipes import Encoding, Flow, Recipe, Spectrogram
+from msf.pipeline.recipes import Encoding, Flow, Kind, Recipe, SoundEncoding, Spectrogram
+from msf.pipeline.streams import DEFAULT_STREAMS
 from msf.pipeline.system.errors import UsageError, check_choice, check_range
 from msf.pipeline.system.files import PathLike
 from msf.pipeline.weights import Backbone
@@ -22,10 +24,16 @@ CLIP_RESNET50 = Backbone("resnet50_clip.openai")
 RESNET50 = Backbone("resnet50.a1_in1k")
 RESNET18 = Backbone("resnet18.a1_in1k")
 SPECTROGRAM = Recipe("spectrogram", "spectrogram", sound=Spectrogram())
+VIDEO = Recipe(
+    "video", "stacks", Sampling("spread", 8), Encoding(Backbone("microsoft/xclip-base-patch32"), 224, 224, frames=8)
+)
+SOUND = Recipe("sound", "waveform", sound=SoundEncoding(Backbone("openai/whisper-base"), 16_000, 80_000, 1600))
+ACCURATE_STREAMS = {"video": ("video",), "image": (), "sound": ("sound",)}  # beside the default ones
+RESERVED_NAMES = ("flow_x", "flow_y", "spectrogram", "detections", "truth", "camera")
 
 
 def _preset(rgb: Recipe, flow: Recipe) -> dict[str, Recipe]:
-    recipes = (rgb, flow, replace(flow, stream="flow_y"), SPECTROGRAM)
+    recipes = (rgb, flow, replace(flow, stream="flow_y"), VIDEO, SPECTROGRAM, SOUND)
     return {recipe.stream: replace(recipe, version=PREPROCESSING_VERSION) for recipe in recipes}
 
 
@@ -61,8 +69,9 @@ PRESETS = {
         ),
     ),
 }
+PRESETS["accurate"] = PRESETS["default"]
 CROP_PRESETS = {"default": Encoding(CLIP_RESNET50, 128, 64, stage=3), "paper": Encoding(RESNET50, 128, 64)}
-PRESET_ENCODINGS = {r.encoding for preset in PRESETS.values() for r in preset.values() if r.encoding} | {
+PRESET_ENCODINGS = {r.network for preset in PRESETS.values() for r in preset.values() if r.network} | {
     *CROP_PRESETS.values()
 }
 
@@ -135,36 +144,109 @@ class RecipeOptions:
             return Spectrogram.of_band(*self._band_hz, self.sound_step)
         return sound.with_step(self.sound_step) if self.sound_step else sound
 
-    def recipes(self, streams: Sequence[str], views: Sequence[str] = ()) -> list[Recipe]:
-        for stream in streams:
-            check_choice("stream", stream, PRESETS[self._preset])
-        plain = [self._vary(PRESETS[self._preset][stream]) for stream in dict.fromkeys(streams)]
-        if (self._band_hz or self.sound_step) and not any(recipe.sound for recipe in plain):
-            raise UsageError("--band and --sound-step shape the spectrogram; add it to --streams.")
+    def streams_for(self, media: str) -> Sequence[str]:
+        """The preset's streams for "video", "image" or "sound"."""
+        return DEFAULT_STREAMS[media] + (ACCURATE_STREAMS[media] if self.preset == "accurate" else ())
+
+    def recipes(
+        self, streams: Sequence[str], views: Sequence[str] = (), stored: Mapping[str, Recipe] | None = None
+    ) -> list[Recipe]:
+        """A stream is a name, or NAME=NETWORK. Without a preset, the options change the `stored` recipes."""
+        plain = [self._vary(self._start(stream, stored or {})) for stream in dict.fromkeys(streams)]
+        if len(names := [recipe.name for recipe in plain]) > len(set(names)):
+            raise UsageError(f"--streams names {max(names, key=names.count)} twice; give each network its own name.")
+        if self._band_hz and not any(recipe.kind == "spectrogram" for recipe in plain):
+            raise UsageError("--band shapes the spectrogram; add it to --streams.")
+        if self.sound_step and not any(recipe.sound for recipe in plain):
+            raise UsageError("--sound-step shapes the spectrogram; add it to --streams.")
         if self._region and not any(recipe.region for recipe in plain):
             raise UsageError("--region is a part of the picture, but none of the streams is made from pictures.")
         return plain + [
             replace(recipe, view=view) for view in dict.fromkeys(views) for recipe in plain if recipe.encoding
         ]
 
+    def _start(self, stream: str, stored: Mapping[str, Recipe]) -> Recipe:
+        """The stream's recipe with its network, before the other options."""
+        name, has_network, network = (part.strip() for part in stream.partition("="))
+        preset = PRESETS[self._preset]
+        recipes = {**stored, **preset} if self.preset else {**_beside(stored, preset), **stored}
+        if has_network:
+            _check_name(name, network)
+            return _with_network(name, Backbone.named(network), recipes, stored)
+        if name not in recipes and re.search(r"[./]", name):
+            raise UsageError(f'unknown stream "{name}". A network needs a name of yours: --streams mine={name}')
+        check_choice("stream", name, recipes)
+        recipe = recipes[name]
+        backbone, weights = (self.flow_backbone, self.flow_weights) if recipe.flow else (self.backbone, self.weights)
+        if not (recipe.encoding and (backbone or weights) and (recipe.flow or name == "rgb")):
+            return recipe
+        encoding = recipe.encoding.with_backbone(backbone, weights)
+        chosen = _with_network(name, encoding.backbone, recipes, stored) if name == "rgb" else recipe
+        if name == "rgb" and chosen.kind != "frames":
+            raise UsageError(f"--backbone takes a network for pictures; give this one as --streams NAME={backbone}")
+        # Flow keeps its small pictures. The first preprocessing took every network at the preset's size.
+        return replace(recipe, encoding=encoding) if recipe.flow or self.preprocessing == 1 else chosen
+
     def _vary(self, recipe: Recipe) -> Recipe:
         recipe = replace(recipe, version=self.preprocessing or recipe.version)
-        if recipe.sound:
+        if isinstance(recipe.sound, Spectrogram):
             return replace(recipe, sound=self.vary_sound(recipe.sound))
+        if recipe.sound:
+            return replace(recipe, sound=recipe.sound.with_step(self.sound_step)) if self.sound_step else recipe
         assert recipe.sampling and recipe.encoding
         mode = "rate" if self.rate is not None else self.sampling or recipe.sampling.mode
         sampling = Sampling(
             mode,
             None if mode == "rate" else _or(self.steps, recipe.sampling.steps),
-            _or(self.rate, 4.0) if mode == "rate" else None,
+            _or(self.rate, recipe.sampling.rate_hz or 4.0) if mode == "rate" else None,
             _or(self.folder_fps, recipe.sampling.folder_fps),
         )
-        name, weights = (self.flow_backbone, self.flow_weights) if recipe.flow else (self.backbone, self.weights)
-        encoding = recipe.encoding.with_backbone(name, weights)
-        if self.size is not None and not recipe.flow:
+        encoding = recipe.encoding
+        if self.size is not None and recipe.kind == "frames":
             encoding = replace(encoding, height_px=self.size, width_px=self.size)
         flow = recipe.flow and replace(recipe.flow, method=self.flow or recipe.flow.method)
-        return replace(recipe, sampling=sampling, encoding=encoding, flow=flow, region=self._region)
+        return replace(recipe, sampling=sampling, encoding=encoding, flow=flow, region=self._region or recipe.region)
+
+
+def _check_name(name: str, network: str) -> None:
+    if not network or not re.fullmatch(r"[a-z][a-z0-9_-]{0,39}", name):
+        raise UsageError(
+            f'--streams has "{name}={network}", but needs NAME=NETWORK, such as dino=facebook/dinov2-small. '
+            "A name starts with a letter, and has up to 40 lower-case letters, digits, _ and -."
+        )
+    if name in RESERVED_NAMES:
+        raise UsageError(f'"{name}" is the name of a built-in stream; choose another for {network}.')
+
+
+def _beside(stored: Mapping[str, Recipe], preset: Mapping[str, Recipe]) -> dict[str, Recipe]:
+    """The preset's recipes, showing the same region and reading folders at the same rate as the stored pictures."""
+    first = next((recipe for recipe in stored.values() if recipe.sampling), None)
+    return {
+        name: replace(recipe, region=first.region, sampling=replace(recipe.sampling, folder_fps=fps))
+        if recipe.sampling and first and first.sampling and (fps := first.sampling.folder_fps)
+        else recipe
+        for name, recipe in preset.items()
+    }
+
+
+def _with_network(name: str, backbone: Backbone, recipes: Mapping[str, Recipe], stored: Mapping[str, Recipe]) -> Recipe:
+    """A network for pictures sees the frames of `rgb`, so that backbones are compared on the same ones."""
+    kept = stored[name].network if name in stored else None
+    if kept and kept.backbone == backbone:
+        network = replace(kept, backbone=backbone)  # local weights may have moved
+    elif backbone in (CLIP_RESNET50, RESNET50, RESNET18):  # which spares the import of timm
+        network = Encoding(backbone, 224, 224)
+    else:
+        network = own_encoding(backbone)
+    if isinstance(network, SoundEncoding):
+        return Recipe(name, "waveform", sound=network, version=PREPROCESSING_VERSION)
+    kind: Kind = "stacks" if network.frames else "frames"
+    like = next(recipes[other] for other in (name, "rgb", "flow_x") if other in recipes and recipes[other].sampling)
+    assert like.sampling
+    sampling = like.sampling
+    if network.frames and network != kept:
+        sampling = Sampling("spread", network.frames, folder_fps=sampling.folder_fps)
+    return Recipe(name, kind, sampling, network, region=like.region, version=PREPROCESSING_VERSION)
 
 
 def _or(given: Value | None, default: Value) -> Value:

@@ -14,10 +14,13 @@ from msf.pipeline.system.files import PathLike
 from msf.pipeline.weights import Backbone
 
 VIEWS = ("mirror",)
+SOUND_WINDOW_S, FINEST_SOUND_STEP_S = 5, 0.02
 
-# What a step is made from: a frame of a clip, the flow there, its sound, a box or a frame of a sequence to track,
-# or features that the user brought.
-Kind = Literal["frames", "flow", "spectrogram", "crops", "camera", "imported"]
+# What a step is made from: a frame of a clip, a frame that a network sees in a stack with its neighbours, the flow
+# there, its sound, its sound as a network hears it, a box or a frame of a sequence to track, or the user's features.
+Kind = Literal["frames", "stacks", "flow", "spectrogram", "waveform", "crops", "camera", "imported"]
+# Saved only when they are set, so that the recipes of the first stores keep their identity.
+LATER_FIELDS = ("region", "frames", "projected")
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,8 @@ class Encoding:
     height_px: int
     width_px: int
     stage: int | None = None
+    frames: int | None = None  # that a video network takes at once
+    projected: bool = False  # whether timm's last layer is kept, because it is a CLIP projection and no classifier
 
     def __post_init__(self) -> None:
         check_range("the image size", self.height_px, 32, 1024)
@@ -39,7 +44,8 @@ class Encoding:
 
     def describe(self) -> str:
         cut = f" to stage {self.stage}" if self.stage else ""
-        return f"{self.backbone.name}{cut} at {self.width_px}x{self.height_px}"
+        stacks = f" in stacks of {self.frames}" if self.frames else ""
+        return f"{self.backbone.name}{cut} at {self.width_px}x{self.height_px}{stacks}"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -91,6 +97,24 @@ class Spectrogram:
 
 
 @dataclass(frozen=True)
+class SoundEncoding:
+    """Sound goes through a backbone, `window` samples at a time. A step is its mean over `hop` samples."""
+
+    backbone: Backbone
+    rate_hz: int
+    window: int
+    hop: int
+
+    def with_step(self, step_s: float) -> "SoundEncoding":
+        """The window stays a whole number of steps, which are no finer than the networks' own."""
+        hop = round(max(step_s, FINEST_SOUND_STEP_S) * self.rate_hz)
+        return replace(self, hop=hop, window=hop * round(SOUND_WINDOW_S * self.rate_hz / hop))
+
+    def describe(self) -> str:
+        return f"{self.backbone.name}, every {1000 * self.hop / self.rate_hz:.4g} ms"
+
+
+@dataclass(frozen=True)
 class Camera:
     """The camera's motion, from corners that are followed from frame to frame."""
 
@@ -113,7 +137,7 @@ class Recipe:
     view: str | None = None
     version: int = 1  # of the preprocessing; the presets have the newest
     camera: Camera | None = None
-    sound: Spectrogram | None = None
+    sound: Spectrogram | SoundEncoding | None = None
     region: Region | None = None  # of the picture, for frames and flow
 
     def __post_init__(self) -> None:
@@ -126,7 +150,12 @@ class Recipe:
 
     @property
     def is_audio(self) -> bool:
-        return self.kind == "spectrogram"
+        return self.kind in ("spectrogram", "waveform")
+
+    @property
+    def network(self) -> Encoding | SoundEncoding | None:
+        """How a backbone makes the features, if one does."""
+        return self.sound if isinstance(self.sound, SoundEncoding) else self.encoding
 
     @property
     def is_imported(self) -> bool:
@@ -138,13 +167,12 @@ class Recipe:
         return self.kind in ("crops", "camera")
 
     @property
-    def _parts(self) -> list[Flow | Encoding | Sampling | Camera | Spectrogram | Region]:
+    def _parts(self) -> list[Flow | Encoding | Sampling | Camera | Spectrogram | SoundEncoding | Region]:
         parts = (self.flow, self.encoding, self.sampling, self.camera, self.sound, self.region)
         return [part for part in parts if part]
 
     def to_dict(self) -> dict[str, Any]:
-        """Without a region there is no such key, as in the first stores, whose recipes so keep their identity."""
-        return {key: value for key, value in asdict(self).items() if key != "region" or value}
+        return asdict(self, dict_factory=lambda items: {k: v for k, v in items if v or k not in LATER_FIELDS})
 
     def identity(self) -> dict[str, Any]:
         """What equal recipes agree on, as one flat table."""
@@ -154,10 +182,11 @@ class Recipe:
     @classmethod
     def from_dict(cls, content: dict[str, Any]) -> "Recipe":
         parts = {"kind": _kind_in_format_1(content), **content}
-        if encoding := parts.get("encoding"):
-            parts["encoding"] = Encoding(**encoding | {"backbone": Backbone(**encoding["backbone"])})
-        types = {"sampling": Sampling, "flow": Flow, "camera": Camera, "sound": Spectrogram, "region": Region}
-        parts |= {name: part(**parts[name]) for name, part in types.items() if parts.get(name)}
+        types = {"sampling": Sampling, "encoding": Encoding, "flow": Flow, "camera": Camera, "region": Region}
+        for name, part in (types | {"sound": SoundEncoding if parts["kind"] == "waveform" else Spectrogram}).items():
+            if fields := parts.get(name):
+                backbone = {"backbone": Backbone(**fields["backbone"])} if "backbone" in fields else {}
+                parts[name] = part(**fields | backbone)
         return cls(**parts)
 
     def describe(self) -> str:

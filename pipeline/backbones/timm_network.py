@@ -5,40 +5,47 @@ from typing import Any
 
 import torch
 from safetensors import SafetensorError, safe_open
-from torch import Tensor, nn
+from torch import Tensor
 
+from msf.pipeline.backbones.configuration import timm_config
+from msf.pipeline.backbones.network import Network
 from msf.pipeline.system.errors import MsfError, first_line
-from msf.pipeline.weights import Backbone
+from msf.pipeline.weights import WEIGHTS_FILE, Backbone
 
 
-class PlainBackbone(nn.Module):
+class PlainBackbone(Network):
     """Takes normalised images (batch, 3, height, width) to features (batch, dim).
 
     With a `stage` from 1 to 4, the network stops there and the features are the `moments` of its maps.
+    A network with a fixed input is fitted to `size`, which is (height, width).
     """
 
-    def __init__(self, backbone: Backbone, stage: int | None = None) -> None:
+    def __init__(
+        self, backbone: Backbone, stage: int | None = None, size: tuple[int, int] | None = None, projected: bool = False
+    ) -> None:
         import timm
         from timm.layers.attention_pool2d import AttentionPool2d
 
         super().__init__()
-        path = backbone.locate()
+        name, config, arguments = timm_config(backbone)
+        path = backbone.locate() / WEIGHTS_FILE if backbone.has_config else backbone.locate()
+        if projected and name.replace("_clip_", "_clip_quickgelu_") in timm.list_pretrained():
+            name = name.replace("_clip_", "_clip_quickgelu_")  # the activation that these weights were trained with
+        if config.get("fixed_input_size") and size and size != tuple(config["input_size"][1:]):
+            arguments["img_size"] = size
         try:
             # Told of another number of classes than its configuration has, timm would overlook any missing weight.
-            overlay = {"file": str(path), "custom_load": False, "num_classes": _classes_in(path, backbone.name)}
-            self.network: Any = timm.create_model(backbone.name, pretrained=True, pretrained_cfg_overlay=overlay)
+            source = {"file": str(path), "custom_load": False, "num_classes": _classes_in(path, config)}
+            self.network: Any = timm.create_model(name, pretrained=True, pretrained_cfg=config | source, **arguments)
         except (RuntimeError, SafetensorError) as error:
             raise MsfError(f"{path} does not hold weights for {backbone.name}: {first_line(error)}") from error
         # CLIP's last layer is its embedding; any other network's is an ImageNet classifier.
-        self.has_embedding = isinstance(getattr(self.network, "head", None), AttentionPool2d)
-        config: Any = self.network.pretrained_cfg
-        self.mean: list[float] = list(config["mean"])
-        self.std: list[float] = list(config["std"])
-        self.stage = stage
+        self.has_embedding = projected or isinstance(getattr(self.network, "head", None), AttentionPool2d)
+        self.mean, self.std, self.stage = list(config["mean"]), list(config["std"]), stage
         self.eval().requires_grad_(False)
 
     def maps(self, images: Tensor) -> Tensor:
-        """(batch, channels, rows, columns)"""
+        """(batch, channels, rows, columns), or a transformer's own layout."""
         if self.stage is None:
             maps: Tensor = self.network.forward_features(images)
         else:  # timm counts the four stages back from the last
@@ -57,16 +64,12 @@ class PlainBackbone(nn.Module):
         return self.pool(self.maps(images))
 
 
-def _classes_in(path: Path, name: str) -> int:
+def _classes_in(path: Path, config: dict[str, Any]) -> int:
     """A fine-tuned network has its own classes, or no classifier."""
-    from timm import get_pretrained_cfg
-
-    config = get_pretrained_cfg(name)
-    assert config  # `Backbone.named` takes no other name
-    if not isinstance(config.classifier, str) or config.label_offset:
-        return config.num_classes
+    if not isinstance(config.get("classifier"), str) or config.get("label_offset"):
+        return int(config["num_classes"])
     with safe_open(path, "pt") as file:
-        key = f"{config.classifier}.weight"
+        key = f"{config['classifier']}.weight"
         return int(file.get_slice(key).get_shape()[0]) if key in file.offset_keys() else 0
 
 

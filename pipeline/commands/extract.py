@@ -34,7 +34,6 @@ from msf.pipeline.store.registration import register_source, report_other_source
 from msf.pipeline.store.status import Tally, tally
 from msf.pipeline.store.store import Store, StoredClip, is_store
 from msf.pipeline.store.writer import StoreWriter, check_destination
-from msf.pipeline.streams import DEFAULT_STREAMS
 from msf.pipeline.system.arguments import command, split_names
 from msf.pipeline.system.errors import check_range
 from msf.pipeline.system.files import PathLike
@@ -81,7 +80,7 @@ def extract(
         source,
         root=root,
         columns=columns,
-        folder_fps=stored_folder_fps(output) if options.is_empty and not overwrite else options.folder_fps,
+        folder_fps=options.folder_fps or (None if options.preset or overwrite else stored_folder_fps(output)),
         kinds=kinds,
         recordings=recordings,
         stored_files=lambda: _stored_files(output),
@@ -108,12 +107,13 @@ def extract(
         gaps_s = scored_gaps(listed, lambda path: survey(path, tuple(recipes)).end_s)
         listed = with_background(listed, background.strip(), gaps_s)
     check_before_writing(recipes, compute, output)
+    made_with = options.given() | ({"streams": ",".join(split_names(streams))} if streams else {})
     if recordings:
         counts, computed = store_recordings(
-            listed, output, recipes, compute, made_with=options.given(), overwrite=overwrite, timeout_s=decode_timeout
+            listed, output, recipes, compute, made_with=made_with, overwrite=overwrite, timeout_s=decode_timeout
         )
         return Extraction(**vars(counts), computed=computed, seconds=time.monotonic() - started, unit="recording")
-    with StoreWriter(output, recipes, options.given(), overwrite=overwrite) as writer:
+    with StoreWriter(output, recipes, made_with, overwrite=overwrite) as writer:
         listing = register_source(listed, [recipe.name for recipe in recipes], writer, compute.owns)
         mine = [clip for clip in writer.store.clips_of(listing) if compute.owns(clip.clip.file)]
         computed = _compute_missing(mine, recipes, writer, compute, decode_timeout)
@@ -125,13 +125,14 @@ def extract(
 
 
 @command
-def fetch_weights(**recipe_options: Any) -> list[str]:
+def fetch_weights(*, streams: str | Sequence[str] | None = None, **recipe_options: Any) -> list[str]:
     """Download what `extract` needs with the same options, for machines that have no network. Returns the names."""
     from msf.pipeline.encoder.schedule import fetch_weights_of
 
-    recipes = RecipeOptions(**recipe_options).recipes(DEFAULT_STREAMS["video"])
+    options = RecipeOptions(**recipe_options)
+    recipes = options.recipes(split_names(streams) or options.streams_for("video"))
     fetch_weights_of(recipes)
-    return sorted({recipe.encoding.backbone.name for recipe in recipes if recipe.encoding})
+    return sorted({recipe.network.backbone.name for recipe in recipes if recipe.network})
 
 
 def check_before_writing(recipes: Sequence[Recipe], compute: Compute, output: PathLike) -> None:
@@ -144,7 +145,7 @@ def check_before_writing(recipes: Sequence[Recipe], compute: Compute, output: Pa
         from msf.pipeline.encoder.schedule import fetch_weights_of
 
         fetch_weights_of(new)
-        for encoding in {recipe.encoding for recipe in new if recipe.encoding} - PRESET_ENCODINGS:
+        for encoding in {recipe.network for recipe in new if recipe.network} - PRESET_ENCODINGS:
             check_encoding(encoding)
 
 
@@ -179,7 +180,7 @@ def _compute_missing(
         ClipRequest(*place, tuple(index.recipe for index in indexes if key not in index)) for place, key in keys.items()
     ]
     log.info(f"Extracting {count(len(orders), 'clip')} of {len(clips):,}.")
-    computed = 0
+    computed, audio = 0, {name for name, recipe in writer.store.recipes.items() if recipe.is_audio}
     with compute_features(orders, compute, timeout_s=timeout_s) as results:
         for finished in results:
             for order, outcome in finished:
@@ -187,7 +188,7 @@ def _compute_missing(
                 first = copies[key][0]
                 if stamp_of(first.listing.source.root, first.clip.file) != first.listing.stamps[first.clip.file]:
                     outcome = "the file changed while it was read"
-                elif first.listing.streams == ["spectrogram"] and not isinstance(outcome, str):
+                elif not isinstance(outcome, str) and audio.issuperset(first.listing.streams):
                     # Beside other streams, it is only masked.
                     outcome = why_empty(outcome) or outcome
                 if isinstance(outcome, str):

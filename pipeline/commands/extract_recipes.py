@@ -13,11 +13,15 @@ from msf.pipeline.presets import HIGHEST_BAND_HZ, PRESETS, RecipeOptions
 from msf.pipeline.reader.band import ultrasonic_limit_hz
 from msf.pipeline.recipes import Recipe, Spectrogram
 from msf.pipeline.store.store import Store, is_store
-from msf.pipeline.streams import DEFAULT_STREAMS
 from msf.pipeline.system.files import PathLike
 from msf.pipeline.system.log import log
 
 PROBED_IMAGES = 200
+SUITABLE_KINDS = {
+    "video": ("frames", "stacks", "flow", "spectrogram", "waveform"),
+    "image": ("frames",),
+    "sound": ("spectrogram", "waveform"),
+}
 
 
 def choose_recipes(
@@ -30,24 +34,31 @@ def choose_recipes(
     overwrite: bool,
     recordings: bool,
 ) -> list[Recipe]:
-    """Without options, streams that the store has keep their recipes."""
+    """What the options leave open, the store decides: its streams, their views and their recipes."""
     files = [source.root / file for file in dict.fromkeys(clip.file for clip in source.clips)]
-    stored = stored_recipes(output)
-    follows_store = options.is_empty and not overwrite
+    stored, made_with = stored_recipes(output), Store(output).made_with if is_store(output) else {}
+    usable = {name: recipe for name, recipe in stored.items() if recipe.sampling or recipe.sound}
+    kept: list[Recipe] = []
     if not streams:
-        streams = default_streams(files)
-        if follows_store and recordings:  # they are trained on together, so all need the same streams
-            suitable = DEFAULT_STREAMS["sound"] if streams == DEFAULT_STREAMS["sound"] else PRESETS["default"]
-            streams = [name for name in stored if name in suitable] or streams
+        media = media_of(files)
+        streams = options.streams_for(media)
+        suitable = [] if overwrite else [recipe for recipe in usable.values() if recipe.kind in SUITABLE_KINDS[media]]
+        # Recordings are trained on together, so all need the same streams.
+        is_chosen = recordings or all("streams" in made_with[recipe.name] for recipe in suitable)
+        if is_chosen and not options.preset:
+            streams = [recipe.stream for recipe in suitable] or streams
+        kept = [r for r in suitable if r.stream not in streams or (r.view and r.view not in views)]
+    # With --overwrite, a built-in stream starts from its preset again.
+    starts = {name: r for name, r in usable.items() if not r.view and not (overwrite and name in PRESETS["default"])}
     recipes = [
-        replace(recipe, sound=_fitted_sound(options, files, stored.get(recipe.name))) if recipe.sound else recipe
-        for recipe in options.recipes(streams, views)
+        replace(recipe, sound=_fitted_sound(options, files, stored.get(recipe.name)))
+        if recipe.kind == "spectrogram"
+        else recipe
+        for recipe in options.recipes(streams, views, starts)
     ]
     if not options.preprocessing:
         recipes = with_stored_versions(recipes, stored, overwrite=overwrite)
-    if follows_store and all(recipe.name in stored and not stored[recipe.name].is_imported for recipe in recipes):
-        return [stored[recipe.name] for recipe in recipes]
-    return recipes
+    return recipes + kept
 
 
 def stored_folder_fps(output: PathLike) -> float | None:
@@ -60,13 +71,13 @@ def stored_recipes(output: PathLike) -> Mapping[str, Recipe]:
     return Store(output).recipes if is_store(output) else {}
 
 
-def default_streams(files: Sequence[Path]) -> Sequence[str]:
-    """Those of sound if most files are sound; else those of video, unless there are only photographs."""
+def media_of(files: Sequence[Path]) -> str:
+    """Sound if most files are sound; else video, unless there are only photographs."""
     kinds = Counter(kind_of(file.name) or kind_of_file(file) or "video" for file in files)
     if kinds["sound"] > max(kinds["video"], kinds["image"] - 1):
-        return DEFAULT_STREAMS["sound"]
+        return "sound"
     is_still = kinds["image"] and not kinds["video"] and not any(map(is_stack, spread_over(files, PROBED_IMAGES)))
-    return DEFAULT_STREAMS["image" if is_still else "video"]
+    return "image" if is_still else "video"
 
 
 def with_stored_versions(recipes: Sequence[Recipe], stored: Mapping[str, Recipe], *, overwrite: bool) -> list[Recipe]:
@@ -87,7 +98,7 @@ def with_stored_versions(recipes: Sequence[Recipe], stored: Mapping[str, Recipe]
 def _fitted_sound(options: RecipeOptions, files: Sequence[Path], stored: Recipe | None) -> Spectrogram:
     """The band is the option's, or the store's, or the one that the files need."""
     usual = Spectrogram()
-    sound = options.vary_sound(stored.sound if stored and stored.sound else usual)
+    sound = options.vary_sound(stored.sound if stored and isinstance(stored.sound, Spectrogram) else usual)
     is_settled = options.band is not None or sound.band_hz != usual.band_hz or options.preprocessing == 1
     if is_settled or not (limit_hz := ultrasonic_limit_hz(files)):
         return sound

@@ -58,7 +58,8 @@ def steady_recipes(
             steady.append(replace(recipe, sound=recipe.sound.with_step(1 / sound_hz)))
         else:
             assert video_hz
-            is_sparse = not recipe.flow and any(other.flow for other in pictures)
+            has_flow = any(other.flow for other in (*pictures, *stored.values()))
+            is_sparse = not recipe.flow and has_flow
             stream_hz = video_hz / max(1, min(FLOW_STEPS_PER_RGB_STEP, video_hz // LOWEST_RGB_HZ) * is_sparse)
             if video_hz == stored_video_hz:
                 stream_hz = stored_hz.get(recipe.stream, stream_hz)

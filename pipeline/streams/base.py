@@ -4,8 +4,8 @@ Frames become parts, and parts become the picture that the backbone sees at a st
 made once, however many streams, views and overlapping clips use it.
 """
 
-from collections.abc import Sequence
-from typing import Protocol
+from collections.abc import Mapping, Sequence
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -35,4 +35,10 @@ class Stream(Protocol):
         """The parts of the step at each sampled frame; none if the clip lacks this stream."""
 
     def picture(self, recipe: Recipe, parts: Sequence[Pixels]) -> Pixels:
-        """(height, width, 1 or 3)"""
+        """(height, width, 1 or 3), or a stack of those."""
+
+    def by_step(
+        self, steps: Sequence[tuple[Part, ...]], outputs: Mapping[tuple[Part, ...], NDArray[Any]]
+    ) -> list[NDArray[Any]]:
+        """Each step's features, from what the backbone gave for each picture."""
+        return [outputs[step] for step in steps]

@@ -1,4 +1,4 @@
-"""The `rgb` stream: whole frames."""
+"""The `rgb` stream, and any other of whole frames."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from msf.pipeline.media.footage import Picture, Pixels
 from msf.pipeline.media.sampling import FrameSpan
 from msf.pipeline.recipes import Recipe
-from msf.pipeline.streams.base import Part
+from msf.pipeline.streams.base import Part, Stream
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class FrameMaker:
         return frames[0]
 
 
-class Rgb:
+class Rgb(Stream):
     def maker(self, recipe: Recipe) -> FrameMaker:
         assert recipe.encoding
         return FrameMaker((recipe.encoding.width_px, recipe.encoding.height_px))

@@ -1,0 +1,40 @@
+"""A network of transformers that takes pictures."""
+
+import inspect
+from typing import Any
+
+from torch import Tensor
+
+from msf.pipeline.backbones.network import Network, as_maps
+from msf.pipeline.backbones.timm_network import moments
+from msf.pipeline.recipes import Encoding
+
+
+class PictureNetwork(Network):
+    """The features are its projection, if it has a text tower; else its pool; else its class token, or its mean."""
+
+    def __init__(self, model: Any, encoding: Encoding) -> None:
+        super().__init__()
+        self.stage, self.size = encoding.stage, (encoding.height_px, encoding.width_px)
+        self.model, self.has_projection = model, hasattr(model, "get_image_features")
+        self.has_class_token = any(name.endswith("embeddings.cls_token") for name, _ in model.named_parameters())
+        if hasattr(model, "text_model"):
+            del model.text_model
+        if hasattr(model.config, "mask_ratio"):  # a masked autoencoder would hide patches at random
+            model.config.mask_ratio = 0
+        vision = getattr(model, "vision_model", model)
+        self.options = {"output_hidden_states": self.stage is not None}
+        is_resized = self.size != (getattr(vision.config, "image_size", None),) * 2
+        if is_resized and "interpolate_pos_encoding" in inspect.signature(vision.forward).parameters:
+            self.options["interpolate_pos_encoding"] = True
+
+    def forward(self, images: Tensor) -> Tensor:
+        encode = self.model.get_image_features if self.has_projection else self.model
+        output = encode(pixel_values=images, **self.options)
+        if self.stage is not None:  # as in timm, the four stages are counted back from the last
+            return moments(as_maps(output.hidden_states[self.stage - 5], self.size))
+        pooled: Tensor | None = getattr(output, "pooler_output", None)
+        if pooled is not None:
+            return pooled.flatten(1)
+        hidden: Tensor = output.last_hidden_state
+        return hidden[:, 0] if self.has_class_token else as_maps(hidden, self.size).mean((2, 3))

@@ -1,0 +1,42 @@
+"""Networks that take a stack of frames. They give features for each frame, so that decoders see the order in time."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from msf.pipeline.backbones.network import Network
+from msf.pipeline.recipes import Encoding
+
+
+class XClip(Network):
+    """A frame's features are its share of the video embedding, its class token, and the mean of its patches.
+
+    The mean of the shares over a stack is the embedding that X-CLIP's text tower is matched to.
+    """
+
+    def __init__(self, model: Any, encoding: Encoding) -> None:
+        super().__init__()
+        self.vision, self.projection, self.integration = model.vision_model, model.visual_projection, model.mit
+
+    def forward(self, stacks: Tensor) -> Tensor:
+        tokens = self.vision(pixel_values=stacks.flatten(0, 1)).last_hidden_state
+        tokens = self.vision.post_layernorm(tokens).unflatten(0, stacks.shape[:2])  # (batch, frames, tokens, channels)
+        embedding = self.integration(self.projection(tokens[:, :, 0])).last_hidden_state
+        return torch.cat([embedding, tokens[:, :, 0], tokens[:, :, 1:].mean(2)], dim=-1)
+
+
+class Tubelets(Network):
+    """VideoMAE and V-JEPA 2, whose tokens span a few frames. A frame's features are the mean of its tokens."""
+
+    def __init__(self, model: Any, encoding: Encoding) -> None:
+        super().__init__()
+        self.encoder = model.encoder if model.config.model_type == "vjepa2" else model  # without its predictor
+        self.frames_per_token: int = model.config.tubelet_size
+
+    def forward(self, stacks: Tensor) -> Tensor:
+        tokens = self.encoder(stacks).last_hidden_state
+        tokens = F.layer_norm(tokens, tokens.shape[-1:])  # a fine-tuned VideoMAE keeps its last norm in its head
+        means = tokens.unflatten(1, (stacks.shape[1] // self.frames_per_token, -1)).mean(2)
+        return means.repeat_interleave(self.frames_per_token, dim=1)
