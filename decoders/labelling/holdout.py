@@ -11,12 +11,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from msf.decoders.data.examples import ranks_within
+from msf.decoders.scores.intervals import Interval
 from msf.decoders.scores.metrics import Positions
 from msf.pipeline.system.hashing import digest_bytes
 
 TRAIN, TEST, UNUSED = "train", "test", "unused"
 RESERVED_SHARE = 0.2  # of the clips
 LARGEST_RESERVED_GROUP = 1 / 3  # of the clips
+TEST_SHARE, MOST_TESTS = 0.2, 1000  # of all labels, so many are asked for at random
 SKIPPED_SHARE = 0.1  # of the randomly asked clips, this many may stay without a label
 
 
@@ -26,6 +28,16 @@ class Label:
 
     classes: tuple[str, ...]
     split: str = TRAIN
+
+
+@dataclass(frozen=True)
+class Score:
+    name: str
+    interval: Interval  # the value, and its bounds
+    trained: int  # labels, or seconds of recordings
+    tested: int
+    groups: int  # that were tested
+    is_random: bool = True  # whether the test is what was asked for at random, as opposed to all that is scored
 
 
 Labelled = Mapping[int, Label]  # by the clip's position, in the order in which they were given
@@ -60,6 +72,15 @@ class Holdout:
     def queue(self, labels: Labelled) -> Positions:
         """The clips that are set aside, in the order in which they are asked for."""
         return self.order[self.is_reserved(labels)[self.order]]
+
+    def next(self, labels: Labelled, skipped: Sequence[int], number: int) -> tuple[Positions, list[int]]:
+        """For the next `number` labels: the clips that a model may choose from, and those to ask for at random."""
+        is_open, is_reserved = np.ones(len(self.groups), bool), self.is_reserved(labels)
+        is_open[[*labels, *skipped]] = False
+        free, waiting = np.flatnonzero(is_open & ~is_reserved), self.order[(is_open & is_reserved)[self.order]]
+        trained, tested = map(len, self.sides(labels))
+        missing = min(MOST_TESTS, round(TEST_SHARE * (trained + tested + number))) - tested
+        return free, waiting[: max(0, min(missing, (number + 1) // 2), number - len(free))].tolist()
 
     def sides(self, labels: Labelled) -> tuple[Positions, Positions]:
         """The clips to train on, and those to score on."""

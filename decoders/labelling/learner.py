@@ -7,13 +7,13 @@ from functools import cached_property
 import numpy as np
 import torch
 
-from msf.decoders.labelling.choosing import choose, tests_among
-from msf.decoders.labelling.holdout import TEST, TRAIN, Labelled
+from msf.decoders.labelling.choosing import choose, mixed
+from msf.decoders.labelling.holdout import TEST, TRAIN, Labelled, Score
 from msf.decoders.labelling.linear import Ridge
 from msf.decoders.labelling.pool import ClipPool
 from msf.decoders.labelling.words import Descriptions
 from msf.decoders.models.probe import LOGIT_SCALE
-from msf.decoders.scores.intervals import GroupBootstrap, Interval
+from msf.decoders.scores.intervals import GroupBootstrap
 from msf.decoders.scores.metrics import Floats, Positions, Targets
 from msf.decoders.selection.calibration import calibrate
 from msf.decoders.task import Task
@@ -33,15 +33,6 @@ class Doubt:
     position: int
     probability: float  # of its label, going by the other labels
     instead: tuple[str, ...]  # what they suggest
-
-
-@dataclass(frozen=True)
-class Score:
-    name: str  # "accuracy", or "mAP" where a clip has several classes
-    interval: Interval  # the value, and its bounds
-    trained: int  # labels
-    tested: int
-    groups: int  # tested
 
 
 class ClipLearner:
@@ -68,20 +59,15 @@ class ClipLearner:
 
     def suggest(self, number: int, skipped: Sequence[int] = ()) -> list[Suggestion]:
         """Unlabelled clips, the most useful first, with random test clips spread among them."""
-        pool, queue = self.pool, self.pool.holdout.queue(self.labels)
-        is_free = np.ones(len(pool), bool)
-        is_free[[*self.labels, *skipped]] = False
-        waiting = queue[is_free[queue]]
-        is_free[queue] = False
-        free = np.flatnonzero(is_free)
-        wanted = tests_among(number, tests=len(self.test), others=len(self.train))
-        tests = waiting[: max(wanted, number - len(free))].tolist()
-        model = self._fit(self.train)  # test labels must not steer the choice, or the score would be too low
-        scores = model(pool.vectors[free]) + self._prior[free]
-        picks = choose(model, pool.vectors[free], scores, pool.groups[free], number - len(tests))
-        chosen = [(n / len(picks), Suggestion(int(free[pick.row]), pick.reason, TRAIN)) for n, pick in enumerate(picks)]
-        chosen += [((n + 0.5) / len(tests), Suggestion(at, "random", TEST)) for n, at in enumerate(tests)]
-        return [suggestion for _, suggestion in sorted(chosen, key=lambda pair: pair[0])]
+        free, tests = self.pool.holdout.next(self.labels, skipped, number)
+        model, vectors = self._fit(self.train), self.pool.vectors[free]
+        doubts = np.ones(len(free), np.float32)
+        if len(self.classes) > 1:
+            second, first = np.partition(model(vectors) + self._prior[free], -2, axis=1)[:, -2:].T
+            doubts = np.exp(-5 * (first - second))
+        reason = "uncertain" if len(self.classes) > 1 else "varied"
+        picks = free[choose(model, vectors, doubts, number - len(tests))].tolist()
+        return mixed([Suggestion(at, reason, TRAIN) for at in picks], [Suggestion(at, "random", TEST) for at in tests])
 
     @cached_property
     def doubts(self) -> list[Doubt]:

@@ -62,9 +62,9 @@ class Embeddings:
 
     by_tower: list[tuple[TextTower, Floats]]
 
-    def match(self, text: str) -> Floats:
+    def match(self, *texts: str) -> Floats:
         """For each row, by how many deviations it matches the words better than the average row."""
-        scores = [_standard(rows @ embed_text(tower, text)) for tower, rows in self.by_tower]
+        scores = [_standard(rows @ embed_classes(tower, {"": texts})[:, 0]) for tower, rows in self.by_tower]
         return np.asarray(np.mean(scores, axis=0))
 
     def class_scores(self, descriptions: Descriptions) -> Floats:
