@@ -38,6 +38,14 @@ class Clip:
         return self.file + self.segment.suffix
 
     @property
+    def recording(self) -> str:
+        """The id of the whole that it is a part of: its file, or one individual in that."""
+        return self.file + self.segment.untimed.suffix if self.segment.individual else self.file
+
+    def between(self, start_s: float | None, end_s: float | None) -> "Clip":
+        return replace(self, segment=self.segment.between(start_s, end_s))
+
+    @property
     def has_scored_time(self) -> bool:
         return self.scored_from_s is not None or self.scored_to_s is not None
 
@@ -73,10 +81,10 @@ class Source:
 
     def merged(self) -> "Source":
         """With one clip for each segment, and without the rows that only say which time of a file was scored."""
-        segmented = {clip.file for clip in self.clips if clip.segment != Segment()}
+        segmented = {clip.recording for clip in self.clips if clip.segment.has_times}
         clips: dict[str, Clip] = {}
         for clip in self.clips:
-            if clip.has_scored_time and not clip.labels and clip.segment == Segment() and clip.file in segmented:
+            if clip.has_scored_time and not clip.labels and not clip.segment.has_times and clip.recording in segmented:
                 continue
             if (first := clips.setdefault(clip.id, clip)) is not clip:
                 subject = first.subject if first.subject == clip.subject else None
