@@ -8,6 +8,7 @@ import os
 import pickle
 import queue
 import signal
+import socket
 import subprocess
 import sys
 import threading
@@ -25,9 +26,13 @@ class Child:
         """`files` are descriptors that the child inherits."""
         settings = os.environ | dict.fromkeys(THREAD_SETTINGS, str(threads)) | {**(environment or {})}
         command = [sys.executable, "-P", "-m", module]
-        self.process = subprocess.Popen(
-            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=settings, process_group=0, pass_fds=files
-        )
+        self.socket, childs_end = socket.socketpair()  # unlike a pipe, it has a timeout
+        self.replies = self.socket.makefile("rb")
+        with childs_end:
+            childs_end.settimeout(None)  # whatever default the user's program has set
+            self.process = subprocess.Popen(
+                command, stdin=subprocess.PIPE, stdout=childs_end.fileno(), env=settings, process_group=0, pass_fds=files
+            )
 
     def send(self, message: object) -> None:
         assert self.process.stdin
@@ -37,24 +42,16 @@ class Child:
 
     def receive(self, *, timeout_s: float) -> Any:
         """The next message. A silent child is killed (`TimeoutError`); a dead one gives `ChildProcessError`."""
-        assert self.process.stdout
-        expired = threading.Event()
-
-        def expire() -> None:
-            expired.set()
-            self.process.kill()
-
-        timer = threading.Timer(timeout_s, expire)
-        timer.daemon = True
-        timer.start()
+        self.socket.settimeout(timeout_s)
         try:
-            return pickle.load(self.process.stdout)
+            return pickle.load(self.replies)
+        except TimeoutError:
+            self.process.kill()
+            self.process.wait()
+            raise
         except (EOFError, pickle.UnpicklingError):
             status = self.process.wait()
-            cause = signal.strsignal(-status) if status < 0 else f"exit status {status}"
-            raise TimeoutError if expired.is_set() else ChildProcessError(cause) from None
-        finally:
-            timer.cancel()
+            raise ChildProcessError(signal.strsignal(-status) if status < 0 else f"exit status {status}") from None
 
     @property
     def alive(self) -> bool:
@@ -62,7 +59,7 @@ class Child:
 
     def stop(self) -> None:
         self.process.kill()
-        with suppress(BrokenPipeError), self.process:  # leaving closes the pipes and reaps the child
+        with suppress(BrokenPipeError), self.socket, self.replies, self.process:  # closes them, and reaps the child
             pass
 
 
@@ -82,7 +79,7 @@ def connect_to_parent() -> tuple[Callable[[], Any], Callable[[object], None]]:
         try:
             pickle.dump(message, replies, pickle.HIGHEST_PROTOCOL)
             replies.flush()
-        except BrokenPipeError:
+        except ConnectionError:
             os._exit(0)
 
     threading.Thread(target=listen, daemon=True).start()

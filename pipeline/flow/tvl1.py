@@ -22,27 +22,35 @@ def tvl1_flow(before: Tensor, after: Tensor) -> Tensor:
     else:
         half = [(side + 1) // 2 for side in size]
         coarse = tvl1_flow(*(F.interpolate(frame, half, mode="bilinear", antialias=True) for frame in (before, after)))
-        growth = before.new_tensor([size[1] / half[1], size[0] / half[0]]).view(1, 2, 1, 1)
-        flow = F.interpolate(coarse, size, mode="bilinear") * growth
+        flow = F.interpolate(coarse, size, mode="bilinear")
+        flow[:, 0].mul_(size[1] / half[1])
+        flow[:, 1].mul_(size[0] / half[0])
     return _refine(before, after, flow)
 
 
 def _refine(before: Tensor, after: Tensor, flow: Tensor) -> Tensor:
+    """In place, with no padding or concatenation in the inner loop: a GPU launches a kernel for each operation."""
     slope_y, slope_x = torch.gradient(after, dim=(2, 3))
     target = torch.cat([after, slope_x, slope_y], dim=1)
-    dual_x, dual_y = torch.zeros_like(flow), torch.zeros_like(flow)
-    reach = DATA_WEIGHT * COUPLING
+    change = flow.new_zeros(2, *flow.shape)  # (along x and y, batch, 2, height, width); 0 at the far edge
+    dual, one = torch.zeros_like(change), flow.new_ones(())
+    reach, step = DATA_WEIGHT * COUPLING, TIME_STEP / COUPLING
+    u, v = flow.split(1, dim=1)
     for _ in range(WARPS):
         warped, slope = _warp(target, flow).split([1, 2], dim=1)
         steepness = slope.square().sum(1, keepdim=True).clamp(min=1e-6)
-        offset = warped - before - (slope * flow).sum(1, keepdim=True)
+        offset = (warped - before - (slope * flow).sum(1, keepdim=True)) / steepness
+        along_u, along_v = (slope / steepness).split(1, dim=1)
         for _ in range(ITERATIONS):
-            residual = offset + (slope * flow).sum(1, keepdim=True)  # of brightness constancy, linearised
-            flow = flow - (residual / steepness).clamp(-reach, reach) * slope  # the data term's thresholding step
-            flow = flow + COUPLING * (_backward(dual_x, 3) + _backward(dual_y, 2))
-            change_x, change_y = (TIME_STEP / COUPLING * _forward(flow, dim) for dim in (3, 2))
-            norm = 1 + torch.hypot(change_x, change_y)
-            dual_x, dual_y = (dual_x + change_x) / norm, (dual_y + change_y) / norm  # Chambolle's projection
+            residual = offset.addcmul(along_u, u).addcmul_(along_v, v)  # of brightness constancy, linearised
+            flow.addcmul_(residual.clamp_(-reach, reach), slope, value=-1)  # the data term's thresholding step
+            flow.add_(dual[0], alpha=COUPLING).add_(dual[1], alpha=COUPLING)  # the dual's divergence, in three lines
+            flow[..., 1:].sub_(dual[0, ..., :-1], alpha=COUPLING)
+            flow[..., 1:, :].sub_(dual[1, ..., :-1, :], alpha=COUPLING)
+            torch.sub(flow[..., 1:], flow[..., :-1], out=change[0, ..., :-1])
+            torch.sub(flow[..., 1:, :], flow[..., :-1, :], out=change[1, ..., :-1, :])
+            norm = one.add(torch.hypot(change[0], change[1]), alpha=step)
+            dual.add_(change, alpha=step).div_(norm)  # Chambolle's projection
     return flow
 
 
@@ -51,11 +59,3 @@ def _warp(image: Tensor, flow: Tensor) -> Tensor:
     x = (torch.arange(width, device=flow.device) + flow[:, 0]) * (2 / (width - 1)) - 1
     y = (torch.arange(height, device=flow.device)[:, None] + flow[:, 1]) * (2 / (height - 1)) - 1
     return F.grid_sample(image, torch.stack([x, y], dim=-1).clamp(-1, 1), align_corners=True)
-
-
-def _forward(field: Tensor, dim: int) -> Tensor:
-    return field.diff(dim=dim, append=field.narrow(dim, -1, 1))
-
-
-def _backward(field: Tensor, dim: int) -> Tensor:
-    return field.diff(dim=dim, prepend=torch.zeros_like(field.narrow(dim, 0, 1)))
