@@ -31,7 +31,12 @@ class Child:
         with childs_end:
             childs_end.settimeout(None)  # whatever default the user's program has set
             self.process = subprocess.Popen(
-                command, stdin=subprocess.PIPE, stdout=childs_end.fileno(), env=settings, process_group=0, pass_fds=files
+                command,
+                stdin=subprocess.PIPE,
+                stdout=childs_end.fileno(),
+                env=settings,
+                process_group=0,
+                pass_fds=files,
             )
 
     def send(self, message: object) -> None:

@@ -14,6 +14,7 @@ from msf.pipeline.media.segment import Segment
 from msf.pipeline.reader.process import read_safely
 from msf.pipeline.reader.protocol import FileJob
 from msf.pipeline.recipes import Recipe
+from msf.pipeline.streams import stream_of
 from msf.pipeline.system.errors import UnreadableError
 
 
@@ -41,6 +42,6 @@ def _pictures_of_job(job: FileJob) -> dict[str, tuple[NDArray[np.float64], list[
         raise UnreadableError(failure)
     (clip,) = state.clips
     return {
-        recipe.name: (clip.times_s[recipe], [state.rows[recipe.name][step] for step in clip.steps[recipe]])
+        recipe.name: (clip.times_s[recipe], stream_of(recipe).by_step(clip.steps[recipe], state.rows[recipe.name]))
         for recipe in job.recipes
     }

@@ -2,11 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from msf.pipeline.backbones.resnet.folding import NotFoldableError, load_folded
+from msf.pipeline.backbones.runner import fetch_backbone
 from msf.pipeline.cluster.compute import Compute, TaskRoom
 from msf.pipeline.cluster.pool import run_tasks
 from msf.pipeline.encoder.task import ClipResult, WorkerTask, count_readers, encode_task
@@ -77,9 +77,8 @@ def compute_features(
 
 def fetch_weights_of(recipes: Sequence[Recipe]) -> None:
     """Download the weights and fold their batch norms once, so that the workers need not each do it."""
-    for backbone in {recipe.encoding.backbone for recipe in recipes if recipe.encoding}:
-        with suppress(NotFoldableError):
-            load_folded(backbone)
+    for backbone in {recipe.network.backbone for recipe in recipes if recipe.network}:
+        fetch_backbone(backbone)
     if any(recipe.flow and recipe.flow.method == "raft" for recipe in recipes):
         load_raft(choose_device("cpu"))
 

@@ -23,9 +23,9 @@ from msf.pipeline.flow.batched import BATCH_PAIRS, torch_flow
 from msf.pipeline.media.footage import Pixels
 from msf.pipeline.reader.assembly import Assembly
 from msf.pipeline.reader.process import read_safely, start_reader
-from msf.pipeline.reader.protocol import ClipPlan, Ended, FeaturesReady, FileJob, Message, PartReady, Plan
+from msf.pipeline.reader.protocol import ClipPlan, Ended, FeaturesReady, FileJob, Message, PartReady, Plan, WindowReady
 from msf.pipeline.recipes import Recipe
-from msf.pipeline.streams import STREAMS
+from msf.pipeline.streams import stream_of
 from msf.pipeline.streams.base import Maker, Part
 from msf.pipeline.streams.motion import FieldMaker
 from msf.pipeline.system.allocator import keep_freed_memory
@@ -82,10 +82,10 @@ class Batchers:
             self.flows[method, shape] = Batcher(partial(torch_flow, method, self.device), BATCH_PAIRS[self.device.type])
         return self.flows[method, shape]
 
-    def backbone(self, recipe: Recipe, picture: Pixels) -> Batcher:
-        assert recipe.encoding
-        integer = recipe.flow is None and allows_integers(recipe.encoding, self.device, picture)
-        runner = runner_for(recipe.encoding, self.device, integer=integer)
+    def backbone(self, recipe: Recipe, picture: NDArray[Any]) -> Batcher:
+        assert recipe.network
+        integer = bool(recipe.encoding and not recipe.flow and allows_integers(recipe.encoding, self.device, picture))
+        runner = runner_for(recipe.network, self.device, integer=integer)
         if runner not in self.backbones:
             self.backbones[runner] = Batcher(runner, runner.batch_size)
         return self.backbones[runner]
@@ -102,6 +102,7 @@ class JobState:
         self.clips: list[ClipPlan] = []
         self.ended = Ended()
         self.computed: defaultdict[int, dict[str, Features]] = defaultdict(dict)
+        self.heard: defaultdict[tuple[int, str], list[NDArray[Any]]] = defaultdict(list)  # by clip and stream
         self.assemblies: dict[Maker, list[tuple[Recipe, Assembly[Part, Pixels]]]] = {}
         self.rows: dict[str, dict[tuple[Part, ...], NDArray[Any]]] = {recipe.name: {} for recipe in job.recipes}
 
@@ -111,9 +112,7 @@ class JobState:
                 self.clips = message.clips
                 for recipe in (recipe for recipe in self.job.recipes if recipe.encoding):
                     steps = (step for clip in self.clips for step in clip.steps.get(recipe, ()))
-                    self.assemblies.setdefault(STREAMS[recipe.stream].maker(recipe), []).append(
-                        (recipe, Assembly(steps))
-                    )
+                    self.assemblies.setdefault(stream_of(recipe).maker(recipe), []).append((recipe, Assembly(steps)))
             case PartReady(maker=FieldMaker(is_deferred=True) as maker):
                 batcher = self.batchers.flow(maker.flow.method, message.pixels.shape)
                 batcher.add(
@@ -121,6 +120,8 @@ class JobState:
                 )
             case PartReady():
                 self._use(message.maker, message.part, message.pixels)
+            case WindowReady(clip, recipe, samples):
+                self.batchers.backbone(recipe, samples).add(samples, self.heard[clip, recipe.name].append)
             case FeaturesReady():
                 self.computed[message.clip][message.stream] = message.features
             case Ended():
@@ -129,28 +130,28 @@ class JobState:
     def _use(self, maker: Maker, part: Part, pixels: Pixels) -> None:
         for recipe, assembly in self.assemblies[maker]:
             for step, parts in assembly.add(part, pixels):
-                picture = STREAMS[recipe.stream].picture(recipe, parts)
+                picture = stream_of(recipe).picture(recipe, parts)
                 self.batchers.backbone(recipe, picture).add(picture, partial(self.rows[recipe.name].__setitem__, step))
 
     def results(self) -> list[ClipResult]:
         if self.ended.failure:
             return [self.ended.failure] * len(self.job.segments)
-        return [clip.failure or self._features(clip, self.computed[at]) for at, clip in enumerate(self.clips)]
+        return [clip.failure or self._features(clip, at) for at, clip in enumerate(self.clips)]
 
-    def _features(self, clip: ClipPlan, computed: dict[str, Features]) -> ClipResult:
-        streams = {
-            name: replace(features, damage=features.damage or clip.damage) for name, features in computed.items()
-        }
+    def _features(self, clip: ClipPlan, at: int) -> ClipResult:
+        streams = {}
+        for name, sound in self.computed[at].items():
+            windows = self.heard.get((at, name))
+            values = np.concatenate(windows)[: len(sound.times_s)] if windows else sound.values
+            streams[name] = replace(sound, values=values, damage=sound.damage or clip.damage)
         for recipe, steps in clip.steps.items():
-            values = (
-                np.stack([self.rows[recipe.name][step] for step in steps]) if steps else np.empty((0, 0), np.float16)
-            )
-            if not np.isfinite(values).all():
-                return f"its {recipe.name} features are not finite"
+            rows = stream_of(recipe).by_step(steps, self.rows[recipe.name])
+            values = np.stack(rows) if steps else np.empty((0, 0), np.float16)
             streams[recipe.name] = Features(
                 values, clip.times_s[recipe], clip.duration_s, self.ended.damage or clip.damage
             )
-        return streams
+        unusable = [name for name, features in streams.items() if not np.isfinite(features.values).all()]
+        return f"its {unusable[0]} features are not finite" if unusable else streams
 
 
 def _read_ahead(task: WorkerTask, readers: int) -> Generator[tuple[int, Message], None, None]:

@@ -19,8 +19,9 @@ from msf.pipeline.media.sound_spans import sound_from, sound_length_s
 from msf.pipeline.reader.decode import open_footage, read_pictures
 from msf.pipeline.reader.individuals import crop_individuals
 from msf.pipeline.reader.protocol import ClipPlan, Ended, FeaturesReady, FileJob, Message, Plan, Survey
+from msf.pipeline.reader.waveform import read_windows
 from msf.pipeline.recipes import Recipe, Spectrogram
-from msf.pipeline.streams import STREAMS
+from msf.pipeline.streams import stream_of
 from msf.pipeline.streams.base import Part
 from msf.pipeline.system.errors import NoVideoError, UnreadableError
 
@@ -43,9 +44,12 @@ def read_chunks(job: FileJob, pulse: Callable[[], None]) -> Iterator[Message]:
     plan = Plan([_plan_chunk(footage, chunk, visual) for chunk in chunks])
     footage, plan = crop_individuals(footage, plan, chunks) if footage else (None, plan)
     yield plan
-    for name, sound in ((recipe.name, recipe.sound) for recipe in job.recipes if recipe.sound):
-        spectrograms = _spectrograms(job.path, sound, chunks, pulse)
-        yield from (FeaturesReady(position, name, features) for position, features in enumerate(spectrograms))
+    for recipe in job.recipes:
+        if isinstance(recipe.sound, Spectrogram):
+            spectrograms = _spectrograms(job.path, recipe.sound, chunks, pulse)
+            yield from (FeaturesReady(at, recipe.name, features) for at, features in enumerate(spectrograms))
+        elif recipe.sound:
+            yield from read_windows(job.path, recipe, chunks, chunks[0].recording_s, pulse)
     yield from read_pictures(footage, plan) if footage else [Ended()]
 
 
@@ -77,7 +81,7 @@ def _plan_chunk(footage: Footage | None, chunk: Chunk, recipes: Sequence[Recipe]
 
 def steady_parts(footage: Footage, recipe: Recipe, steps: range, rate_hz: float) -> list[tuple[Part, ...]]:
     """A step's flow is centred on it, and its context is the flow of other steps, so each field is computed once."""
-    stream, whole = STREAMS[recipe.stream], FrameSpan.of(Segment(), footage.times_s, footage.end_s)
+    stream, whole = stream_of(recipe), FrameSpan.of(Segment(), footage.times_s, footage.end_s)
     if not recipe.flow:
         return stream.parts(recipe, whole, whole.shown_at(step_times_s(steps, rate_hz)))
     reach = round((recipe.flow.context_s or 0) * rate_hz)

@@ -31,7 +31,7 @@ from msf.pipeline.reader.protocol import (
     Survey,
 )
 from msf.pipeline.recipes import Recipe
-from msf.pipeline.streams import STREAMS
+from msf.pipeline.streams import stream_of
 from msf.pipeline.streams.base import Maker, Part
 from msf.pipeline.system.errors import NoVideoError, UnreadableError
 
@@ -46,11 +46,14 @@ def read_job(job: FileJob, pulse: Callable[[], None] = lambda: None) -> Iterator
 
         yield from (SoundProbe(*probe_sound(job.path, pulse)), Ended())
         return
-    audio = {recipe.name: _spectrogram(job.path, recipe, pulse) for recipe in job.recipes if recipe.sound}
+    audio = {r.name: _spectrogram(job.path, r, pulse) for r in job.recipes if r.kind == "spectrogram"}
+    waveforms = [recipe for recipe in job.recipes if recipe.kind == "waveform"]
     visual = tuple(recipe for recipe in job.recipes if not recipe.sound)
     sound_s = max((sound.duration_s for sound in audio.values()), default=0)
+    if waveforms and not audio and not _is_stills(job.path):
+        sound_s = _sound_length_s(job.path, _changed_at(job.path), pulse)
     try:
-        footage = open_footage(job.path, visual, pulse) if visual or not audio else None
+        footage = open_footage(job.path, visual, pulse) if visual or not job.recipes else None
     except NoVideoError:
         if not sound_s:
             raise
@@ -65,6 +68,10 @@ def read_job(job: FileJob, pulse: Callable[[], None] = lambda: None) -> Iterator
         yield plan
         for name, sound in audio.items():
             yield from (FeaturesReady(at, name, sound.within(segment)) for at, segment in enumerate(job.segments))
+        for recipe in waveforms:
+            from msf.pipeline.reader.waveform import read_windows
+
+            yield from read_windows(job.path, recipe, job.segments, sound_s, pulse)
         yield from read_pictures(footage, plan) if footage else [Ended()]
 
 
@@ -78,7 +85,7 @@ def read_pictures(footage: Footage, plan: Plan) -> Iterator[Message]:
     wanted: defaultdict[Maker, list[Part]] = defaultdict(list)
     for clip in plan.clips:
         for recipe, steps in clip.steps.items():
-            wanted[STREAMS[recipe.stream].maker(recipe)] += [part for step in steps for part in step]
+            wanted[stream_of(recipe).maker(recipe)] += [part for step in steps for part in step]
     assemblies: dict[Maker, Assembly[int, Pixels]] = {maker: Assembly(parts) for maker, parts in wanted.items()}
     frames = sorted({frame for parts in wanted.values() for part in parts for frame in part})
     for frame, picture in zip(frames, footage.pictures(frames), strict=True):
@@ -113,6 +120,13 @@ def _spectrogram(path: Path, recipe: Recipe, pulse: Callable[[], None]) -> Featu
     return whole_spectrogram(path, _changed_at(path), recipe.sound, recipe.version, pulse)
 
 
+@lru_cache(maxsize=1)
+def _sound_length_s(path: Path, changed_at: int, pulse: Callable[[], None]) -> float:
+    from msf.pipeline.media.sound_spans import sound_length_s
+
+    return sound_length_s(path, pulse)
+
+
 def _is_stills(path: Path) -> bool:
     return path.is_dir() or kind_of(path.name) == "image"
 
@@ -142,7 +156,7 @@ def plan_clip(footage: Footage | None, segment: Segment, recipes: tuple[Recipe, 
         for recipe in recipes:
             assert recipe.sampling
             frames = recipe.sampling.frames(span)
-            clip.steps[recipe] = STREAMS[recipe.stream].parts(recipe, span, frames)
+            clip.steps[recipe] = stream_of(recipe).parts(recipe, span, frames)
             clip.times_s[recipe] = footage.times_s[frames[: len(clip.steps[recipe])]]
     except UnreadableError as error:
         return ClipPlan(failure=str(error))

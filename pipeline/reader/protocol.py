@@ -86,8 +86,17 @@ class PartReady:
 
 
 @dataclass(frozen=True)
+class WindowReady:
+    """The next stretch of a clip's sound, for a sound network."""
+
+    clip: int
+    recipe: Recipe
+    samples: NDArray[np.float32]
+
+
+@dataclass(frozen=True)
 class FeaturesReady:
-    """One clip's features in a stream that needs no backbone."""
+    """One clip's features in a stream of sound. Those of a network lack their values, which its windows give."""
 
     clip: int
     stream: str
@@ -103,7 +112,7 @@ class Ended:
     frames_decoded: int = 0
 
 
-Message = Survey | SoundProbe | Plan | PartReady | FeaturesReady | Ended
+Message = Survey | SoundProbe | Plan | PartReady | WindowReady | FeaturesReady | Ended
 
 
 @dataclass(frozen=True)

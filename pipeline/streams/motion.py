@@ -12,7 +12,7 @@ from msf.pipeline.flow.opencv import opencv_flow
 from msf.pipeline.media.footage import Picture, Pixels
 from msf.pipeline.media.sampling import FrameSpan
 from msf.pipeline.recipes import Flow, Recipe
-from msf.pipeline.streams.base import Part
+from msf.pipeline.streams.base import Part, Stream
 
 LONGEST_ASPECT = 4
 
@@ -44,7 +44,7 @@ class FieldMaker:
 
 
 @dataclass(frozen=True)
-class FlowAxis:
+class FlowAxis(Stream):
     axis: int
 
     def maker(self, recipe: Recipe) -> FieldMaker:
