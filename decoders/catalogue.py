@@ -67,7 +67,8 @@ CNN_CLIP_PASSES = 16_000
 
 
 def default_decoder(store: Store, streams: Sequence[str]) -> str:
-    return "shaped-cnn" if all(store.recipes[stream].is_audio for stream in store.filled(streams)) else "anchored"
+    kinds = {store.recipes[stream].kind for stream in store.filled(streams)}
+    return "shaped-cnn" if kinds == {"spectrogram"} else "anchored"
 
 
 def configure(store: Store, decoder: str | None, streams: Sequence[str], settings: Mapping[str, Any]) -> Config:
@@ -78,7 +79,7 @@ def configure(store: Store, decoder: str | None, streams: Sequence[str], setting
         check_choice("setting", key, SETTINGS)
     chosen = store.filled(streams)
     if DECODERS[name].kind.reads_images:
-        streams = [stream for stream in streams or chosen if not store.recipes[stream].encoding]
+        streams = [stream for stream in streams or chosen if not store.recipes[stream].network]
         if not streams:
             raise UsageError(f"{name} needs a spectrogram; add one with `msf extract --streams spectrogram`.")
     if DECODERS[name].kind.one_stream:
@@ -93,7 +94,8 @@ def configure(store: Store, decoder: str | None, streams: Sequence[str], setting
         ]
         defaults = SMALL | ({"steps": max(FEWEST_STEPS, min(spread))} if spread else {})
     if all(store.recipes[stream].is_audio for stream in chosen):
-        defaults = SMALL | {"steps": CNN["steps"] if name == "ridge" else STEPS_OF_SOUND}
+        is_light = name == "ridge" and not any(store.recipes[stream].network for stream in chosen)
+        defaults = SMALL | {"steps": CNN["steps"] if is_light else STEPS_OF_SOUND}
     if DECODERS[name].kind.reads_images:  # it starts from nothing, so a small set needs more passes
         defaults = SMALL | {"epochs": min(150, max(20, 10 * round(CNN_CLIP_PASSES / 10 / max(1, len(store.clips)))))}
     fixed = {"choose_skip": False} if "skip" in settings else {}

@@ -12,6 +12,7 @@ from msf.pipeline.media.region import Region
 from msf.pipeline.media.sampling import Sampling
 from msf.pipeline.recipes import Encoding, Flow, Kind, Recipe, SoundEncoding, Spectrogram
 from msf.pipeline.streams import DEFAULT_STREAMS
+from msf.pipeline.system.arguments import check_fields
 from msf.pipeline.system.errors import UsageError, check_choice, check_range
 from msf.pipeline.system.files import PathLike
 from msf.pipeline.weights import Backbone
@@ -97,6 +98,7 @@ class RecipeOptions:
     preprocessing: int | None = None  # an earlier version, for a run that was trained on it
 
     def __post_init__(self) -> None:
+        check_fields(self)
         check_choice("preset", self._preset, PRESETS)
         if self.flow is not None:
             check_choice("flow method", self.flow, METHODS)

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from msf.decoders.reports.explanation import write_explanation_report
+from msf.decoders.runs.notebook import ShowsReport
 from msf.decoders.runs.run import Run, load_run
 from msf.decoders.settings import with_settings
 from msf.decoders.xnn.classes import class_numbers, shown_classes
@@ -33,7 +34,7 @@ UNRELIABLE = "hiding the heatmaps' bright regions did no more than hiding random
 
 
 @dataclass(frozen=True)
-class Explanation:
+class Explanation(ShowsReport):
     path: Path
     explainer: Explainer
     metrics: dict[str, Any]

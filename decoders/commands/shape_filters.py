@@ -43,7 +43,8 @@ def shape_filters(
         middle_pictures(clips, recipe, source) if recipe.encoding else stored_images(clips, opened.index(name))
     )
     shaped = shape_layers(correlation, layers=layers, taps=taps, pool=pool)
-    axes = ("rows", "columns") if recipe.encoding else ("steps", "bands" if recipe.is_audio else "features")
+    values = "bands" if recipe.kind == "spectrogram" else "features"
+    axes = ("rows", "columns") if recipe.encoding else ("steps", values)
     shapes = Shapes(folder, name, axes, correlation, shaped)
     write_json(folder / "shapes.json", shapes.to_dict() | {"warnings": warnings_so_far()})
     write_shapes_report(shapes, warnings_so_far())

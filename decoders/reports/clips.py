@@ -64,7 +64,7 @@ def _strips(results: PooledResults, row: int, recipes: Sequence[Recipe], shares:
         if visual := [recipe for recipe in recipes if recipe.encoding]:
             found = pictures_of(clip.path_under(results.source), clip.clip.segment, visual)
             pictures = {name: shown for name, (_, shown) in found.items()}
-    for name in (recipe.name for recipe in recipes if recipe.is_audio and store.index(recipe.name).steps(clip.key)):
+    for name in (r.name for r in recipes if r.kind == "spectrogram" and store.index(r.name).steps(clip.key)):
         levels = spectrogram_pixels(store.index(name).read(clip.key or "").values)
         pictures[name] = np.array_split(
             levels, min(levels.shape[1], THUMBNAILS if shares is None else len(shares)), axis=1

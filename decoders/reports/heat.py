@@ -10,7 +10,6 @@ from itertools import repeat
 
 import cv2
 import numpy as np
-import torch
 from torch import Tensor
 
 from msf.decoders.reports.page.document import Card, Strip, image_uri
@@ -89,9 +88,9 @@ def example_cards(
             decoded = threads.map(_pictures_and_backdrops, map(clips.__getitem__, to_read), repeat(recipes[name]))
             pictures = dict(zip(to_read, decoded, strict=True))
         if (found := [pick for pick in wanted if pictures[pick[1]]]) and (encoding := recipes[name].encoding):
-            gradients = torch.stack([traces[at][name].gradients[step, [feature]] for feature, at, step in found])
-            heats = heat(encoding, [pictures[at][step][0] for _, at, step in found], gradients)
-            for (feature, at, step), (heatmap,) in zip(found, heats, strict=True):
+            for feature, at, step in found:
+                seen = [picture for picture, _ in pictures[at]]
+                heatmap = heat(encoding, seen, traces[at][name].gradients[:, [feature]], [step])[0, 0]
                 note = _note(clips[at], name, step) if run.clip_s else ""
                 drawn[feature, at] = overlay(pictures[at][step][1], heatmap, heatmap.max()), note
     cards = []

@@ -17,6 +17,7 @@ from msf.decoders.reports.page.tables import Table, millions, percent
 from msf.decoders.reports.streams import stream_sections
 from msf.decoders.runs.pooled import PooledResults
 from msf.decoders.splits.plan import EvaluationPlan
+from msf.decoders.splits.pretraining import pretraining_note
 from msf.decoders.task import Task
 from msf.pipeline.store.store import Store
 from msf.pipeline.system.log import count
@@ -111,7 +112,8 @@ def recipe_section(config: Config, stores: Mapping[str, Store], streams: Collect
         if name in streams
     ]
     settings = ", ".join(f"{name} {value}" for name, value in asdict(config).items() if name != "streams")
-    return Section("Recipe", f"{settings}.", [Table("recipes", ["Store", "Stream", "Features"], rows)])
+    note = pretraining_note(r for store in stores.values() for r in store.recipes.values() if r.name in streams)
+    return Section("Recipe", f"{settings}.{note}", [Table("recipes", ["Store", "Stream", "Features"], rows)])
 
 
 def _leak_sections(plan: EvaluationPlan | None) -> list[Section]:

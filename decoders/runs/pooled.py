@@ -15,6 +15,7 @@ from msf.decoders.runs.prediction_csv import prediction_columns, prediction_row
 from msf.decoders.scores.intervals import GroupBootstrap, Interval
 from msf.decoders.scores.metrics import Floats, Positions, Targets, stream_use
 from msf.decoders.splits.plan import EvaluationPlan
+from msf.decoders.splits.pretraining import pretraining_facts
 from msf.decoders.task import Task
 from msf.pipeline.system.errors import preview
 from msf.pipeline.system.files import PathLike, write_json
@@ -110,6 +111,8 @@ class PooledResults:
         )
         write_table(folder / "predictions.csv", prediction_columns(labels.classes, ["true_label", "unfamiliar"]), rows)
         scores = self._scores() if self.folds else {"accuracy": None, "interval": None, "test_clips": 0}
+        tested = [self.examples.clips[at] for fold in self.folds for at in fold.test]
+        scores |= pretraining_facts(self.examples.store, self.config.streams, tested)
         metrics = scores | {**facts, "test_clips": scores["test_clips"], "warnings": warnings_so_far()}
         if self.plan:
             metrics |= {"split": self.plan.describe(), "test_clips_with_near_duplicates": len(self.plan.leaks)}

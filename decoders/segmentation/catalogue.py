@@ -78,7 +78,7 @@ def configure(store: Store, decoder: str | None, streams: Sequence[str], setting
         raise UsageError('test_gate is "sampled", but for recordings it must be "argmax" or "probabilities".')
     entry, chosen = DECODERS[name], store.filled(streams)
     if entry.kind.reads_images:
-        chosen = [stream for stream in chosen if store.recipes[stream].is_audio]
+        chosen = [stream for stream in chosen if store.recipes[stream].kind == "spectrogram"]
         if not chosen:
             raise UsageError(f"{name} needs a spectrogram; add one with `msf extract --streams spectrogram`.")
     if entry.kind.one_stream:

@@ -45,7 +45,7 @@ def familiarity_of(bouts: Segmentation, stream: RecordingStream, familiarity: Fa
 
 
 def _by_cosine(stream: RecordingStream) -> bool:
-    return stream.index.recipe.encoding is not None
+    return stream.index.recipe.network is not None
 
 
 def _summaries(stream: RecordingStream, bouts: Segmentation) -> Iterator[Floats | None]:

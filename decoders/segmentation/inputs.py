@@ -78,7 +78,7 @@ class Inputs(nn.Module):
         super().__init__()
         self.config, self.recipes, self.dims, self.rate_hz = config, list(recipes), list(dims), step_rate_hz(recipes)
         self.reductions = nn.ModuleList(
-            Reduction(dim, 0 if recipe.is_audio else config.components)
+            Reduction(dim, 0 if recipe.kind == "spectrogram" else config.components)
             for recipe, dim in zip(recipes, dims, strict=True)
         )
         self.register_buffer("reach", torch.zeros((), dtype=torch.int64))

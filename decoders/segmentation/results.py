@@ -15,6 +15,7 @@ from msf.decoders.scores.segments import Agreement, SegmentScores
 from msf.decoders.segmentation.excerpts import Excerpt
 from msf.decoders.segmentation.segmenter import Labelling
 from msf.decoders.segmentation.task import StepLabels
+from msf.decoders.splits.pretraining import pretraining_facts
 from msf.pipeline.system.errors import preview
 from msf.pipeline.system.files import write_json
 from msf.pipeline.system.log import log, warnings_so_far
@@ -92,14 +93,16 @@ class RecordingResults:
         marks = [row["unfamiliar"] for row in self.rows()]
         if (unfamiliar := sum(marks) / max(1, len(marks))) >= UNFAMILIAR_SHARE:
             log.warning(f"{unfamiliar:.0%} of the found bouts are unlike the training bouts, and get a low confidence.")
+        recordings = [excerpt.recording for excerpt in self.excerpts]
         metrics = {
+            **pretraining_facts(recordings[0].store, facts["streams"], (recording.clip for recording in recordings)),
             "task": StepLabels.name,
             "interval": self.interval(SegmentScores.accuracy).bounds,
             "segment_f1_interval": self.interval(SegmentScores.segment_f1).bounds,
             **self.summary,
             "background_share": self.background_share,
             "unfamiliar_share": unfamiliar,
-            "test_recordings": len({excerpt.recording.id for excerpt in self.excerpts}),
+            "test_recordings": len({recording.id for recording in recordings}),
             "test_groups": len(set(self.groups.tolist())),
             **facts,
             "warnings": warnings_so_far(),

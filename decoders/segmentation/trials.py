@@ -32,7 +32,7 @@ class RecordingGrid(Grid):
         """By default: each stream alone, the ways to fuse them, the controls, and the default decoder."""
         if "decoder" in self.axes:
             return [(decoder, streams) for decoder in self.axes["decoder"]]
-        is_sound = all(store.recipes[stream].is_audio for stream in store.filled(streams))
+        is_sound = all(store.recipes[stream].kind == "spectrogram" for stream in store.filled(streams))
         rivals = ("square-cnn", "shaped-cnn") if is_sound else FUSING if len(streams) > 1 else ()
         together = (*rivals, "bilinear", "linear", "ms-tcn", DEFAULT)
         return [*(("single", [stream]) for stream in streams), *((decoder, streams) for decoder in together)]

@@ -57,7 +57,7 @@ def sketch_of(streams: Sequence[RecordingStream]) -> Sketch:
         places = np.arange(start - reach, stop + reach) * spacing
         first = int(places[0])
         values = np.hstack([s.read_steps(first, int(places[-1]) + 1).values for s in streams], dtype=np.float32)
-        if streams[0].index.recipe.is_audio:  # or loudness, which all bands share, would decide most bits
+        if streams[0].index.recipe.kind == "spectrogram":  # or loudness, which all bands share, would decide most bits
             values = np.diff(values, axis=1, prepend=values[:, :1])
         sums = _sums_until((values - values[0]) @ mixtures, places - first)
         rises = sums[2 * reach :] - 2 * sums[reach:-reach] + sums[: -2 * reach]

@@ -66,7 +66,8 @@ class Summaries:
 def compared_stream(store: Store, streams: Sequence[str] | None = None) -> StreamIndex:
     """The stream that shows most of the scene: frames if there are any, and flow last."""
     indexes = [store.index(name) for name in streams or store.streams]
-    return min(indexes, key=lambda index: (not index.dim, index.recipe.kind != "frames", index.recipe.kind == "flow"))
+    ranks = {"frames": 0, "stacks": 1, "waveform": 3, "flow": 4}
+    return min(indexes, key=lambda index: (not index.dim, ranks.get(index.recipe.kind, 2)))
 
 
 def summarise_stored(
@@ -110,7 +111,7 @@ def summarise(
         if signature.first_frame is not None:
             summaries.first_frames[row] = signature.first_frame
         if len(values):
-            sequence = _spectral_slopes(values) if recipe.is_audio else values.astype(np.float32)
+            sequence = _spectral_slopes(values) if recipe.kind == "spectrogram" else values.astype(np.float32)
             summaries.means[row] = mean = sequence.mean(0)
             summaries.has_features[row] = True
             if len(sequence) > 1:

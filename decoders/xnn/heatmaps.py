@@ -1,6 +1,6 @@
 """Carrying x-features back: through the decoder to streams and steps, then through the backbone's pool to places."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -14,13 +14,13 @@ from msf.decoders.runs.run import Run
 from msf.decoders.xnn.clips import ExplainedClip
 from msf.decoders.xnn.hidden import Hidden, read_hidden
 from msf.decoders.xnn.srae import Explainer
-from msf.pipeline.backbones.runner import Runner
+from msf.pipeline.backbones.tracing import Tracer
 from msf.pipeline.features import Features
 from msf.pipeline.media.footage import Pixels
 from msf.pipeline.recipes import Encoding
-from msf.pipeline.system.devices import inference_dtype
+from msf.pipeline.streams.video import evenly, stacks_of
 
-GREY = 128  # no motion, or nothing to see
+PICTURES_A_PASS = 4
 Targets = Callable[[Hidden], Tensor]  # for copies of one clip (copies, values), the value to trace in each
 
 
@@ -55,33 +55,42 @@ def trace(run: Run, streams: Mapping[str, Features], targets: Targets, count: in
     return traces
 
 
-def heat(encoding: Encoding, pictures: Sequence[Pixels], gradients: Tensor, *, grad_cam: Sequence[int] = ()) -> Tensor:
-    """(pictures, targets, rows, columns), from the `gradients` (pictures, targets, dim) of the pictures' features.
+def heat(
+    encoding: Encoding,
+    pictures: Sequence[Pixels],
+    gradients: Tensor,
+    steps: Sequence[int],
+    *,
+    grad_cam: Sequence[int] = (),
+) -> Tensor:
+    """(steps, targets, rows, columns), from a clip's pictures and their features' gradients (pictures, targets, dim).
 
     A place's heat is the gradient at the backbone's last maps, times how those maps differ from a grey picture's.
     The targets in `grad_cam` get that method instead: the gradient's mean over the places, times the maps.
     """
-    runner, heats = runner_on_cpu(encoding), []
-    for maps, gradient in zip(runner.maps(pictures), gradients, strict=True):
-        copies = maps.expand(len(gradient), -1, -1, -1).requires_grad_()
-        (slopes,) = torch.autograd.grad(pooled := runner.network.pool(copies), copies, gradient.to(pooled.dtype))
-        heats.append((slopes.float() * (maps.float() - _grey_maps(runner))).sum(1))
+    tracer, heats = tracer_of(encoding), {}
+    for shown, rows in passes(encoding, len(pictures), steps):
+        given = torch.zeros(len(shown), *gradients.shape[1:])
+        given[list(rows.values())] = gradients[list(rows)]
+        maps, slopes = tracer.maps_and_slopes([pictures[step] for step in shown], given)
+        found = (slopes * (maps - tracer.grey_maps)).sum(2)  # (targets, pictures, rows, columns)
         for target in grad_cam:
-            heats[-1][target] = (slopes[target].float().mean((1, 2), keepdim=True) * maps.float()).sum(0)
-    return torch.stack(heats).relu()
+            found[target] = (slopes[target].mean((2, 3), keepdim=True) * maps).sum(1)
+        heats |= {step: found[:, row] for step, row in rows.items()}
+    return torch.stack([heats[step] for step in steps]).relu()
 
 
-@lru_cache(maxsize=4)
-def runner_on_cpu(encoding: Encoding) -> Runner:
-    """With small batches: pictures come one or a few at a time here, and a short batch is filled up."""
-    runner = Runner(encoding, cpu := torch.device("cpu"), inference_dtype(cpu), integer=False)
-    runner.batch_size = max(1, runner.batch_size // 4)
-    return runner
+def passes(encoding: Encoding, length: int, steps: Sequence[int]) -> Iterator[tuple[list[int], dict[int, int]]]:
+    """What must go through the backbone together for these steps of a clip, and each step's row in that."""
+    if encoding.frames:
+        groups = [stack.tolist() for stack in stacks_of(length, encoding.frames) if np.isin(stack, steps).any()]
+    else:
+        groups = [list(steps[start : start + PICTURES_A_PASS]) for start in range(0, len(steps), PICTURES_A_PASS)]
+    for shown in groups:
+        yield shown, {shown[row]: row for row in evenly(len(set(shown)), len(shown)).tolist()}
 
 
-@lru_cache(maxsize=4)
-def _grey_maps(runner: Runner) -> Tensor:
-    return runner.maps([np.full((2, 2, 3), GREY, np.uint8)])[0].float()
+tracer_of = lru_cache(maxsize=8)(Tracer)
 
 
 MAX_STEPS = 32  # of a stream that get heatmaps: those with the largest effect
@@ -117,7 +126,6 @@ def clip_heatmaps(
     encodings, heatmaps = {recipe.name: recipe.encoding for recipe in run.recipes if recipe.encoding}, {}
     for name, pictures in clip.pictures(run.recipes).items():
         steps = sorted(traces[name].effects.abs().sum(1).argsort(descending=True)[:MAX_STEPS].tolist())
-        shown, gradients = [pictures[step] for step in steps], traces[name].gradients[steps]
-        heats = heat(encodings[name], shown, gradients, grad_cam=[count] * with_grad_cam)
+        heats = heat(encodings[name], pictures, traces[name].gradients, steps, grad_cam=[count] * with_grad_cam)
         heatmaps[name] = StreamHeatmaps(pictures, steps, heats)
     return traces, heatmaps

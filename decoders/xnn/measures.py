@@ -13,9 +13,10 @@ from torch.nn import functional as F
 
 from msf.decoders.runs.run import Run
 from msf.decoders.xnn.clips import ExplainedClip, ExplainedSplit
-from msf.decoders.xnn.heatmaps import GREY, StreamHeatmaps, clip_heatmaps, runner_on_cpu
+from msf.decoders.xnn.heatmaps import StreamHeatmaps, clip_heatmaps, passes, tracer_of
 from msf.decoders.xnn.hidden import Hidden
 from msf.decoders.xnn.srae import Explainer
+from msf.pipeline.backbones.tracing import GREY
 from msf.pipeline.media.footage import Pixels
 from msf.pipeline.reader.process import survey
 from msf.pipeline.system.log import progress
@@ -81,19 +82,15 @@ def deletion_drops(
         streams = dict(clip.streams)
         for recipe in (recipe for recipe in run.recipes if recipe.name in heatmaps):
             assert recipe.encoding
-            stream, runner, values = (
-                heatmaps[recipe.name],
-                runner_on_cpu(recipe.encoding),
-                streams[recipe.name].values.copy(),
-            )
+            stream, values = heatmaps[recipe.name], streams[recipe.name].values.copy()
             changed = {
                 step: _masked(stream.pictures[step], m, is_flow=bool(recipe.flow))
                 for step, m in zip(stream.steps, masks[recipe.name], strict=True)
                 if m.any()
             }
-            for start in range(0, len(steps := list(changed)), runner.batch_size):
-                batch = steps[start : start + runner.batch_size]
-                values[batch] = runner([changed[step] for step in batch])
+            for shown, rows in passes(recipe.encoding, len(values), list(changed)):
+                pictures = [changed.get(step, stream.pictures[step]) for step in shown]
+                values[list(rows)] = tracer_of(recipe.encoding).features(pictures)[list(rows.values())]
             streams[recipe.name] = replace(streams[recipe.name], values=values)
         versions.append(streams)
     whole, *masked = explainer.encode(Hidden.of(run.classifier, map(run.align, versions)).z)[label, :, feature].tolist()
@@ -139,9 +136,10 @@ def measure(
             for name, heats in zip(explainers, flattened(heatmaps).split(counts), strict=False):
                 for key, value in orthogonality(heats).items():
                     found[name][key].append(value)
-            if file in parts and "rgb" in heatmaps and len(heatmaps["rgb"].pictures) == 1:
+            photographs = [stream for stream in heatmaps.values() if len(stream.pictures) == 1]
+            if file in parts and len(photographs) == len(heatmaps):
                 size = survey(clip.path).size
-                for name, heats in zip(found, heatmaps["rgb"].heats[0].split(counts), strict=True):
+                for name, heats in zip(found, photographs[0].heats[0].split(counts), strict=True):
                     if heats.any():
                         found[name]["locality"].append(locality(heats, parts[file], size))
             if with_deletion:  # of the x-feature that adds most

@@ -18,6 +18,35 @@ class Network(nn.Module):
     mean: list[float]
     std: list[float]
 
+    def traced(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
+        """The last activations that tell places apart, and the features as a differentiable function of them.
+
+        A class token reads the patches for the last time in the last block, so a transformer is cut before that.
+        """
+        found: list[Tensor] = []
+
+        def before(block: nn.Module, given: tuple[Tensor, ...]) -> None:
+            found.extend(tokens.requires_grad_() for tokens in given[:1] if tokens.ndim == 3)
+
+        def after(block: nn.Module, given: tuple[Tensor, ...], output: Tensor) -> None:
+            found.extend(() if found else [output.requires_grad_()])
+
+        with self.last_block().register_forward_pre_hook(before), self.last_block().register_forward_hook(after):
+            features = self(inputs)
+        return found[0], features
+
+    def last_block(self) -> nn.Module:
+        return last_layer_of(self)
+
+    def places(self, hidden: Tensor, size: tuple[int, int]) -> Tensor:
+        """The activations of `traced` as (pictures, channels, rows, columns)."""
+        return as_maps(hidden, size)
+
+
+def last_layer_of(module: nn.Module) -> nn.Module:
+    """transformers keeps a network's layers in lists."""
+    return [part for part in module.modules() if isinstance(part, nn.ModuleList)][-1][-1]
+
 
 def as_maps(hidden: Tensor, size: tuple[int, int]) -> Tensor:
     """(batch, channels, rows, columns), from that or from the tokens (batch, tokens, channels) of pictures of `size`.

@@ -29,12 +29,25 @@ class PictureNetwork(Network):
             self.options["interpolate_pos_encoding"] = True
 
     def forward(self, images: Tensor) -> Tensor:
-        encode = self.model.get_image_features if self.has_projection else self.model
-        output = encode(pixel_values=images, **self.options)
-        if self.stage is not None:  # as in timm, the four stages are counted back from the last
-            return moments(as_maps(output.hidden_states[self.stage - 5], self.size))
+        if self.stage is not None:
+            return moments(self._stage_maps(images, self.stage))
+        output = self._encode(images)
         pooled: Tensor | None = getattr(output, "pooler_output", None)
         if pooled is not None:
             return pooled.flatten(1)
         hidden: Tensor = output.last_hidden_state
         return hidden[:, 0] if self.has_class_token else as_maps(hidden, self.size).mean((2, 3))
+
+    def traced(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
+        if self.stage is None:
+            return super().traced(inputs)
+        maps = self._stage_maps(inputs, self.stage).detach().requires_grad_()
+        return maps, moments(maps)
+
+    def _encode(self, images: Tensor) -> Any:
+        encode = self.model.get_image_features if self.has_projection else self.model
+        return encode(pixel_values=images, **self.options)
+
+    def _stage_maps(self, images: Tensor, stage: int) -> Tensor:
+        """As in timm, the four stages are counted back from the last."""
+        return as_maps(self._encode(images).hidden_states[stage - 5], self.size)

@@ -5,10 +5,10 @@ from typing import Any
 
 import torch
 from safetensors import SafetensorError, safe_open
-from torch import Tensor
+from torch import Tensor, nn
 
 from msf.pipeline.backbones.configuration import timm_config
-from msf.pipeline.backbones.network import Network
+from msf.pipeline.backbones.network import Network, as_maps
 from msf.pipeline.system.errors import MsfError, first_line
 from msf.pipeline.weights import WEIGHTS_FILE, Backbone
 
@@ -62,6 +62,20 @@ class PlainBackbone(Network):
 
     def forward(self, images: Tensor) -> Tensor:
         return self.pool(self.maps(images))
+
+    def traced(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
+        if self.stage is None and hasattr(self.network, "blocks") and hasattr(self.network, "cls_token"):
+            return super().traced(inputs)
+        maps = self.maps(inputs).detach().requires_grad_()
+        return maps, self.pool(maps)
+
+    def last_block(self) -> nn.Module:
+        block: nn.Module = self.network.blocks[-1]
+        return block
+
+    def places(self, hidden: Tensor, size: tuple[int, int]) -> Tensor:
+        has_channels_last = self.stage is None and hidden.ndim == 4 and hidden.shape[1] != self.network.num_features
+        return hidden.permute(0, 3, 1, 2) if has_channels_last else as_maps(hidden, size)
 
 
 def _classes_in(path: Path, config: dict[str, Any]) -> int:

@@ -3,10 +3,10 @@
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional as F
 
-from msf.pipeline.backbones.network import Network
+from msf.pipeline.backbones.network import Network, as_maps, last_layer_of
 from msf.pipeline.recipes import Encoding
 
 
@@ -26,6 +26,9 @@ class XClip(Network):
         embedding = self.integration(self.projection(tokens[:, :, 0])).last_hidden_state
         return torch.cat([embedding, tokens[:, :, 0], tokens[:, :, 1:].mean(2)], dim=-1)
 
+    def last_block(self) -> nn.Module:
+        return last_layer_of(self.vision)
+
 
 class Tubelets(Network):
     """VideoMAE and V-JEPA 2, whose tokens span a few frames. A frame's features are the mean of its tokens."""
@@ -34,9 +37,14 @@ class Tubelets(Network):
         super().__init__()
         self.encoder = model.encoder if model.config.model_type == "vjepa2" else model  # without its predictor
         self.frames_per_token: int = model.config.tubelet_size
+        self.times = (encoding.frames or 0) // self.frames_per_token
 
     def forward(self, stacks: Tensor) -> Tensor:
         tokens = self.encoder(stacks).last_hidden_state
         tokens = F.layer_norm(tokens, tokens.shape[-1:])  # a fine-tuned VideoMAE keeps its last norm in its head
-        means = tokens.unflatten(1, (stacks.shape[1] // self.frames_per_token, -1)).mean(2)
+        means = tokens.unflatten(1, (self.times, -1)).mean(2)
         return means.repeat_interleave(self.frames_per_token, dim=1)
+
+    def places(self, hidden: Tensor, size: tuple[int, int]) -> Tensor:
+        by_time = hidden.unflatten(1, (self.times, -1)).flatten(0, 1)
+        return as_maps(by_time, size).repeat_interleave(self.frames_per_token, dim=0)

@@ -84,12 +84,10 @@ def changes_of(store: Store, listing: Listing) -> Changes | None:
 
 
 def extract_command(store: Store, listing: Listing) -> str:
-    """With the options that the source was read and extracted with."""
+    """With the options that the source was read with. The store remembers the recipes."""
     options = listing.source.options or ReadOptions()
     streams = [name for name in listing.streams if name in store.recipes]
     given: dict[str, object] = {"root": options.root, "background": options.background}
-    for name in streams:
-        given |= store.made_with[name]
     given["streams"] = ",".join(dict.fromkeys(store.recipes[name].stream for name in streams))
     given["views"] = ",".join({store.recipes[name].view or "" for name in streams} - {""})
     words = [

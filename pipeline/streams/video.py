@@ -11,6 +11,7 @@ from msf.pipeline.media.footage import Pixels
 from msf.pipeline.media.sampling import FrameSpan
 from msf.pipeline.recipes import Recipe
 from msf.pipeline.streams.base import Part
+from msf.pipeline.streams.exposure import exposed
 from msf.pipeline.streams.rgb import Rgb
 
 
@@ -32,7 +33,7 @@ class Stacks(Rgb):
 
     def picture(self, recipe: Recipe, parts: Sequence[Pixels]) -> Pixels:
         """(frames, height, width, 3)"""
-        stack = np.stack(parts)
+        stack = exposed(np.stack(parts))
         return stack[:, :, ::-1] if recipe.view == "mirror" else stack
 
     def by_step(

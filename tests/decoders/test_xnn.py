@@ -6,7 +6,7 @@ import av
 import numpy as np
 import pytest
 import torch
-from helpers import SMALL, cosine, make_clip, msf, real_data
+from helpers import SMALL, make_clip, msf, real_data
 from torch.nn import functional as F
 
 from msf.decoders import ablate, explain, load_run, train_decoder
@@ -21,8 +21,6 @@ from msf.decoders.xnn.parts import read_parts
 from msf.decoders.xnn.settings import ExplainSettings
 from msf.decoders.xnn.srae import METHODS, fit_explainer, pull_away
 from msf.pipeline import MsfError, extract
-from msf.pipeline.backbones.runner import resize, runner_for
-from msf.pipeline.backbones.timm_network import PlainBackbone, normalise
 from msf.pipeline.datasets.synthetic import CLASSES, draw_clip
 
 QUICK = {"epochs": 6, "measured": 2, "examples": 1, "shown": 2}
@@ -116,14 +114,6 @@ def test_a_trace_is_the_derivative_by_the_stored_features(run, explained, splits
         nudged = streams | {"flow_x": type(streams["flow_x"])(moved, streams["flow_x"].times_s, 1)}
         values.append(float(explainer.encode(Hidden.of(run.classifier, [run.align(nudged)]).z)[2, 0, 3]))
     assert (values[0] - values[1]) / 2e-3 == pytest.approx(float(found.norm()), rel=0.1)
-
-
-def test_the_maps_that_carry_heat_are_the_plain_backbones(run):
-    encoding, cpu = run.recipes[0].encoding, torch.device("cpu")
-    pictures = draw_clip(CLASSES["disc_up"], np.random.default_rng(0))[0][:2]
-    plain = PlainBackbone(encoding.backbone)
-    expected = plain.maps(normalise(resize(pictures, encoding), plain.mean, plain.std))
-    assert cosine(runner_for(encoding, cpu).maps(pictures).float().flatten(1), expected.flatten(1)) > 0.99
 
 
 @pytest.mark.parametrize(

@@ -69,7 +69,7 @@ def _images(mistake: Mistake, source: PathLike | None) -> list[str]:
             return [image_uri(picture) for _, pictures in found.values() for picture in pictures]
     middle_s = (mistake.start_s + mistake.end_s) / 2
     reach_s = float(np.clip(3 * (mistake.end_s - mistake.start_s), *SHOWN_SOUND_S)) / 2
-    for recipe in (recipe for recipe in recipes if recipe.is_audio and recording.stream(recipe.name).steps):
+    for recipe in (r for r in recipes if r.kind == "spectrogram" and recording.stream(r.name).steps):
         decibels = recording.read(recipe.name, middle_s - reach_s, middle_s + reach_s).values
         return [image_uri(spectrogram_pixels(decibels), (432, 144))]
     return []

@@ -11,6 +11,7 @@ from msf.decoders.reports.recordings.mistakes import mistake_sections
 from msf.decoders.scores.intervals import Interval
 from msf.decoders.segmentation.config import STEP_SETTINGS, StepConfig
 from msf.decoders.segmentation.results import RecordingResults
+from msf.decoders.splits.pretraining import pretraining_note
 from msf.pipeline.system.files import PathLike
 
 SHARES = {
@@ -72,14 +73,15 @@ def result_sections(
         "(IoU). Segment F1 counts both missed and false bouts. Scores use the exact times, not the model's steps."
     )
     store = results.excerpts[0].recording.store
-    recipes = [[name, store.recipes[name].describe()] for name in config.streams if name in store.recipes]
+    recipes = [store.recipes[name] for name in config.streams if name in store.recipes]
+    table = Table("recipes", ["Stream", "Features"], [[recipe.name, recipe.describe()] for recipe in recipes])
     settings = ", ".join(f"{name} {getattr(config, name)}" for name in STEP_SETTINGS)
     return [
         ethogram_section(results, config.streams),
         _class_section(metrics["classes"]),
         *mistake_sections(results, source),
         Section("All scores", meaning, [scores]),
-        Section("Recipe", f"{settings}.", [Table("recipes", ["Stream", "Features"], recipes)]),
+        Section("Recipe", f"{settings}.{pretraining_note(recipes)}", [table]),
     ]
 
 
