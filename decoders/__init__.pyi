@@ -10,5 +10,6 @@ from .commands.track import track as track
 from .commands.train import train_decoder as train_decoder
 from .commands.train_gate import train_gate as train_gate
 from .dataset import StoreDataset as StoreDataset
+from .dataset import load_arrays as load_arrays
 from .shaping.convolution import ShapedConv2d as ShapedConv2d
 from .shaping.lasso import learn_shapes as learn_shapes

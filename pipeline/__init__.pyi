@@ -4,6 +4,6 @@ from .commands.extract import fetch_weights as fetch_weights
 from .commands.extract_sequences import extract_sequences as extract_sequences
 from .commands.inspect import inspect as inspect
 from .commands.remove_source import remove_source as remove_source
-from .datasets.manifest import Manifest as Manifest
 from .store.store import Store as Store
 from .system.errors import MsfError as MsfError
+from .system.tables import Manifest as Manifest

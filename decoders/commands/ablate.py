@@ -15,6 +15,7 @@ from msf.decoders.commands.recordings.ablate import ablate_on_recordings
 from msf.decoders.reports.ablation import write_ablation_report
 from msf.decoders.reports.run import write_run_report
 from msf.decoders.runs.folder import is_finished, unfinished
+from msf.decoders.runs.notebook import ShowsReport
 from msf.decoders.runs.prediction_csv import prediction_columns, prediction_row
 from msf.decoders.runs.run import Run, load_run
 from msf.decoders.segmentation.comparison import RecordingComparison
@@ -32,7 +33,7 @@ from msf.pipeline.system.spreadsheets import write_table
 
 
 @dataclass(frozen=True)
-class Ablation:
+class Ablation(ShowsReport):
     """A job with `shard` only trains its share of the trials, and has no comparison and no `best`."""
 
     path: Path
@@ -57,7 +58,7 @@ def ablate(
     *,
     grid: PathLike | Mapping[str, Any] | None = None,
     decoder: str | Sequence[str] | None = None,
-    streams: str | Sequence[str] | None = None,
+    streams: str | Sequence[str | Sequence[str]] | None = None,
     seed: int | Sequence[int] | None = None,
     epochs: int | None = None,
     folds: int | None = None,

@@ -23,7 +23,7 @@ class ClipSummaries:
     """The vector by which each clip of a cache is compared. Folds share their clips, so the latest are kept."""
 
     def __init__(self, cache: Cache) -> None:
-        self.by_cosine = cache.views[0][0].recipe.encoding is not None
+        self.by_cosine = cache.views[0][0].recipe.network is not None
         self.of = lru_cache(KEPT_SUMMARIES)(lambda position: _summary(cache.clip(position), self.by_cosine))
 
 
