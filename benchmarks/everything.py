@@ -18,9 +18,9 @@ from generated import generated_store
 
 from msf import decoders, pipeline
 from msf.decoders.catalogue import DECODERS
+from msf.pipeline.datasets.boxes.text import write_boxes
 from msf.pipeline.datasets.synthetic import render_dataset
 from msf.pipeline.media.boxes import Boxes
-from msf.pipeline.sequences.text import write_boxes
 
 FUNCTIONS = {
     "track extract": "extract_sequences",

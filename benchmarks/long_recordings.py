@@ -18,7 +18,7 @@ from msf.pipeline import fetch_weights
 from msf.pipeline.datasets.sources import list_source
 from msf.pipeline.presets import SPECTROGRAM
 from msf.pipeline.reader.process import survey
-from msf.pipeline.recordings.listed import rows_by_file
+from msf.pipeline.recordings.listed import rows_by_recording
 
 PLAIN_FRAMES, PLAIN_CLIPS = 28, 4
 RATE_HZ = 10
@@ -56,7 +56,7 @@ def join(options: Namespace, kind: str, output: Path) -> tuple[list[Row], float]
     """The set's files as one. Returns its rows and its length."""
     name, encoding, _ = KINDS[kind]
     source, rows, start_s = list_source(options.data / "recordings" / name), [], 0.0
-    files = dict(list(rows_by_file(source.clips).items())[: options.files])
+    files = dict(list(rows_by_recording(source.clips).items())[: options.files])
     for file, clips in files.items():
         rows += [(clip.labels[0], start_s + clip.segment.start_s, start_s + clip.segment.end_s) for clip in clips]
         start_s += survey(source.root / file, (SPECTROGRAM,) if kind == "sound" else ()).end_s

@@ -9,8 +9,8 @@ from msf.decoders.tracking.metrics import score_tracks
 from msf.decoders.tracking.mht.finishing import finish
 from msf.decoders.tracking.settings import TrackerSettings
 from msf.pipeline import Store
+from msf.pipeline.datasets.boxes.text import read_boxes
 from msf.pipeline.sequences.cached import stored_sequences
-from msf.pipeline.sequences.text import read_boxes
 
 HERE = Path(__file__).parent
 

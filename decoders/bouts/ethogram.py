@@ -1,24 +1,36 @@
-"""One recording's predicted bouts."""
+"""The predicted bouts of one recording, or of one individual in it."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from msf.pipeline.recordings.bouts import Bout
+from msf.pipeline.media.segment import Segment
+from msf.pipeline.recordings.bouts import Bout, TimeSpan
 
 
 @dataclass(frozen=True)
 class Ethogram:
     name: str  # as in the `path` column of predictions
     media: Path
-    duration_s: float
+    duration_s: float  # of the file
     bouts: list[Bout]  # by start
+    segment: Segment = Segment()  # says whose they are
 
+    @property
+    def id(self) -> str:
+        return self.name + self.segment.suffix
 
-def ethograms(rows: Iterable[Mapping[str, Any]], recordings: Mapping[str, tuple[Path, float]]) -> list[Ethogram]:
-    """From predict's rows, and each recording's file and length by its name. A recording may have no row."""
-    bouts: dict[str, list[Bout]] = {name: [] for name in recordings}
-    for row in sorted(rows, key=lambda row: (row["start_s"], row["end_s"])):
-        bouts[row["path"]].append(Bout(row["label"], float(row["start_s"]), float(row["end_s"])))
-    return [Ethogram(name, media, duration_s, bouts[name]) for name, (media, duration_s) in recordings.items()]
+    @property
+    def seen(self) -> list[TimeSpan]:
+        return self.segment.seen(self.duration_s)
+
+    @property
+    def cells(self) -> dict[str, object]:
+        """Those that name it in a table."""
+        return {"path": self.name} | self.segment.columns()
+
+    def with_rows(self, rows: Iterable[Mapping[str, Any]]) -> "Ethogram":
+        """With the bouts in its rows of predict's table."""
+        bouts = [Bout(row["label"], float(row["start_s"]), float(row["end_s"])) for row in rows]
+        return replace(self, bouts=sorted(bouts, key=lambda bout: (bout.start_s, bout.end_s)))

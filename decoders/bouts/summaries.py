@@ -8,22 +8,26 @@ from itertools import pairwise
 from msf.decoders.bouts.ethogram import Ethogram
 from msf.pipeline.recordings.bouts import Bout, union
 
+# Each table begins with the path, and with the columns that name an individual.
 MEASURES = ("count", "total_s", "mean_s", "latency_s", "share")
-SUMMARY_COLUMNS = ("path", "label", *MEASURES, "recording_s")
-BIN_COLUMNS = ("path", "bin_start_s", "bin_end_s", "label", *MEASURES)
-TRANSITION_COLUMNS = ("path", "from", "to", "count", "probability")
+SUMMARY_COLUMNS = ("label", *MEASURES, "recording_s")
+BIN_COLUMNS = ("bin_start_s", "bin_end_s", "label", *MEASURES)
+TRANSITION_COLUMNS = ("from", "to", "count", "probability")
 
 Row = dict[str, object]
 
 
 def summary_rows(ethogram: Ethogram, classes: Sequence[str]) -> Iterator[Row]:
     """A row for each class, also for one that never occurs."""
-    for row in bin_rows(ethogram, classes, math.inf):
-        yield row | {"recording_s": row["bin_end_s"]}
+    seen_s = round(_seen_s(ethogram, 0, math.inf)[0], 4)
+    return (row | {"recording_s": seen_s} for row in bin_rows(ethogram, classes, math.inf))
 
 
 def bin_rows(ethogram: Ethogram, classes: Sequence[str], bin_s: float) -> Iterator[Row]:
-    """A bout's time is divided among the bins that it covers. In all else it belongs to the bin where it starts."""
+    """A bout's time is divided among the bins that it covers. In all else it belongs to the bin where it starts.
+
+    For a track, shares are of the time in which it is seen, and latencies from when that begins.
+    """
     bin_s = float(min(bin_s, ethogram.duration_s) or 1)
     bins = max(1, math.ceil(round(ethogram.duration_s / bin_s, 6)))
 
@@ -41,19 +45,25 @@ def bin_rows(ethogram: Ethogram, classes: Sequence[str], bin_s: float) -> Iterat
                 totals_s[number, label] += max(0.0, until_s - max(start_s, number * bin_s))
     for number in range(bins):
         start_s, end_s = number * bin_s, min((number + 1) * bin_s, ethogram.duration_s)
-        for label in classes:
+        seen_s, first_seen_s = _seen_s(ethogram, start_s, end_s)
+        for label in classes if seen_s or not ethogram.segment.individual else ():
             bouts, total_s = started.get((number, label), []), totals_s.get((number, label), 0.0)
-            yield {
-                "path": ethogram.name,
+            yield ethogram.cells | {
                 "bin_start_s": round(start_s, 4),
                 "bin_end_s": round(end_s, 4),
                 "label": label,
                 "count": len(bouts),
                 "total_s": round(total_s, 4),
                 "mean_s": round(sum(bout.duration_s for bout in bouts) / len(bouts), 4) if bouts else None,
-                "latency_s": round(max(0.0, bouts[0].start_s - start_s), 4) if bouts else None,
-                "share": round(total_s / (end_s - start_s), 6) if total_s else 0.0,
+                "latency_s": round(max(0.0, bouts[0].start_s - first_seen_s), 4) if bouts else None,
+                "share": round(min(1.0, total_s / seen_s), 6) if total_s else 0.0,
             }
+
+
+def _seen_s(ethogram: Ethogram, start_s: float, end_s: float) -> tuple[float, float]:
+    """For how long it is in the picture between these times, and from when."""
+    spans = [(max(a, start_s), min(b, end_s)) for a, b in ethogram.seen if a < end_s and b > start_s]
+    return sum(b - a for a, b in spans), spans[0][0] if spans else start_s
 
 
 def transition_rows(ethogram: Ethogram) -> Iterator[Row]:
@@ -62,4 +72,4 @@ def transition_rows(ethogram: Ethogram) -> Iterator[Row]:
     leaving = Counter(bout.label for bout in ethogram.bouts[:-1])
     for (before, after), count in sorted(counts.items()):
         probability = round(count / leaving[before], 6)
-        yield {"path": ethogram.name, "from": before, "to": after, "count": count, "probability": probability}
+        yield ethogram.cells | {"from": before, "to": after, "count": count, "probability": probability}

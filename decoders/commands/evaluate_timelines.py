@@ -10,19 +10,17 @@ import numpy as np
 
 from msf.decoders.reports.timeline import write_timeline_page
 from msf.decoders.runs.inference import Predictions
-from msf.decoders.runs.prediction_csv import prediction_columns
 from msf.decoders.runs.run import Run
 from msf.decoders.runs.seen import RunMemory
 from msf.decoders.scores.metrics import Positions
 from msf.decoders.splits.groups import find_recordings, joined_by
 from msf.decoders.splits.summaries import NO_STEPS, Steps, Summaries, summarise
 from msf.decoders.timeline.scores import Span, score_timelines
-from msf.decoders.timeline.windows import Timeline, Windows, compute_timelines, segment_rows
+from msf.decoders.timeline.windows import Timeline, Windows, compute_timelines, segment_columns, segment_rows
 from msf.pipeline.cluster.compute import Compute
 from msf.pipeline.datasets.lists import read_test_lists
 from msf.pipeline.datasets.sources import list_source
 from msf.pipeline.encoder.schedule import ClipRequest, compute_features
-from msf.pipeline.media.segment import Segment
 from msf.pipeline.media.signature import Signature
 from msf.pipeline.reader.decode import OVERHANG_S
 from msf.pipeline.reader.process import DECODE_TIMEOUT_S
@@ -55,7 +53,7 @@ def evaluate_timelines(
     numbers = run.class_numbers({label for clip in clips for label in clip.clip.labels} | ({background or ""} - {""}))
     if not (clips := [clip for clip in clips if numbers.keys() & set(clip.clip.labels)]):
         raise MsfError(f"{source} has no segment labelled with one of the run's classes.")
-    recordings = _by_file(_with_fingerprints(clips))
+    recordings = _by_recording(_with_fingerprints(clips))
     compared = [
         clip for segments in recordings.values() for clip in segments[:: -(-len(segments) // COMPARED_SEGMENTS)]
     ]
@@ -68,15 +66,15 @@ def evaluate_timelines(
         is_test_list=test_list is not None,
         whole_files=True,
     )
-    truth = {name: _spans(recordings[name], numbers) for name in _by_file(unseen)}
-    timelines = _slide(run, truth, windows, compute, min_confidence)
-    group_of = dict(zip((str(clip.path) for clip in unseen), _groups(unseen, summarise_media), strict=True))
+    truth = {name: _spans(recordings[name], numbers) for name in _by_recording(unseen)}
+    timelines = _slide(run, unseen, truth, windows, compute, min_confidence)
+    group_of = dict(zip(map(_name_of, unseen), _groups(unseen, summarise_media), strict=True))
     groups = np.array([group_of[timeline.name] for timeline in timelines])
     truths = [truth[timeline.name] for timeline in timelines]
     metrics = score_timelines(timelines, truths, groups, run.classes, numbers.get(background or ""))
     metrics |= {"recordings_left_out_as_seen": len(recordings) - len(truth), "warnings": warnings_so_far()}
     rows = segment_rows(timelines, run.classes, every_class=False)
-    write_table(folder / "predictions.csv", prediction_columns([], ["start_s", "end_s"], every_class=False), rows)
+    write_table(folder / "predictions.csv", segment_columns(timelines, run.classes, every_class=False), rows)
     write_json(folder / "metrics.json", metrics)
     write_timeline_page(folder / "report.html", run, timelines, windows, truth=truth, metrics=metrics)
     return metrics
@@ -130,11 +128,16 @@ def _with_fingerprints(clips: Sequence[StoredClip]) -> list[StoredClip]:
     return readable
 
 
-def _by_file(clips: Sequence[StoredClip]) -> dict[str, list[StoredClip]]:
-    files = defaultdict(list)
+def _by_recording(clips: Sequence[StoredClip]) -> dict[str, list[StoredClip]]:
+    recordings = defaultdict(list)
     for clip in clips:
-        files[str(clip.path)].append(clip)
-    return files
+        recordings[_name_of(clip)].append(clip)
+    return recordings
+
+
+def _name_of(clip: StoredClip) -> str:
+    """That of its timeline."""
+    return str(clip.path) + clip.clip.segment.untimed.suffix
 
 
 def _spans(clips: Sequence[StoredClip], numbers: Mapping[str, int]) -> list[Span]:
@@ -153,10 +156,15 @@ def _groups(clips: Sequence[StoredClip], summarise_media: _MediaSummaries) -> Po
 
 
 def _slide(
-    run: Run, truth: Mapping[str, Sequence[Span]], windows: Windows, compute: Compute, min_confidence: float
+    run: Run,
+    clips: Sequence[StoredClip],
+    truth: Mapping[str, Sequence[Span]],
+    windows: Windows,
+    compute: Compute,
+    min_confidence: float,
 ) -> list[Timeline]:
     faults = Predictions()
-    recordings = [(name, ClipRequest(Path(name), Segment(), tuple(run.recipes))) for name in truth]
+    recordings = [(str(clip.path), ClipRequest(clip.path, clip.clip.segment, tuple(run.recipes))) for clip in clips]
     timelines = list(compute_timelines(run, recordings, windows, compute, min_confidence, faults))
     for fault in faults.failed:
         log.warning(f"left out {fault.path}: {fault.reason}.")

@@ -17,11 +17,11 @@ from msf.decoders.tracking.motion.stride import stride_of
 from msf.decoders.tracking.outputs import TrackOutputs, write_tracks
 from msf.decoders.tracking.settings import TrackerSettings
 from msf.pipeline.cluster.compute import Compute
+from msf.pipeline.datasets.boxes.text import write_boxes
 from msf.pipeline.media.boxes import Boxes
 from msf.pipeline.sequences.cached import CachedSequence
 from msf.pipeline.sequences.drawing import draw_tracks
 from msf.pipeline.sequences.opening import SequenceFiles, open_sequence
-from msf.pipeline.sequences.text import write_boxes
 from msf.pipeline.system.arguments import command
 from msf.pipeline.system.errors import MsfError
 from msf.pipeline.system.files import PathLike

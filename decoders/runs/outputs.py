@@ -7,6 +7,7 @@ from msf.decoders.runs.base import BaseRun
 from msf.pipeline.datasets.sources import manifest_in
 from msf.pipeline.store.listings import read_listings
 from msf.pipeline.store.store import is_store
+from msf.pipeline.store.tracks import track_files
 from msf.pipeline.system.files import PathLike
 from msf.pipeline.system.outputs import refuse_to_replace
 
@@ -32,6 +33,7 @@ def _extracted_from(store: Path, outputs: Sequence[Path]) -> Iterator[Path]:
     for listing in read_listings(store):
         source = listing.source
         yield from filter(None, (source.location, source.table))
+        yield from track_files(clip.segment for clip in source.clips)
         for path in outputs:
             was_there = path.stat().st_mtime < listing.listed_at or path.suffix not in (".csv", ".html", ".srt")
             if was_there and path.resolve().is_relative_to(source.location.resolve()):

@@ -1,6 +1,5 @@
 """What a run remembers of its training footage, and telling that footage from new."""
 
-import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -20,6 +19,7 @@ from msf.decoders.splits.copies import find_originals
 from msf.decoders.splits.groups import find_groups, find_recordings, joined_by
 from msf.decoders.splits.similarity import Similarity, numbered, rows_by_value
 from msf.decoders.splits.summaries import Summaries, compared_stream, summarise_stored
+from msf.pipeline.store.clip import fingerprint_in
 from msf.pipeline.store.store import Store, StoredClip
 from msf.pipeline.system.errors import MsfError, first_line
 from msf.pipeline.system.files import read_json, write_json
@@ -30,7 +30,6 @@ SUMMARIES_FILE = "seen.safetensors"
 REMEMBERED_CLIPS = 20_000  # at about 4 kB each
 COPIED_SHARE = 0.25  # of a file's segments; from there on the whole file counts as a copy
 MARGIN = 1.0  # of log-odds: a wrong merge within a run loses no clip, and here it would
-FINGERPRINT = re.compile(r"[^@#]*")  # the start of a key
 
 
 class Seen(StrEnum):
@@ -117,7 +116,7 @@ class RunMemory:
     def __init__(self, run: Run) -> None:
         self.run, content = run, read_json(run.path / SEEN_FILE)
         self.keys, self.names = set(content["keys"]), set(content["groups"])
-        self.fingerprints = {match[0] for key in self.keys if (match := FINGERPRINT.match(key))}
+        self.fingerprints = set(map(fingerprint_in, self.keys))
         tested = (name for split in read_json(run.path / "splits.json").values() for name in split["test"])
         self.tested_keys = {content["key_of"][name] for name in tested} - self.keys
         self.footage = TrainingFootage.read(run.path) if (run.path / SUMMARIES_FILE).exists() else self._from_store()

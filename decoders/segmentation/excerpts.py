@@ -21,6 +21,11 @@ class Excerpt:
         """Without labels, to predict on."""
         return cls(recording, Segmentation.of([], 0, recording.duration_s))
 
+    @classmethod
+    def seen(cls, recording: StoredRecording) -> list["Excerpt"]:
+        """Without labels: a whole file, or each stretch in which an individual is in the picture."""
+        return [cls.whole(recording).within(*span) for span in recording.segment.seen(recording.duration_s)]
+
     @property
     def name(self) -> str:
         is_whole = self.truth.start_s == 0 and self.truth.end_s >= self.recording.duration_s

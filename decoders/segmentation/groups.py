@@ -33,8 +33,8 @@ def group_excerpts(excerpts: Sequence[Excerpt]) -> Positions:
 def without_repeats(excerpts: Sequence[Excerpt]) -> list[Excerpt]:
     """Each moment once, in the longest file that scores it, so that no tested block has a copy in training."""
     originals = originals_among([excerpt.recording for excerpt in excerpts])
-    kept = {original: excerpt.recording.id for original, excerpt in zip(originals, excerpts, strict=True)}
-    excerpts = [e for original, e in zip(originals, excerpts, strict=True) if e.recording.id == kept[original]]
+    kept = {original: excerpt.recording.path for original, excerpt in zip(originals, excerpts, strict=True)}
+    excerpts = [e for original, e in zip(originals, excerpts, strict=True) if e.recording.path == kept[original]]
     shared = shared_among([excerpt.recording for excerpt in excerpts])
     spans: dict[str, list[tuple[float, float]]] = {}
     parts: dict[int, list[Excerpt]] = {}

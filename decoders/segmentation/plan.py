@@ -50,8 +50,7 @@ class RecordingPlan:
             recording.fold or recording.split not in (None, "train") for recording in recordings
         )
         if not is_given and (reason := _why_no_group_is_spare(excerpts, groups)):
-            excerpts, margin_s = cut_into_blocks(without_repeats(excerpts))
-            groups = np.arange(len(excerpts))
+            excerpts, groups, margin_s = cut_into_blocks(without_repeats(excerpts))
             log.warning(
                 f"{reason}, so the test is on blocks of time, with {margin_s:.2g} s left out between them. "
                 "The score holds for this footage, and may be lower on another animal, person or scene."
@@ -128,8 +127,7 @@ class RecordingPlan:
     @cached_property
     def _labels_digest(self) -> str:
         excerpts = [
-            digest_json([e.recording.fingerprint, e.truth.start_s, e.truth.end_s, list(e.truth.rows())])
-            for e in self.excerpts
+            digest_json([e.recording.key, e.truth.start_s, e.truth.end_s, list(e.truth.rows())]) for e in self.excerpts
         ]
         return digest_json([self.classes, excerpts, self.groups.tolist()])
 

@@ -11,6 +11,7 @@ from msf.decoders.segmentation.inputs import step_rate_hz
 from msf.decoders.splits.overlaps import MOMENT, PHASES, Sources, sketch_of, sketch_step_s
 from msf.pipeline.recordings.features import rate_of
 from msf.pipeline.recordings.stored import StoredRecording
+from msf.pipeline.store.clip import fingerprint_in
 from msf.pipeline.store.store import Store
 from msf.pipeline.system.errors import MsfError, first_line
 from msf.pipeline.system.tensors import read_tensors, write_tensors
@@ -22,16 +23,18 @@ SharedFootage = dict[str, list[tuple[str, float]]]
 
 
 def shared_among(recordings: Sequence[StoredRecording]) -> SharedFootage:
-    files, store = {recording.fingerprint: recording for recording in recordings}, recordings[0].store
+    distinct, store = _distinct(recordings), recordings[0].store
+    files = [recording.fingerprint for recording in distinct]
     shared: SharedFootage = {file: [] for file in files}
-    if len(files) > 1:
+    if len(shared) > 1:
         streams, step_s = _sketched_streams(store, store.filled())
-        sketches, fingerprints = [sketch_of([*map(each.stream, streams)]) for each in files.values()], list(files)
+        sketches = [sketch_of([*map(recording.stream, streams)]) for recording in distinct]
         sources = Sources([sketch[::PHASES] for sketch in sketches], step_s)
         for number, (file, sketch) in enumerate(zip(files, sketches, strict=True)):
             for overlap in sources.overlaps(sketch, but=number):
-                shared[file].append((fingerprints[overlap.source], overlap.offset_s))
-                shared[fingerprints[overlap.source]].append((file, -overlap.offset_s))
+                if (other := files[overlap.source]) != file:  # and not another individual of this one
+                    shared[file].append((other, overlap.offset_s))
+                    shared[other].append((file, -overlap.offset_s))
     return shared
 
 
@@ -39,8 +42,8 @@ def write_sketches(folder: Path, recordings: Sequence[StoredRecording], streams:
     """Keep in a run's folder what `shared_with_run` needs."""
     streams, step_s = _sketched_streams(recordings[0].store, streams)
     tensors = {
-        file: torch.from_numpy(sketch_of([*map(recording.stream, streams)])[::PHASES].copy().view(np.uint8))
-        for file, recording in {recording.fingerprint: recording for recording in recordings}.items()
+        recording.key: torch.from_numpy(sketch_of([*map(recording.stream, streams)])[::PHASES].copy().view(np.uint8))
+        for recording in _distinct(recordings)
     }
     write_tensors(folder / SKETCHES_FILE, tensors, {"streams": streams, "step_s": step_s})
 
@@ -51,13 +54,18 @@ def shared_with_run(folder: Path, recordings: Sequence[StoredRecording]) -> Shar
         tensors, facts = read_tensors(folder / SKETCHES_FILE)
     except (OSError, SafetensorError) as error:
         raise MsfError(f"{folder} cannot tell seen footage; train it with --overwrite: {first_line(error)}") from error
-    trained, numbers = list(tensors), {file: number for number, file in enumerate(tensors)}
+    trained, numbers = [fingerprint_in(key) for key in tensors], {key: number for number, key in enumerate(tensors)}
     sources = Sources([tensor.numpy().view(MOMENT) for tensor in tensors.values()], facts["step_s"])
-    shared: SharedFootage = {}
-    for file, recording in {recording.fingerprint: recording for recording in recordings}.items():
-        overlaps = sources.overlaps(sketch_of([*map(recording.stream, facts["streams"])]), but=numbers.get(file, -1))
-        shared[file] = [(trained[overlap.source], overlap.offset_s) for overlap in overlaps]
+    shared: SharedFootage = {recording.fingerprint: [] for recording in recordings}
+    for recording in _distinct(recordings):
+        file, sketch = recording.fingerprint, sketch_of([*map(recording.stream, facts["streams"])])
+        overlaps = sources.overlaps(sketch, but=numbers.get(recording.key, -1))
+        shared[file] += [(trained[each.source], each.offset_s) for each in overlaps if trained[each.source] != file]
     return shared
+
+
+def _distinct(recordings: Sequence[StoredRecording]) -> list[StoredRecording]:
+    return list({recording.key: recording for recording in recordings}.values())
 
 
 def _sketched_streams(store: Store, streams: Sequence[str]) -> tuple[list[str], float]:

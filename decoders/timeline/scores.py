@@ -38,13 +38,15 @@ def score_timelines(
         )
         true_events, found_events = (bouts.only(bouts.labels != background) for bouts in (true_bouts, found_bouts))
         agreements.append(Agreement(true_events, found_events, len(classes)))
-        edges_s = true_bouts.edges_s(found_bouts)
+        seen_s = np.ravel(timeline.recording.seen(float(timeline.edges_s[-1])))  # starts and ends, in turn
+        edges_s = np.union1d(true_bouts.edges_s(found_bouts), seen_s)
         expected, given = (bouts.active(edges_s, len(classes)) for bouts in (true_bouts, found_bouts))
         lengths_s = np.diff(edges_s)
         if background is not None:
             for active in (expected, given):
                 active[~active.any(1), background] = True
-        counted_s = lengths_s * expected.any(1)
+        is_seen = np.searchsorted(seen_s, edges_s[:-1], side="right") % 2
+        counted_s = lengths_s * is_seen * expected.any(1)
         right_s[group] += counted_s @ (expected == given).all(1)
         labelled_s[group] += counted_s.sum()
         overlap_s += counted_s @ (expected & given)

@@ -3,19 +3,20 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 
 import numpy as np
 from numpy.typing import NDArray
 
 from msf.decoders.runs.inference import ClipPrediction, Predictions, predict_media
-from msf.decoders.runs.prediction_csv import class_columns
+from msf.decoders.runs.prediction_csv import class_columns, prediction_columns
 from msf.decoders.runs.run import Run
 from msf.decoders.scores.metrics import Floats
 from msf.decoders.task import Task
 from msf.decoders.timeline.pauses import ShortenedTime
 from msf.pipeline.cluster.compute import Compute
 from msf.pipeline.encoder.schedule import ClipRequest
-from msf.pipeline.media.segment import Segment
+from msf.pipeline.media.segment import Segment, individual_columns
 from msf.pipeline.reader.process import survey
 from msf.pipeline.store.status import Fault
 from msf.pipeline.system.errors import UnreadableError, check_range
@@ -42,13 +43,20 @@ class Windows:
         length_s = length_s or min([run.clip_s, *sampled_s]) or 1.0
         return cls(length_s, stride_s or length_s / STRIDES_A_WINDOW)
 
-    def over(self, duration_s: float, time: ShortenedTime) -> list[Segment]:
-        """The last window ends with the recording."""
-        room_s = max(0.0, float(time.from_file(duration_s)) - self.length_s)
+    def over(self, recording: Segment, duration_s: float, time: ShortenedTime) -> list[Segment]:
+        """Those of a whole file, or of each stretch in which an individual is seen. The last ends with that."""
+        return [
+            recording.between(start_s, min(end_s, start_s + self.length_s))
+            for first_s, end_s in recording.seen(duration_s)
+            for start_s in self._starts_s(first_s, end_s, time)
+        ]
+
+    def _starts_s(self, first_s: float, end_s: float, time: ShortenedTime) -> list[float]:
+        origin_s, last_s = time.from_file([first_s, end_s]).tolist()
+        room_s = max(0.0, last_s - origin_s - self.length_s)
         if (strides := math.ceil(room_s / self.stride_s - 1e-6)) > MAX_WINDOWS:
             raise UnreadableError(f"{strides:,} windows are past the limit of {MAX_WINDOWS:,}; use a longer --stride")
-        starts_s = time.to_file((np.arange(strides + 1) * self.stride_s).clip(max=room_s)).tolist()
-        return [Segment(start_s, min(duration_s, start_s + self.length_s)) for start_s in starts_s]
+        return list(time.to_file(origin_s + (np.arange(strides + 1) * self.stride_s).clip(max=room_s)).tolist())
 
 
 @dataclass(frozen=True)
@@ -61,11 +69,17 @@ class LabelledSegment:
 
 @dataclass(frozen=True)
 class Timeline:
-    name: str
+    path: str
     edges_s: Floats  # (cells + 1,)
     probabilities: Floats  # (cells, classes)
     stream_use: Floats | None  # (cells, streams)
     segments: list[LabelledSegment]  # by their start; with several labels they may overlap
+    recording: Segment = Segment()  # says whom it is about
+    file_s: float = 0  # the length of the file, of which a track covers only a part
+
+    @property
+    def name(self) -> str:
+        return self.path + self.recording.suffix
 
 
 def compute_timelines(
@@ -76,21 +90,21 @@ def compute_timelines(
     min_confidence: float,
     faults: Predictions,
 ) -> Iterator[Timeline]:
-    """A timeline for each whole file. Those that fail, or decode only in part, are added to `faults`."""
-    requests: dict[str, list[ClipRequest]] = {}
+    """A timeline for each whole file or individual. Those that fail, or decode only in part, are added to `faults`."""
+    requests: dict[tuple[str, Segment], list[ClipRequest]] = {}
     times: dict[str, ShortenedTime] = {}
-    for name, request in recordings:
+    survey_once = cache(survey)
+    for (name, whole), request in {(name, each.segment.untimed): each for name, each in recordings}.items():
         try:
-            if name not in requests:
-                found = survey(request.path, request.recipes)
-                times[name] = ShortenedTime(found.pauses_s, margin_s=windows.length_s + windows.stride_s)
-                requests[name] = [replace(request, segment=s) for s in windows.over(found.end_s, times[name])]
+            found = survey_once(request.path, request.recipes)
+            times[name] = ShortenedTime(found.pauses_s, margin_s=windows.length_s + windows.stride_s)
+            requests[name, whole] = [replace(request, segment=s) for s in windows.over(whole, found.end_s, times[name])]
         except UnreadableError as error:
-            faults.failed.append(Fault(name, str(error)))
+            faults.failed.append(Fault(name + whole.suffix, str(error)))
     outcomes = dict(
         predict_media(run, [request for of_file in requests.values() for request in of_file], compute, by_shot=True)
     )
-    for name, of_file in requests.items():
+    for (name, whole), of_file in requests.items():
         predicted = [
             (request.segment, outcome)
             for request in of_file
@@ -100,9 +114,10 @@ def compute_timelines(
             outcome if isinstance(outcome, str) else outcome.damage for outcome in map(outcomes.__getitem__, of_file)
         )
         if reason := next(filter(None, reasons), None):
-            (faults.partial if predicted else faults.failed).append(Fault(name, reason))
+            (faults.partial if predicted else faults.failed).append(Fault(name + whole.suffix, reason))
         if predicted:
-            yield _timeline(name, predicted, windows, times[name], run.classifier.task, min_confidence)
+            timeline = _timeline(name, predicted, windows, times[name], run.classifier.task, min_confidence)
+            yield replace(timeline, file_s=survey_once(of_file[0].path, of_file[0].recipes).end_s)
 
 
 def _timeline(
@@ -114,8 +129,9 @@ def _timeline(
     min_confidence: float,
 ) -> Timeline:
     """Each cell of time is a mean of the shots that cover it, weighted by their steps and their window's nearness."""
-    end_s = float(time.from_file(predicted[-1][0].end_s or 0))
-    edges_s = np.linspace(0, end_s, max(1, round(4 * end_s / windows.stride_s)) + 1)
+    whole, last_s = predicted[0][0].untimed, predicted[-1][0].end_s or 0
+    seen_s = time.from_file(whole.seen(last_s)).ravel()  # starts and ends, in turn
+    edges_s = np.linspace(seen_s[0], seen_s[-1], max(1, round(4 * (seen_s[-1] - seen_s[0]) / windows.stride_s)) + 1)
     centres_s = (edges_s[1:] + edges_s[:-1]) / 2
     edges_s = time.to_file(edges_s)  # the centres stay in the shortened time
     classes, streams = predicted[0][1].probabilities.shape[1], predicted[0][1].stream_use.shape[1]
@@ -130,6 +146,8 @@ def _timeline(
             weights * np.hstack([window.familiarity[:, None] * window.probabilities, window.stream_use])[shots]
         )
         totals[cells] += weights
+    is_hidden = np.searchsorted(seen_s, centres_s) % 2 == 0
+    sums[is_hidden] = totals[is_hidden] = 0
     probabilities, use = np.hsplit(sums / totals.clip(min=1e-9), [classes])
     active = task.decide(probabilities) & (probabilities >= min_confidence) & (totals > 0)
     segments = []
@@ -138,7 +156,8 @@ def _timeline(
             segments.append(
                 LabelledSegment(label, float(edges_s[first]), float(edges_s[stop]), probabilities[first:stop].mean(0))
             )
-    return Timeline(name, edges_s, probabilities, use if use.size else None, sorted(segments, key=lambda s: s.start_s))
+    segments.sort(key=lambda segment: segment.start_s)
+    return Timeline(name, edges_s, probabilities, use if use.size else None, segments, whole)
 
 
 def true_runs(flags: NDArray[np.bool_]) -> NDArray[np.intp]:
@@ -146,17 +165,23 @@ def true_runs(flags: NDArray[np.bool_]) -> NDArray[np.intp]:
     return np.flatnonzero(np.diff(flags, prepend=False, append=False)).reshape(-1, 2)
 
 
+def segment_columns(timelines: Sequence[Timeline], classes: Sequence[str], *, every_class: bool) -> list[str]:
+    whose = individual_columns(timeline.recording for timeline in timelines)
+    return prediction_columns(classes, ["start_s", "end_s", *whose], every_class=every_class)
+
+
 def segment_rows(
     timelines: Sequence[Timeline], classes: Sequence[str], *, every_class: bool
 ) -> list[dict[str, object]]:
     return [
         {
-            "path": timeline.name,
+            "path": timeline.path,
             "label": classes[segment.label],
             "confidence": round(float(segment.probabilities[segment.label]), 6),
             "start_s": round(segment.start_s, 3),
             "end_s": round(segment.end_s, 3),
         }
+        | timeline.recording.columns()
         | (class_columns(segment.probabilities, classes) if every_class else {})
         for timeline in timelines
         for segment in timeline.segments

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from msf.pipeline.datasets.boxes.text import write_boxes
 from msf.pipeline.media.boxes import Boxes
 from msf.pipeline.sequences.opening import SequenceFiles
-from msf.pipeline.sequences.text import write_boxes
 from msf.pipeline.system.errors import UsageError
 from msf.pipeline.system.files import PathLike
 from msf.pipeline.system.log import log

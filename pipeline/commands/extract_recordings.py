@@ -10,7 +10,7 @@ from statistics import median
 from msf.pipeline.cluster.compute import Compute
 from msf.pipeline.commands.extract_signatures import extract_signatures
 from msf.pipeline.datasets.clips import Source
-from msf.pipeline.media.chunks import CHUNKS_PER_TASK, Chunk, chunk_key, count_chunks
+from msf.pipeline.media.chunks import CHUNKS_PER_TASK, Chunk, chunk_key, chunk_numbers
 from msf.pipeline.media.kinds import kind_of
 from msf.pipeline.presets import RecipeOptions
 from msf.pipeline.reader.chunks import LONGEST_MEAN_FRAME_S
@@ -21,7 +21,7 @@ from msf.pipeline.recordings.features import rate_of
 from msf.pipeline.recordings.listed import (
     ListedRecording,
     recordings_of,
-    rows_by_file,
+    rows_by_recording,
     tally_recordings,
     whole_file,
 )
@@ -59,7 +59,7 @@ def check_source(source: Source, *, recordings: bool) -> None:
     """Features are no recordings, and a manifest of segments gets a line about `--recordings`."""
     if recordings and all(kind_of(clip.file) == "features" for clip in source.clips):
         raise UsageError(f"recordings are made from media, and {source.location} has features; those become clips.")
-    if not recordings and any(clip.segment.suffix and clip.labels for clip in source.clips):
+    if not recordings and any(clip.segment.has_times and clip.labels for clip in source.clips):
         log.info(
             "Each row with times becomes a clip of its own. To label every moment of these files instead, "
             "extract them with --recordings, into another store."
@@ -104,8 +104,8 @@ def store_recordings(
     timeout_s: float = DECODE_TIMEOUT_S,
 ) -> tuple[Tally, int]:
     """Add what the store lacks of the source's files. Returns their states, and how many of them needed work."""
-    files = rows_by_file(source.clips)
-    for rows in files.values():
+    files = dict.fromkeys(clip.file for clip in source.clips)
+    for rows in rows_by_recording(source.clips).values():
         whole_file(rows, source.location)  # refuses a file with two groups, before anything is written
     shared = _files_to_share(source.root, files, compute)
     mine = {file for file in files if file in shared or compute.owns(file)}
@@ -114,11 +114,11 @@ def store_recordings(
         listing = register_source(source, names, writer, mine.__contains__, recordings=True)
         if writer.store.listings:
             report_replaced_labels(Store(output), listing)
-        listed = [recording for recording in recordings_of(writer.store, listing) if recording.clip.id in mine]
+        listed = [recording for recording in recordings_of(writer.store, listing) if recording.clip.clip.file in mine]
         missing = _missing_chunks(listed, recipes, writer, timeout_s)
         _compute(_share_of(missing, shared, compute), writer, compute, timeout_s)
-    listed_now = [recording for recording in recordings_of(writer.store, listing) if recording.clip.id in mine]
-    stored = [recording.clip for recording in listed_now if recording.is_stored and compute.owns(recording.clip.id)]
+    listed_now = [recording for recording in recordings_of(writer.store, listing) if recording.clip.clip.file in mine]
+    stored = [each.clip for each in listed_now if each.is_stored and compute.owns(each.clip.clip.file)]
     extract_signatures(writer.store, stored, timeout_s=timeout_s)
     if compute.shard is None:  # the usual gaps are those of the whole set
         with_labels(writer.store, [recording for recording in listed_now if recording.is_stored])
@@ -138,10 +138,11 @@ def _files_to_share(root: Path, files: Iterable[str], compute: Compute) -> list[
 def _share_of(missing: Missing, shared: Sequence[str], compute: Compute) -> Missing:
     """The tasks of a shared file are dealt to the jobs in turn, and each file starts with another job."""
 
-    def is_mine(file: str, chunk: Chunk) -> bool:
+    def is_mine(clip: StoredClip, chunk: Chunk) -> bool:
+        file = clip.clip.file
         return file not in shared or compute.owns(shared.index(file) + chunk.number // CHUNKS_PER_TASK)
 
-    return [(clip, {chunk: chunks[chunk] for chunk in chunks if is_mine(clip.id, chunk)}) for clip, chunks in missing]
+    return [(clip, {chunk: chunks[chunk] for chunk in chunks if is_mine(clip, chunk)}) for clip, chunks in missing]
 
 
 def _survey(path: Path, recipes: tuple[Recipe, ...], timeout_s: float = DECODE_TIMEOUT_S) -> Survey | str:
@@ -154,7 +155,7 @@ def _survey(path: Path, recipes: tuple[Recipe, ...], timeout_s: float = DECODE_T
 
 def _frame_rate(source: Source, recipes: tuple[Recipe, ...]) -> float:
     """Of the first few files, so that all the jobs of an array agree."""
-    files = islice(rows_by_file(source.clips), FILES_FOR_FRAME_RATE)
+    files = islice(dict.fromkeys(clip.file for clip in source.clips), FILES_FOR_FRAME_RATE)
     surveys = [_survey(source.root / file, recipes) for file in files]
     rates = [survey.frames / survey.end_s for survey in surveys if isinstance(survey, Survey) and survey.frames]
     return (round(median(rates)) or max(median(rates), 1 / LONGEST_MEAN_FRAME_S)) if rates else math.inf
@@ -163,22 +164,25 @@ def _frame_rate(source: Source, recipes: tuple[Recipe, ...]) -> float:
 def _missing_chunks(
     listed: Sequence[ListedRecording], recipes: Sequence[Recipe], writer: StoreWriter, timeout_s: float
 ) -> Missing:
-    by_content = {r.clip.fingerprint: r for r in listed if r.clip.fingerprint and not r.is_stored}
-    unmeasured = [recording.clip for recording in by_content.values() if recording.duration_s is None]
-    found = in_threads(lambda clip: _survey(clip.path, tuple(recipes), timeout_s), unmeasured, "Measuring", "files")
+    by_content = {r.clip.key: r for r in listed if r.clip.key and not r.is_stored}
+    unmeasured = {r.clip.fingerprint: r.clip.path for r in by_content.values() if r.duration_s is None}
+    paths = list(unmeasured.values())
+    found = in_threads(lambda path: _survey(path, tuple(recipes), timeout_s), paths, "Measuring", "files")
     stop_readers()
-    surveys = {clip.fingerprint: survey for clip, survey in zip(unmeasured, found, strict=True)}
+    surveys = dict(zip(unmeasured, found, strict=True))
     missing: Missing = []
-    for fingerprint, recording in by_content.items():
-        survey = surveys.get(fingerprint) or Survey(recording.duration_s or 0)
+    for content, recording in by_content.items():
+        survey = surveys.get(recording.clip.fingerprint) or Survey(recording.duration_s or 0)
         if isinstance(survey, str):
             _fail(recording.clip, survey, writer)
             continue
-        chunks = {}
-        for number in range(count_chunks(survey.end_s)):
-            key = chunk_key(fingerprint, number)
+        chunks, segment = {}, recording.clip.clip.segment
+        if not (numbers := chunk_numbers(segment, survey.end_s)):
+            _fail(recording.clip, f"its track starts after the file ends at {survey.end_s:.2f} s", writer)
+        for number in numbers:
+            key = chunk_key(content, number)
             if lacking := tuple(recipe for recipe in recipes if key not in writer.store.index(recipe.name)):
-                chunks[Chunk.of(number, survey.end_s)] = lacking
+                chunks[Chunk.of(number, survey.end_s, segment.individual)] = lacking
         missing.append((recording.clip, chunks))
     return missing
 
@@ -188,22 +192,23 @@ def _compute(missing: Missing, writer: StoreWriter, compute: Compute, timeout_s:
         return
     from msf.pipeline.encoder.schedule import ClipRequest, compute_features  # imports torch, which a rerun can spare
 
-    clips = {clip.path: clip for clip, chunks in missing if chunks}
+    files = {clip.path: clip for clip, chunks in missing if chunks}
+    clips = {(clip.path, clip.clip.segment): clip for clip, chunks in missing if chunks}
     requests = [ClipRequest(clip.path, *pair) for clip, chunks in missing for pair in chunks.items()]
     length_s = sum((request.segment.end_s or 0) - (request.segment.start_s or 0) for request in requests)
     log.info(f"Extracting {length_s / 60:,.1f} minutes of {count(len(clips), 'recording')}.")
     with compute_features(requests, compute, timeout_s=timeout_s, unit="chunks") as results:
         for finished in results:
-            changed = {path for path in {request.path for request, _ in finished} if _has_changed(clips[path])}
+            changed = {path for path in {request.path for request, _ in finished} if _has_changed(files[path])}
             for request, outcome in finished:
-                clip = clips[request.path]
+                clip = clips[request.path, request.segment.untimed]
                 assert isinstance(request.segment, Chunk)
                 if request.path in changed:
                     _fail(clip, "the file changed while it was read", writer)
                 elif isinstance(outcome, str):
                     _fail(clip, outcome, writer)
                 else:
-                    writer.add(chunk_key(clip.fingerprint or "", request.segment.number), outcome)
+                    writer.add(chunk_key(clip.key or "", request.segment.number), outcome)
             if writer.bytes_waiting > FLUSH_AFTER_BYTES:
                 writer.flush()
             writer.flush_if_due()
@@ -214,6 +219,7 @@ def _has_changed(clip: StoredClip) -> bool:
 
 
 def _fail(clip: StoredClip, reason: str, writer: StoreWriter) -> None:
-    """The file, and its copies in the same source."""
+    """The recording, and its copies in the same source."""
     tokens = (stamp.token for stamp in clip.listing.stamps.values())
-    writer.failures |= {token: reason for token in tokens if writer.store.fingerprints.get(token) == clip.fingerprint}
+    copies = (token for token in tokens if writer.store.fingerprints.get(token) == clip.fingerprint)
+    writer.failures |= {token + clip.clip.segment.key: reason for token in copies}

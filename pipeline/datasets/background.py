@@ -8,7 +8,6 @@ from dataclasses import replace
 import numpy as np
 
 from msf.pipeline.datasets.clips import Clip, ReadOptions, Source
-from msf.pipeline.media.segment import Segment
 from msf.pipeline.system.errors import UsageError
 
 GAPS_PER_SEGMENT = 3  # at most, in each file: hours of nothing would drown the other classes
@@ -18,7 +17,7 @@ def with_background(source: Source, label: str, gaps_s: Mapping[str, Sequence[tu
     """Each file's gaps are cut to the segments' median length, so that a clip's length does not reveal its class."""
     by_file: defaultdict[str, list[Clip]] = defaultdict(list)
     for clip in source.clips:
-        by_file[clip.file].append(clip)
+        by_file[clip.recording].append(clip)
     lengths_s = [clip.segment.end_s - (clip.segment.start_s or 0) for clip in source.clips if clip.segment.end_s]
     if not lengths_s:
         raise UsageError(
@@ -36,9 +35,7 @@ def with_background(source: Source, label: str, gaps_s: Mapping[str, Sequence[tu
             piece_s = min(length_s, room_s / max(pieces, 1))
             for piece in range(pieces):
                 start_s = free_from_s + (room_s - pieces * piece_s) / 2 + piece * piece_s
-                gaps.append(
-                    replace(clip, segment=Segment(round(start_s, 3), round(start_s + piece_s, 3)), labels=(label,))
-                )
+                gaps.append(replace(clip.between(round(start_s, 3), round(start_s + piece_s, 3)), labels=(label,)))
         kept = np.linspace(0, len(gaps) - 1, min(len(gaps), GAPS_PER_SEGMENT * len(clips))).round().astype(int)
         added += [gaps[at] for at in kept]
     options = replace(source.options or ReadOptions(), background=label)

@@ -24,7 +24,15 @@ NAMES = {
     "subject": "subject individual animal subjectid animalid",
     "status": "status behaviortype eventtype",
     "fps": "fps framerate",
+    "tracks": "tracks tracksfile trackfile trackspath",
+    "track": "track trackid",
+    "x": "x bboxx roix",
+    "y": "y bboxy roiy",
+    "w": "w width bboxw bboxwidth roiw roiwidth",
+    "h": "h height bboxh bboxheight roih roiheight",
 }
+REGION_ROLES = ("x", "y", "w", "h")
+INDIVIDUAL_ROLES = ("tracks", "track", *REGION_ROLES)  # they mean something only together
 ROLE_NAMES = {role: names.split() for role, names in NAMES.items()}
 TIME_WORDS = {
     "start": "start|begin|onset|from|^tmin",
@@ -114,7 +122,7 @@ def header_score(names: Sequence[str], given: Mapping[str, str]) -> int:
     """How many roles a row would fill if it were the header."""
     squashed = {name.replace("_", "") for name in names}
     named = {column_name(name) for text in given.values() for name in (text, *split_names(text))} - {""}
-    roles = sum(not squashed.isdisjoint(known) for known in ROLE_NAMES.values())
+    roles = sum(not squashed.isdisjoint(ROLE_NAMES[role]) for role in ROLE_NAMES if role not in INDIVIDUAL_ROLES)
     times = sum(any(_unit(name, role) for name in names) for role in TIME_WORDS)
     return roles + times + len(named.intersection(names)) + ("youtube_id" in names)
 
@@ -137,6 +145,7 @@ def assign_roles(sheet: Sheet, given: Mapping[str, str]) -> Columns:
         if role not in settled:
             _assign_time(columns, role)
     _settle_times(columns, settled)
+    _settle_individuals(columns, settled)
     if "label" not in columns and "label" not in settled:
         flags = [
             column
@@ -224,6 +233,16 @@ def _settle_times(columns: Columns, given: set[str]) -> None:
         drop("status")
     if "frame" not in units.values():
         drop("fps")
+
+
+def _settle_individuals(columns: Columns, given: set[str]) -> None:
+    """Alone, "width" is the video's and "track" a song's. In a table with a row a frame, a box is no fixed region."""
+    lacking = [role for role in REGION_ROLES if role not in columns]
+    if lacking and any(role in given and role in columns for role in REGION_ROLES):
+        raise UsageError(f"a region needs x, y, w and h; name the column of {lacking[0]} with --column.")
+    unused = [*REGION_ROLES] * bool(lacking or "time" in columns) + ["track"] * ("tracks" not in columns)
+    for role in set(unused) - given:
+        columns.by_role.pop(role, None)
 
 
 def _marks_moments(columns: Columns) -> bool:

@@ -2,12 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import pairwise
 
 from msf.pipeline.datasets.clips import Clip
 from msf.pipeline.datasets.notes import Notes
-from msf.pipeline.media.segment import Segment
 
 POINT_EVENT_S = 1.0
 
@@ -28,9 +27,9 @@ def pair_marks(marks: Iterable[Mark], problems: list[str]) -> Iterator[tuple[str
     for mark in sorted(marks, key=lambda mark: (mark.time_s, mark.status != "stop")):
         key = (mark.clip, mark.state)
         if mark.status == "point":
-            yield mark.place, replace(mark.clip, segment=Segment(mark.time_s, mark.time_s))
+            yield mark.place, mark.clip.between(mark.time_s, mark.time_s)
         elif key in started and mark.status != "start":
-            yield mark.place, replace(mark.clip, segment=Segment(started.pop(key).time_s, mark.time_s))
+            yield mark.place, mark.clip.between(started.pop(key).time_s, mark.time_s)
         elif mark.status == "stop":
             problems.append(_unpaired(mark, "stops", "start"))
         else:
@@ -44,18 +43,18 @@ def widen_points(clips: list[Clip], notes: Notes) -> list[Clip]:
     points = defaultdict(list)
     for position, clip in enumerate(clips):
         if clip.segment.end_s is not None and clip.segment.start_s == clip.segment.end_s:
-            points[clip.file, clip.labels].append((clip.segment.end_s, position))
+            points[clip.recording, clip.labels].append((clip.segment.end_s, position))
     widened = list(clips)
     for events in points.values():
         times_s = sorted({time_s for time_s, _ in events})
         gaps_s = [later - earlier for earlier, later in pairwise(times_s)]
         reach_s = [POINT_EVENT_S / 2, *(min(POINT_EVENT_S / 2, gap_s / 3) for gap_s in gaps_s), POINT_EVENT_S / 2]
-        segments = {
-            time_s: Segment(round(max(0, time_s - reach_s[at]), 6), round(time_s + reach_s[at + 1], 6))
+        spans_s = {
+            time_s: (round(max(0, time_s - reach_s[at]), 6), round(time_s + reach_s[at + 1], 6))
             for at, time_s in enumerate(times_s)
         }
         for time_s, position in events:
-            widened[position] = replace(clips[position], segment=segments[time_s])
+            widened[position] = clips[position].between(*spans_s[time_s])
             notes.count(f"Gave {{}} a length of up to {POINT_EVENT_S:g} s, around the moment marked", "point event")
     return widened
 

@@ -7,8 +7,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from msf.pipeline.datasets.formats.clip_list import split_line
-from msf.pipeline.datasets.manifest import ALIASES, refuse_problems
+from msf.pipeline.datasets.manifest import ALIASES
 from msf.pipeline.datasets.names import NameIndex
+from msf.pipeline.datasets.notes import refuse_problems
 from msf.pipeline.media.kinds import kind_of
 from msf.pipeline.system.errors import MsfError
 from msf.pipeline.system.files import PathLike

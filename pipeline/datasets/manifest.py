@@ -11,14 +11,13 @@ from msf.pipeline.datasets.events import widen_points
 from msf.pipeline.datasets.finder import MediaFinder, absolute
 from msf.pipeline.datasets.formats import Format, format_of
 from msf.pipeline.datasets.label_file import LabelFile
-from msf.pipeline.datasets.notes import Notes
+from msf.pipeline.datasets.notes import Notes, refuse_problems
 from msf.pipeline.system.errors import MsfError
 from msf.pipeline.system.files import PathLike
 from msf.pipeline.system.tables import Manifest, SavedTable
 
 # For other tables that name clips.
 ALIASES = dict.fromkeys(("file", "filename", "file_name", "filepath", "file_path", "video", "video_path"), "path")
-MAX_PROBLEMS_SHOWN = 200
 
 
 def read_options(
@@ -73,11 +72,3 @@ def clips_in(file: LabelFile, kind: Format) -> list[Clip]:
             clips[identity] = (first_place, replace(first, labels=tuple(dict.fromkeys(first.labels + clip.labels))))
     refuse_problems(file.path, file.problems)
     return [clip for _, clip in clips.values()]
-
-
-def refuse_problems(path: Path, problems: list[str]) -> None:
-    lines = [f"{path}, {problem}." for problem in problems[:MAX_PROBLEMS_SHOWN]]
-    if len(problems) > len(lines):
-        lines.append(f"... and {len(problems) - len(lines):,} more.")
-    if lines:
-        raise MsfError("\n".join(lines))

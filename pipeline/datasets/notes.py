@@ -1,9 +1,12 @@
 """What the user should know about how a source was read."""
 
 from collections import defaultdict
+from pathlib import Path
 
-from msf.pipeline.system.errors import preview
+from msf.pipeline.system.errors import MsfError, preview
 from msf.pipeline.system.log import count, log
+
+MAX_PROBLEMS_SHOWN = 200
 
 
 class Notes:
@@ -33,3 +36,11 @@ class Notes:
             )
         for line, warn in self._lines.items():
             (log.warning if warn else log.info)(line)
+
+
+def refuse_problems(path: Path, problems: list[str]) -> None:
+    lines = [f"{path}, {problem}." for problem in problems[:MAX_PROBLEMS_SHOWN]]
+    if len(problems) > len(lines):
+        lines.append(f"... and {len(problems) - len(lines):,} more.")
+    if lines:
+        raise MsfError("\n".join(lines))

@@ -6,6 +6,8 @@ from functools import partial
 from pathlib import Path
 
 from msf.pipeline.datasets.annotated import read_annotations, with_annotations
+from msf.pipeline.datasets.boxes.seqinfo import footage_in, read_info
+from msf.pipeline.datasets.boxes.tracks import TrackedVideo, read_tracks
 from msf.pipeline.datasets.clips import Clip, ReadOptions, Source
 from msf.pipeline.datasets.finder import absolute
 from msf.pipeline.datasets.folders import MEDIA, scan_folder
@@ -14,6 +16,8 @@ from msf.pipeline.datasets.manifest import read_label_file, read_options, rooted
 from msf.pipeline.datasets.notes import Notes
 from msf.pipeline.datasets.predicted import predicted_names, without_predictions
 from msf.pipeline.media.kinds import kind_of
+from msf.pipeline.media.probing import kind_of_file
+from msf.pipeline.media.segment import Segment
 from msf.pipeline.system.errors import MsfError, UsageError, preview
 from msf.pipeline.system.files import PathLike
 
@@ -40,6 +44,8 @@ def list_source(
     path, options, notes = Path(absolute(Path(source))), read_options(source, root, columns, folder_fps), Notes()
     if not path.exists():
         raise MsfError(f"no file or folder {source}.")
+    if isinstance(source, TrackedVideo):
+        return _tracked_source(path, Path(source.tracks), options)
     read = partial(
         read_source, path, kinds=kinds, frames_anywhere=frames_anywhere, to_predict=to_predict, recordings=recordings
     )
@@ -99,6 +105,16 @@ def read_source(
     if clips[0].file == ".":
         return Source(path.resolve(), path.parent, [Clip(path.name)], options=options)
     return Source(path.resolve(), path, clips, options=options)
+
+
+def _tracked_source(video: Path, tracks_file: Path, options: ReadOptions) -> Source:
+    """Of a MOTChallenge folder, its footage is meant."""
+    footage = footage_in(video, read_info(video).frames_folder) if video.is_dir() else video
+    if not footage or not (footage.is_dir() or kind_of_file(footage) == "video"):
+        raise UsageError(f"--tracks goes with a video or a folder of frames, and {video} is neither.")
+    tracks = read_tracks(tracks_file, str(footage), options.folder_fps)
+    clips = [Clip(footage.name, Segment(individual=track)) for track in tracks.values()]
+    return Source(footage.resolve(), footage.parent, clips, options=options)
 
 
 def manifest_in(folder: Path) -> Path | None:

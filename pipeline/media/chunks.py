@@ -7,7 +7,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from msf.pipeline.media.segment import Individual, Segment
-from msf.pipeline.media.track import Track
 
 CHUNK_S = 20  # part of the store's format
 CHUNKS_PER_TASK = 6
@@ -27,13 +26,9 @@ def count_chunks(duration_s: float) -> int:
     return max(1, math.ceil(duration_s / CHUNK_S))
 
 
-def chunk_numbers(duration_s: float, individual: Individual | None = None) -> list[int]:
+def chunk_numbers(recording: Segment, duration_s: float) -> list[int]:
     """The chunks that a recording has. A track has only those in which it is seen."""
-    if not isinstance(individual, Track):
-        return list(range(count_chunks(duration_s)))
-    spans = (
-        range(int(start_s // CHUNK_S), count_chunks(end_s)) for start_s, end_s in individual.seen_in(0, duration_s)
-    )
+    spans = (range(int(start_s // CHUNK_S), count_chunks(end_s)) for start_s, end_s in recording.seen(duration_s))
     return sorted({number for numbers in spans for number in numbers})
 
 

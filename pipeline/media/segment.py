@@ -1,5 +1,6 @@
 """A part of a file: a stretch of its time, and perhaps one individual in its picture."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from msf.pipeline.media.region import Region
@@ -39,6 +40,10 @@ class Segment:
         """The same individual at another time."""
         return Segment(start_s, end_s, individual=self.individual)
 
+    def seen(self, duration_s: float) -> list[tuple[float, float]]:
+        """When its individual is in the picture of a file of this length. Only a track is ever out of it."""
+        return self.individual.seen_in(0, duration_s) if isinstance(self.individual, Track) else [(0.0, duration_s)]
+
     def trimmed(self) -> "Segment":
         """Without the time before its track is first seen in it, and after it is last seen."""
         if not (isinstance(self.individual, Track) and (spans_s := self.individual.seen_in(self.start_s, self.end_s))):
@@ -55,6 +60,13 @@ class Segment:
         if not self.has_times:
             return ""
         return f"@{_seconds(self.start_s or 0)}-{'' if self.end_s is None else _seconds(self.end_s)}"
+
+
+def individual_columns(segments: Iterable[Segment], *, with_file: bool = True) -> list[str]:
+    """Those that a table needs to say whom these segments show. Only a manifest needs the file of tracks."""
+    one_of_each_kind = {type(segment.individual): segment.individual for segment in segments}.values()
+    columns = [column for individual in one_of_each_kind if individual for column in individual.columns()]
+    return [column for column in columns if with_file or column != "tracks"]
 
 
 def _seconds(value: float) -> str:

@@ -37,7 +37,7 @@ class Track:
         return [(max(a, start_s), min(b, end_s)) for a, b in self.spans_s if a < end_s and b > start_s]
 
     def columns(self) -> dict[str, object]:
-        return {"tracks": self.file, "track": self.id}
+        return {"track": self.id, "tracks": self.file}
 
     def __str__(self) -> str:
         return self.id

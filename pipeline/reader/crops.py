@@ -1,6 +1,7 @@
 """The decoding half for sequences: every frame once, for the crops of its boxes and the camera's motion."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 import cv2
 import numpy as np
@@ -11,13 +12,25 @@ from msf.pipeline.media.boxes import Floats
 from msf.pipeline.media.footage import Footage, Pixels
 from msf.pipeline.reader.protocol import ClipPlan, Ended, FeaturesReady, FrameRange, Message, PartReady, Plan
 from msf.pipeline.recipes import Recipe
-from msf.pipeline.streams import STREAMS
+from msf.pipeline.streams import stream_of
+from msf.pipeline.streams.rgb import FrameMaker
+
+
+@dataclass(frozen=True, kw_only=True)
+class WholeFrames(FrameRange):
+    """Asks for the pixels of these frames, which count from 1, at this (width, height). Each comes as a part."""
+
+    numbers: Sequence[int]
+    size: tuple[int, int]
 
 
 def read_frame_ranges(
     footage: Footage, frame_ranges: Sequence[FrameRange], recipes: Sequence[Recipe]
 ) -> Iterator[Message]:
     """A step is a box, or for the camera a frame. A crop's part is its frame range, its stream and its row."""
+    if isinstance(wanted := frame_ranges[0], WholeFrames):
+        yield from _read_whole_frames(footage, wanted)
+        return
     cropped = [recipe for recipe in recipes if recipe.encoding]
     camera_recipe = next((recipe for recipe in recipes if recipe.camera), None)
     plans = [ClipPlan(float(frame_range.end_s or 0) - float(frame_range.start_s or 0)) for frame_range in frame_ranges]
@@ -40,7 +53,7 @@ def read_frame_ranges(
                 boxes, size = frame_range.boxes[recipe.name], (recipe.encoding.width_px, recipe.encoding.height_px)
                 for row in np.flatnonzero(boxes.frames == frame).tolist():
                     pixels = picture.rgb(*picture.size) if pixels is None else pixels
-                    maker, time_s = STREAMS[recipe.stream].maker(recipe), footage.times_s[frame - 1 : frame]
+                    maker, time_s = stream_of(recipe).maker(recipe), footage.times_s[frame - 1 : frame]
                     yield PartReady(maker, (at, stream, row), time_s, crop(pixels, boxes.xywh[row], size))
             if camera_recipe and camera_recipe.camera and now is not None:
                 boxes = frame_range.boxes[camera_recipe.name]
@@ -54,6 +67,13 @@ def read_frame_ranges(
                     yield FeaturesReady(at, camera_recipe.name, features)
                     motions = []
         before = now
+    yield Ended(damage=footage.damage or "", frames_decoded=footage.frames_decoded)
+
+
+def _read_whole_frames(footage: Footage, wanted: WholeFrames) -> Iterator[Message]:
+    indices = [number - 1 for number in wanted.numbers]
+    for index, picture in zip(indices, footage.pictures(indices), strict=True):
+        yield PartReady(FrameMaker(wanted.size), (index,), footage.times_s[[index]], picture.rgb(*wanted.size))
     yield Ended(damage=footage.damage or "", frames_decoded=footage.frames_decoded)
 
 

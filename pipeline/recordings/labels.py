@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from msf.pipeline.datasets.clips import Clip
 from msf.pipeline.datasets.labels import plain_spelling
+from msf.pipeline.media.track import Track
 from msf.pipeline.recordings.bouts import Bout, TimeSpan, union
 from msf.pipeline.recordings.scored import ScoredTime, span_of
 from msf.pipeline.system.errors import preview
@@ -67,7 +68,9 @@ def _outside_scored_time(
     ]
     if not outside:
         return ""
-    return f"left out {count(len(outside), 'row')} outside scored_from_s and scored_to_s: {preview(outside, limit=3)}."
+    has_tracks = any(isinstance(row.segment.individual, Track) for _, row in events)
+    where = "outside scored_from_s and scored_to_s" + ", or while its track is out of the picture" * has_tracks
+    return f"left out {count(len(outside), 'row')} {where}: {preview(outside, limit=3)}."
 
 
 def _shorter_than_a_step(events: Sequence[tuple[str, Clip]], rate_hz: float) -> str:

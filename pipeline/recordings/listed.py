@@ -22,7 +22,7 @@ WHOLE_FILE_COLUMNS = ("group", "split", "fold")
 
 @dataclass(frozen=True)
 class ListedRecording:
-    clip: StoredClip  # the whole file
+    clip: StoredClip  # the whole file, or one individual in it
     rows: Sequence[Clip]
     duration_s: float | None  # None until its first chunk is stored
     streams: list[RecordingStream]  # those that its source was asked for
@@ -39,11 +39,12 @@ class ListedRecording:
         return max(map(self.clip.listing.since, self.rows))
 
 
-def rows_by_file(rows: Iterable[Clip]) -> dict[str, list[Clip]]:
-    by_file = defaultdict(list)
+def rows_by_recording(rows: Iterable[Clip]) -> dict[str, list[Clip]]:
+    """Each individual of a file is a recording of its own."""
+    by_recording = defaultdict(list)
     for row in rows:
-        by_file[row.file].append(row)
-    return dict(by_file)
+        by_recording[row.recording].append(row)
+    return dict(by_recording)
 
 
 def gives_labels(recording: ListedRecording) -> bool:
@@ -55,42 +56,45 @@ def gives_labels(recording: ListedRecording) -> bool:
 def with_scored_time(rows: Sequence[Clip], scored: Sequence[Clip]) -> list[Clip]:
     """The labels of `rows`, with the scored time that the rows of `scored` declare."""
     bounds = dict.fromkeys((row.scored_from_s, row.scored_to_s) for row in scored if row.has_scored_time)
+    whole = Clip(rows[0].file, rows[0].segment.untimed)
     return [
         *(replace(row, scored_from_s=None, scored_to_s=None) for row in rows),
-        *(Clip(rows[0].file, scored_from_s=from_s, scored_to_s=to_s) for from_s, to_s in bounds),
+        *(replace(whole, scored_from_s=from_s, scored_to_s=to_s) for from_s, to_s in bounds),
     ]
 
 
 def whole_file(rows: Sequence[Clip], source: Path) -> Clip:
-    """One file's rows as a clip without labels. Any of them may give its group, split and fold."""
+    """One recording's rows as a clip without labels. Any of them may give its group, split and fold."""
     columns: dict[str, Any] = {}
     for name in WHOLE_FILE_COLUMNS:
         values = sorted({getattr(row, name) for row in rows} - {None})
         if len(values) > 1:
             raise MsfError(
-                f'{source}: the rows of {rows[0].file} give it the {name}s "{values[0]}" and "{values[1]}", but a '
+                f'{source}: the rows of {rows[0].recording} give it the {name}s "{values[0]}" and "{values[1]}", but a '
                 f"recording has one {name}. Leave the column out to have a lone recording split into blocks of time."
             )
         columns[name] = next(iter(values), None)
-    return Clip(rows[0].file, **columns)
+    return Clip(rows[0].file, rows[0].segment.untimed, **columns)
 
 
 def recordings_of(store: Store, listing: Listing) -> list[ListedRecording]:
     indexes = [store.index(name) for name in listing.streams if name in store.recipes]
     recordings = []
-    for file, rows in rows_by_file(listing.source.clips).items():
-        fingerprint = store.fingerprints.get(listing.stamps[file].token)
-        clip = StoredClip(file, whole_file(rows, listing.source.location), listing, fingerprint)
-        duration_s = known_duration_s(store, fingerprint)
-        streams = [RecordingStream(index, fingerprint or "", duration_s or 0) for index in indexes]
+    for name, rows in rows_by_recording(listing.source.clips).items():
+        fingerprint = store.fingerprints.get(listing.stamps[rows[0].file].token)
+        clip = StoredClip(name, whole_file(rows, listing.source.location), listing, fingerprint)
+        duration_s = known_duration_s(store, clip)
+        streams = [RecordingStream(index, clip.key or "", duration_s or 0, clip.clip.segment) for index in indexes]
         is_stored = len(streams) == len(listing.streams) and not any(stream.missing_chunks() for stream in streams)
         failure = "" if is_stored else store.failures.get(clip.attempt, "")
         recordings.append(ListedRecording(clip, rows, duration_s, streams, is_stored, failure))
     return recordings
 
 
-def known_duration_s(store: Store, fingerprint: str | None) -> float | None:
-    durations_s = (stored_duration_s(store.index(name), fingerprint) for name in store.recipes if fingerprint)
+def known_duration_s(store: Store, clip: StoredClip) -> float | None:
+    durations_s = (
+        stored_duration_s(store.index(name), clip.key, clip.clip.segment) for name in store.recipes if clip.key
+    )
     return next(filter(None, durations_s), None)
 
 

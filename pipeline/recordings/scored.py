@@ -33,14 +33,18 @@ class ScoredTime:
 
 
 def scored_time(rows: Mapping[str, Sequence[Clip]], durations_s: Mapping[str, float]) -> ScoredTime:
-    """From each file's rows and its length. What the rows declare holds; the other ends of a file are judged."""
+    """From each file's rows and its length. What the rows declare holds; the other ends of a file are judged.
+
+    A track is scored only while it is in the picture.
+    """
     labelled = {
         file: spans
         for file in rows
         if (spans := union(span for row in rows[file] if row.labels and (span := span_of(row, durations_s[file]))))
     }
-    edges = {(file, "head"): (0.0, spans[0][0]) for file, spans in labelled.items()}
-    edges |= {(file, "tail"): (spans[-1][1], durations_s[file]) for file, spans in labelled.items()}
+    seen = {file: rows[file][0].segment.seen(durations_s[file]) for file in rows}
+    edges = {(file, "head"): (min(seen[file][0][0], spans[0][0]), spans[0][0]) for file, spans in labelled.items()}
+    edges |= {(file, "tail"): (spans[-1][1], max(seen[file][-1][1], spans[-1][1])) for file, spans in labelled.items()}
     for file in labelled:
         if any(row.scored_from_s is not None for row in rows[file]):
             del edges[file, "head"]
@@ -56,8 +60,9 @@ def scored_time(rows: Mapping[str, Sequence[Clip]], durations_s: Mapping[str, fl
     for file in rows:
         duration_s = durations_s[file]
         # A row with times and no label is an event that still waits for one.
-        waiting = (span_of(row, duration_s) for row in rows[file] if row.segment.suffix and not row.labels)
+        waiting = (span_of(row, duration_s) for row in rows[file] if row.segment.has_times and not row.labels)
         holes[file] += without(filter(None, waiting), labelled.get(file, ()))
+        holes[file] += without([(0.0, duration_s)], seen[file])
         looked_at = declared_spans(rows[file], duration_s) or ([(0.0, duration_s)] if file in labelled else [])
         scored[file] = without(looked_at, holes[file])
     return ScoredTime(scored, left_out)

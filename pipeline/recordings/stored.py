@@ -11,6 +11,7 @@ from msf.pipeline.datasets.clips import Clip
 from msf.pipeline.datasets.manifest import read_manifest
 from msf.pipeline.datasets.names import NameIndex
 from msf.pipeline.features import Features
+from msf.pipeline.media.segment import Segment
 from msf.pipeline.recordings.bouts import Bout, TimeSpan
 from msf.pipeline.recordings.features import RecordingStream
 from msf.pipeline.recordings.labels import bouts_of, label_warnings
@@ -18,7 +19,7 @@ from msf.pipeline.recordings.listed import (
     WHOLE_FILE_COLUMNS,
     ListedRecording,
     listed_recordings,
-    rows_by_file,
+    rows_by_recording,
     whole_file,
     with_scored_time,
 )
@@ -34,7 +35,7 @@ __all__ = ["Bout", "StoredRecording", "has_recordings", "stored_recordings"]
 
 @dataclass(frozen=True)
 class StoredRecording:
-    clip: StoredClip  # the whole file, with its group, split and fold, and the labels that occur in it
+    clip: StoredClip  # a file or an individual, with its group, split and fold, and the labels that occur in it
     duration_s: float
     bouts: tuple[Bout, ...]  # by start; those of one class never overlap, and all lie in scored time
     scored: tuple[TimeSpan, ...]  # in order; none if the file is unlabelled
@@ -53,6 +54,16 @@ class StoredRecording:
         return self.clip.fingerprint or ""
 
     @property
+    def key(self) -> str:
+        """Of its features. Unlike the fingerprint, it tells apart the individuals of a file."""
+        return self.clip.key or ""
+
+    @property
+    def segment(self) -> Segment:
+        """Says whom it shows."""
+        return self.clip.clip.segment
+
+    @property
     def group(self) -> str | None:
         return self.clip.clip.named_group
 
@@ -65,7 +76,7 @@ class StoredRecording:
         return self.clip.clip.fold
 
     def stream(self, name: str) -> RecordingStream:
-        return RecordingStream(self.store.index(name), self.fingerprint, self.duration_s)
+        return RecordingStream(self.store.index(name), self.key, self.duration_s, self.segment)
 
     def read(self, stream: str, start_s: float = 0, end_s: float = math.inf) -> Features:
         """The steps that overlap this span of time, without loading the rest; none if it lacks the stream."""
@@ -118,17 +129,18 @@ def with_labels(store: Store, listed: Sequence[ListedRecording], *, quiet: bool 
 def _relabel(listed: Sequence[ListedRecording], manifest: PathLike) -> list[ListedRecording]:
     """The manifest's files with its rows; a column that it lacks keeps the store's values."""
     source = read_manifest(manifest, must_exist=False)
-    by_path = {os.fspath(recording.clip.path): position for position, recording in enumerate(listed)}
+    by_place = {(os.fspath(each.clip.path), each.clip.clip.segment): at for at, each in enumerate(listed)}
     by_name = NameIndex([recording.clip.clip.file for recording in listed])
     has_labels = source.has_label_column and any(row.labels or row.has_scored_time for row in source.clips)
     found: defaultdict[int, list[Clip]] = defaultdict(list)
     missing = []
-    for file, rows in rows_by_file(source.clips).items():
-        path = os.fspath(source.root / file)
-        if positions := [by_path[path]] if path in by_path else by_name.find(path):
+    for name, rows in rows_by_recording(source.clips).items():
+        path, segment = place = os.fspath(source.root / rows[0].file), rows[0].segment.untimed
+        candidates = [by_place[place]] if place in by_place else by_name.find(path)
+        if positions := [at for at in candidates if listed[at].clip.clip.segment == segment]:
             found[positions[0]] += rows
         else:
-            missing.append(file)
+            missing.append(name)
     if not found:
         raise MsfError(f"no file of {manifest} is in the store, whose paths look like {listed[0].clip.id}.")
     if missing:

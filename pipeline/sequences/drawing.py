@@ -2,7 +2,8 @@
 
 import colorsys
 from collections import defaultdict, deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from itertools import repeat
 from pathlib import Path
 
 import cv2
@@ -11,7 +12,7 @@ import numpy as np
 from msf.pipeline.media.boxes import Boxes
 from msf.pipeline.media.footage import Pixels
 from msf.pipeline.media.writing import write_video
-from msf.pipeline.reader.decode import open_footage
+from msf.pipeline.sequences.frames import read_frames
 from msf.pipeline.sequences.sequence import MotSequence
 from msf.pipeline.system.log import progress
 
@@ -20,21 +21,28 @@ TRAIL_S = 2.0
 GOLDEN_TURN = 0.618034  # keeps the hues of near ids apart
 
 
-def draw_tracks(path: Path, sequence: MotSequence, tracks: Boxes) -> None:
-    write_video(path, _frames(sequence, tracks), fps=sequence.fps, quality=23, threads=0)
+Caption = Callable[[int, int], str]  # of a track's id and a frame's number
 
 
-def _frames(sequence: MotSequence, tracks: Boxes) -> Iterator[Pixels]:
+def draw_tracks(
+    path: Path, sequence: MotSequence, tracks: Boxes, caption: Caption = lambda track, frame: str(track)
+) -> None:
+    write_video(path, _frames(sequence, tracks, caption), fps=sequence.fps, quality=23, threads=0)
+
+
+def _frames(sequence: MotSequence, tracks: Boxes, caption: Caption) -> Iterator[Pixels]:
     scale = min(1, LONG_SIDE_PX / max(sequence.size))
     width, height = (max(2, round(side * scale)) for side in sequence.size)
-    pictures = open_footage(sequence.footage).pictures(range(sequence.frames)) if sequence.footage else None
+    numbers = range(1, sequence.frames + 1)
+    ground = repeat(np.full((height, width, 3), 32, np.uint8), len(numbers))
+    pictures = read_frames(sequence.footage, numbers, (width, height)) if sequence.footage else ground
     line = max(1, round(max(width, height) / 640))
     trails: defaultdict[int, deque[tuple[int, int]]] = defaultdict(
         lambda: deque(maxlen=1 + int(TRAIL_S * sequence.fps))
     )
     with progress("Drawing", sequence.frames, "frames") as advance:
-        for rows in tracks.spans(range(1, sequence.frames + 2)):
-            pixels = next(pictures).rgb(width, height).copy() if pictures else np.full((height, width, 3), 32, np.uint8)
+        for number, rows, picture in zip(numbers, tracks.spans(range(1, sequence.frames + 2)), pictures, strict=True):
+            pixels = picture.copy()
             in_frame = tracks[rows]
             for gone in trails.keys() - set(in_frame.ids.tolist()):
                 del trails[gone]
@@ -46,7 +54,8 @@ def _frames(sequence: MotSequence, tracks: Boxes) -> Iterator[Pixels]:
                 trails[track].append((x + w // 2, y + h))
                 cv2.polylines(pixels, [np.array(trails[track], np.int32)], False, colour, line, cv2.LINE_AA)
                 cv2.rectangle(pixels, (x, y, w, h), colour, line + 1 if score else 1)  # thin in a filled gap
-                _label(pixels, str(track), max(x, 0), y, colour, line)
+                if text := caption(track, number):
+                    _label(pixels, text, max(x, 0), y, colour, line)
             advance(1)
             yield pixels
 

@@ -1,6 +1,5 @@
 """Opening a SEQUENCE: a MOTChallenge folder, or a video with a file of detections."""
 
-import configparser
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -8,17 +7,17 @@ from pathlib import Path
 
 import numpy as np
 
+from msf.pipeline.datasets.boxes.conventions import BoxFile, Conventions, Size
+from msf.pipeline.datasets.boxes.seqinfo import SequenceInfo, entry_in, footage_in, is_main_video, read_info
+from msf.pipeline.datasets.boxes.text import read_box_text
+from msf.pipeline.datasets.boxes.yolo import NAME_FILES, class_names, read_yolo_folder
 from msf.pipeline.media.boxes import Boxes
-from msf.pipeline.media.kinds import files_of, is_hidden, kind_of, natural_order, without_suffix
+from msf.pipeline.media.kinds import files_of, is_hidden, natural_order, without_suffix
 from msf.pipeline.reader.process import survey
-from msf.pipeline.sequences.conventions import MAX_FRAMES, BoxFile, Conventions, Size
 from msf.pipeline.sequences.sequence import MotSequence
-from msf.pipeline.sequences.text import read_box_text
-from msf.pipeline.sequences.yolo import NAME_FILES, class_names, read_yolo_folder
-from msf.pipeline.system.errors import MsfError, UnreadableError, check_range, first_line, preview
+from msf.pipeline.system.errors import MsfError, UnreadableError, check_range, preview
 from msf.pipeline.system.files import PathLike
 from msf.pipeline.system.log import count, log
-from msf.pipeline.system.spreadsheets import read_text
 
 ASSUMED_FPS = 25.0
 MOT17_CLASSES = ["pedestrian", "person on vehicle"]  # how its list begins
@@ -29,7 +28,7 @@ class SequenceFiles:
     """Where the parts of a sequence are. Finding them reads only seqinfo.ini."""
 
     location: Path
-    info: dict[str, str]
+    info: SequenceInfo
     footage: Path | None
     detections: Path | None
     truth: Path | None
@@ -40,18 +39,18 @@ class SequenceFiles:
         for given in (path, detections, truth):
             if given and not Path(given).exists():
                 raise MsfError(f"no file or folder {given}.")
-        info = _read_info(location)
+        info = read_info(location)
         return cls(
             location,
             info,
-            _footage_in(location, info.get("imdir", "img1")) if location.is_dir() else location,
-            Path(detections) if detections else _entry(location, "det", "det.txt") or _entry(location, "labels"),
-            Path(truth) if truth else _entry(location, "gt", "gt.txt"),
+            footage_in(location, info.frames_folder) if location.is_dir() else location,
+            Path(detections) if detections else entry_in(location, "det", "det.txt") or entry_in(location, "labels"),
+            Path(truth) if truth else entry_in(location, "gt", "gt.txt"),
         )
 
     def inputs(self) -> list[Path]:
         """Every file that is read, and those that the sequence has although others were named in their place."""
-        usual = [_entry(self.location, *names) for names in (("seqinfo.ini",), ("det", "det.txt"), ("gt", "gt.txt"))]
+        usual = [entry_in(self.location, *names) for names in (("seqinfo.ini",), ("det", "det.txt"), ("gt", "gt.txt"))]
         paths = [path for path in (self.location, self.detections, self.truth, *usual) if path]
         folders = [path for path in (self.detections, self.truth) if path and path.is_dir()]
         paths += [file for folder in folders for file in folder.rglob("*.txt")]
@@ -64,7 +63,7 @@ class SequenceFiles:
             return False
         if not self.footage or self.footage == self.location:
             return True
-        return self.footage.is_file() and (_is_main_video(video) or not _is_main_video(self.footage))
+        return self.footage.is_file() and (is_main_video(video) or not is_main_video(self.footage))
 
 
 def open_sequence(
@@ -115,22 +114,15 @@ def open_sequence(
 
 def _picture_facts(files: SequenceFiles) -> tuple[Size | None, float | None, int | None]:
     """The size, the frame rate and the number of frames, as far as seqinfo.ini and the footage tell them."""
-    keys = ("imwidth", "imheight", "framerate", "seqlength")
-    try:
-        width, height, rate, length = (float(files.info.get(key, "0").replace(",", ".")) for key in keys)
-        if not all(0 <= value <= MAX_FRAMES for value in (width, height, rate, length)):
-            raise ValueError("a size, rate or length is out of range")
-    except ValueError as error:
-        raise MsfError(f"{files.location / 'seqinfo.ini'}: {first_line(error)}.") from error
-    size = (int(width), int(height)) if min(width, height) >= 1 else None
+    info = files.info
     if not files.footage:
-        return size, rate or None, int(length) or None
+        return info.size, info.fps, info.frames
     try:
         found = survey(files.footage)
     except UnreadableError as error:
         raise MsfError(f"cannot read {files.footage}: {error}.") from error
     measured_rate = None if files.footage.is_dir() else round(found.frames / found.end_s, 6)
-    return size or found.size, rate or measured_rate, found.frames
+    return info.size or found.size, info.fps or measured_rate, found.frames
 
 
 def _read(files: SequenceFiles, path: Path, stated: Conventions, frames: int | None, *, is_truth: bool) -> BoxFile:
@@ -170,39 +162,4 @@ def find_sequences(path: Path) -> list[Path]:
 
 
 def _is_sequence(folder: Path) -> bool:
-    return any(_entry(folder, name) for name in ("det", "seqinfo.ini", "img1"))
-
-
-def _entry(folder: Path, *names: str) -> Path | None:
-    """A path below `folder`, in any letter case."""
-    entries = folder.iterdir() if folder.is_dir() else ()
-    found = next((entry for entry in entries if entry.name.lower() == names[0].lower()), None)
-    return _entry(found, *names[1:]) if found and names[1:] else found
-
-
-def _read_info(folder: Path) -> dict[str, str]:
-    if not (path := _entry(folder, "seqinfo.ini")):
-        return {}
-    parser = configparser.ConfigParser(interpolation=None, strict=False)
-    try:
-        parser.read_string("[top]\n" + read_text(path))
-    except configparser.Error as error:
-        raise MsfError(f"cannot read {path}: {' '.join(str(error).split())}") from error
-    return {key: value for section in parser.values() for key, value in section.items() if value}
-
-
-def _footage_in(folder: Path, frames_folder: str) -> Path | None:
-    if frames := _entry(folder, frames_folder) or _entry(folder, "images"):
-        return frames
-    files = sorted(entry for entry in folder.iterdir() if not is_hidden(entry.name))
-    videos = [file for file in files if kind_of(file.name) == "video"]
-    videos = [file for file in videos if _is_main_video(file)] or videos
-    if len(videos) > 1:
-        raise MsfError(
-            f"{folder} holds several videos ({preview(v.name for v in videos)}); name one, with --detections."
-        )
-    return videos[0] if videos else folder if sum(kind_of(file.name) == "image" for file in files) > 1 else None
-
-
-def _is_main_video(file: Path) -> bool:
-    return file.stem.lower() in ("video", file.absolute().parent.name.lower())
+    return any(entry_in(folder, name) for name in ("det", "seqinfo.ini", "img1"))

@@ -1,5 +1,6 @@
 """A row of a source table, joined to the content of its file."""
 
+import re
 from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,12 +20,12 @@ class StoredClip:
     @property
     def key(self) -> str | None:
         """The key of its features in the shards."""
-        return self.fingerprint and self.fingerprint + self.clip.segment.suffix
+        return self.fingerprint and self.fingerprint + self.clip.segment.key
 
     @property
     def attempt(self) -> str:
         """The key of its entry in `Store.failures`."""
-        return self.listing.stamps[self.clip.file].token + self.clip.segment.suffix
+        return self.listing.stamps[self.clip.file].token + self.clip.segment.key
 
     @property
     def content(self) -> str:
@@ -42,3 +43,8 @@ class StoredClip:
     def path_under(self, root: PathLike | None) -> Path:
         """Where it is if the media have moved to `root`."""
         return self.path if root is None else Path(root, self.clip.file)
+
+
+def fingerprint_in(key: str) -> str:
+    """Of the file whose features have this key."""
+    return re.split("[@#]", key, maxsplit=1)[0]

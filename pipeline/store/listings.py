@@ -11,11 +11,12 @@ from msf.pipeline.datasets.clips import Clip, ReadOptions, Source
 from msf.pipeline.datasets.sources import manifest_in
 from msf.pipeline.media.segment import Segment
 from msf.pipeline.store.fingerprints import Stamp
+from msf.pipeline.store.tracks import read_individual, write_individual
 from msf.pipeline.system.files import read_json, write_json
 from msf.pipeline.system.hashing import digest_json
 
 FORMAT_1_COLUMNS = ("file", "start_s", "end_s", "labels", "group", "split", "fold", "stamp", "size", "since")
-COLUMNS = (*FORMAT_1_COLUMNS, "subject", "scored_from_s", "scored_to_s")
+COLUMNS = (*FORMAT_1_COLUMNS, "subject", "scored_from_s", "scored_to_s", "individual")
 MERGED_COLUMNS = ("labels", "group", "split", "fold", "subject")  # those of a clip that several sources may give
 
 Since = float | list[float]  # when a row's values last changed: one time for all, or one for each of MERGED_COLUMNS
@@ -40,6 +41,8 @@ class Listing:
 
     def write(self, store: Path) -> None:
         source = self.source
+        individuals = {clip.recording: clip.segment.individual for clip in source.clips if clip.segment.individual}
+        numbers = {recording: number for number, recording in enumerate(individuals)}
         content = {
             "location": str(source.location),
             "root": str(source.root),
@@ -53,7 +56,8 @@ class Listing:
             "recordings": self.recordings,
             "deleted": self.deleted,
             "columns": COLUMNS,
-            "rows": [self._row(clip) for clip in source.clips],
+            "individuals": [write_individual(each, store, source.root) for each in individuals.values()],
+            "rows": [(*self._row(clip), numbers.get(clip.recording)) for clip in source.clips],
         }
         write_json(self.path_in(store), content, indent=None)
 
@@ -95,17 +99,20 @@ def read_listings(store: Path) -> list[Listing]:
 
 
 def _listing(content: dict[str, Any], path: Path, store: Path) -> Listing:
-    clips, stamps, since = [], {}, {}
-    for file, start_s, end_s, labels, group, split, fold, token, size, changed_at, *format_2 in content["rows"]:
-        clips.append(Clip(file, Segment(start_s, end_s), tuple(labels), group, split, fold, *format_2))
-        stamps[file] = Stamp(token, size)
-        since[clips[-1].id] = changed_at
     location, root = Path(content["location"]), Path(content["root"])
     with suppress(PermissionError):  # a colleague's media
         if not root.exists() and (beside := store / content["root_from_store"]).exists():  # they moved together
             moved = (beside / os.path.relpath(location, root)).resolve()
             location, root = moved if moved.exists() and not location.exists() else location, beside.resolve()
     # Format 1 has none of the keys that are read with `get`.
+    individuals = [read_individual(entry, store, root) for entry in content.get("individuals", ())]
+    clips, stamps, since = [], {}, {}
+    for file, start_s, end_s, labels, group, split, fold, token, size, changed_at, *format_2 in content["rows"]:
+        individual = individuals[format_2[3]] if individuals and format_2[3] is not None else None
+        segment = Segment(start_s, end_s, individual=individual)
+        clips.append(Clip(file, segment, tuple(labels), group, split, fold, *format_2[:3]))
+        stamps[file] = Stamp(token, size)
+        since[clips[-1].id] = changed_at
     name = content.get("table", location.name if location.suffix.lower() in (".csv", ".tsv", ".txt") else None)
     table = name and (location if name == location.name else location / name)
     options = content.get("options") and ReadOptions(**content["options"])

@@ -22,7 +22,7 @@ def register_source(
 ) -> Listing:
     """Fingerprint the new and changed files that this job `owns`, and replace the source's table.
 
-    With `recordings`, every row is kept as a label on its file, and a file's failure is stored under its stamp alone.
+    With `recordings`, every row is kept as a label on its file, and a failure is stored without the row's times.
     """
     source = source if recordings else source.merged()
     stamps = {file: stamp_of(source.root, file) for file in dict.fromkeys(clip.file for clip in source.clips)}
@@ -38,7 +38,9 @@ def register_source(
     writer.add_fingerprints({stamps[file].token: found for file, found in results.items() if isinstance(found, str)})
     for clip in source.clips:
         if isinstance(error := results.get(clip.file), UnreadableError):
-            writer.failures[stamps[clip.file].token + ("" if recordings else clip.segment.suffix)] = str(error)
+            writer.failures[stamps[clip.file].token + (clip.segment.untimed if recordings else clip.segment).key] = str(
+                error
+            )
     digest = digest_files(source.table) if source.table else None
     return writer.add_listing(Listing(source, stamps, list(streams), recordings=recordings, table_digest=digest))
 

@@ -22,7 +22,7 @@ def inherit(store: Store, listing: Listing, replaced: Sequence[Listing]) -> List
     """It keeps their streams, and the age of each value that has not changed, however its file was renamed."""
     requested = [name for old in replaced for name in old.streams if name in store.recipes]
     listing = replace(listing, streams=list(dict.fromkeys(requested + listing.streams)))
-    if not replaced:
+    if not replaced or (listing.source.options and listing.source.options.in_memory):  # what a program passes is new
         return listing
     before, now = [clip for old in replaced for clip in store.clips_of(old)], store.clips_of(listing)
     since = _since_by_recording(before, now) if listing.recordings else _since_by_clip(before, now)
@@ -31,21 +31,25 @@ def inherit(store: Store, listing: Listing, replaced: Sequence[Listing]) -> List
 
 def _since_by_recording(before: list[StoredClip], now: list[StoredClip]) -> dict[str, Since]:
     """A recording's rows change together, since a row that is taken away changes its labels too."""
-    earlier, current = _by_file(before), _by_file(now)
-    by_content = {rows[0].fingerprint: rows for rows in earlier.values() if rows[0].fingerprint}
+    earlier, current = _by_recording(before), _by_recording(now)
+    by_content = {_recording_key(rows[0]): rows for rows in earlier.values() if rows[0].fingerprint}
     kept_since: dict[str, Since] = {}
-    for file, rows in current.items():
-        old = by_content.get(rows[0].fingerprint or "") or earlier.get(file, [])
+    for name, rows in current.items():
+        old = by_content.get(_recording_key(rows[0])) or earlier.get(name, [])
         if {replace(row.clip, file="") for row in old} == {replace(row.clip, file="") for row in rows}:
             kept_since |= dict.fromkeys((row.id for row in rows), old[0].listing.since(old[0].clip))
     return kept_since
 
 
-def _by_file(clips: list[StoredClip]) -> dict[str, list[StoredClip]]:
-    by_file: dict[str, list[StoredClip]] = {}
+def _by_recording(clips: list[StoredClip]) -> dict[str, list[StoredClip]]:
+    by_recording: dict[str, list[StoredClip]] = {}
     for clip in clips:
-        by_file.setdefault(clip.clip.file, []).append(clip)
-    return by_file
+        by_recording.setdefault(clip.clip.recording, []).append(clip)
+    return by_recording
+
+
+def _recording_key(row: StoredClip) -> str:
+    return (row.fingerprint or "") + row.clip.segment.untimed.key
 
 
 def _since_by_clip(before: list[StoredClip], now: list[StoredClip]) -> dict[str, Since]:

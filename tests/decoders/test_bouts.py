@@ -8,7 +8,7 @@ from helpers import ffmpeg, read_csv
 from hypothesis import given
 from hypothesis import strategies as st
 
-from msf.decoders.bouts.ethogram import Ethogram, ethograms
+from msf.decoders.bouts.ethogram import Ethogram
 from msf.decoders.bouts.files import BoutOptions, bout_files, write_bout_files
 from msf.decoders.bouts.formats import FORMATS
 from msf.decoders.bouts.summaries import MEASURES, bin_rows
@@ -24,11 +24,12 @@ BOUTS = [(GROOM, 1, 3), (REAR, 2.5, 4), (GROOM, 4.25, 6.25), (GROOM, 6.25, 9.25)
 @pytest.fixture
 def predicted(tmp_path):
     (folder := tmp_path / "my media").mkdir()
-    media = {
-        name: (ffmpeg("-f", "lavfi", "-i", "sine=d=10:r=8000", folder / name), 10.0) for name in ("a.wav", "b.wav")
-    }
+    a, b = (
+        Ethogram(name, ffmpeg("-f", "lavfi", "-i", "sine=d=10:r=8000", folder / name), 10.0, [])
+        for name in ("a.wav", "b.wav")
+    )
     rows = [{"path": "a.wav", "label": label, "start_s": start_s, "end_s": end_s} for label, start_s, end_s in BOUTS]
-    return ethograms(reversed(rows), media)
+    return [a.with_rows(reversed(rows)), b]
 
 
 def cells(path, *columns):

@@ -106,4 +106,4 @@ def test_timeline_scores_and_subtitles():
         score_timelines([timeline], [[(0, 0, 4), (1, 4, 8)]], np.zeros(1, int), ["a", "b", "none"], 2)["accuracy"]
         == 0.6
     )
-    assert "<i>" not in subtitles(timeline, ["<i>a", "b"])
+    assert "<i>" not in subtitles([timeline], ["<i>a", "b"])

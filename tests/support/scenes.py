@@ -3,11 +3,11 @@
 import cv2
 import numpy as np
 
+from msf.pipeline.datasets.boxes.text import write_boxes
 from msf.pipeline.media.boxes import Boxes
 from msf.pipeline.media.writing import write_video
 from msf.pipeline.sequences.cached import CachedSequence
 from msf.pipeline.sequences.sequence import MotSequence
-from msf.pipeline.sequences.text import write_boxes
 
 SIZE, FPS = (320, 200), 10
 LIGHT = {"backbone": "resnet18.a1_in1k", "device": "cpu"}

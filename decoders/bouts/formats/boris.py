@@ -1,4 +1,4 @@
-"""A BORIS project: the classes are its state events, and each recording is an observation."""
+"""A BORIS project: the classes are its state events, each file is an observation, and individuals are subjects."""
 
 import string
 from collections.abc import Sequence
@@ -22,6 +22,10 @@ def write_boris(path: Path, ethograms: Sequence[Ethogram], classes: Sequence[str
         {"type": "State event", "key": key, "code": label, **unused}
         for label, key in zip_longest(classes, KEYS[: len(classes)], fillvalue="")
     ]
+    by_name: dict[str, list[Ethogram]] = {}
+    for ethogram in ethograms:
+        by_name.setdefault(ethogram.name, []).append(ethogram)
+    subjects = dict.fromkeys(filter(None, map(_subject, ethograms)))
     project = {
         "project_format_version": "7.0",
         "project_name": path.stem,
@@ -29,8 +33,8 @@ def write_boris(path: Path, ethograms: Sequence[Ethogram], classes: Sequence[str
         "project_description": "Bouts predicted by msf.",
         "time_format": "hh:mm:ss",
         "behaviors_conf": {str(number): behaviour for number, behaviour in enumerate(behaviours)},
-        "observations": {ethogram.name: _observation(ethogram, now) for ethogram in ethograms},
-        "subjects_conf": {},
+        "observations": {name: _observation(of_file, now) for name, of_file in by_name.items()},
+        "subjects_conf": {str(at): {"key": "", "name": name, "description": ""} for at, name in enumerate(subjects)},
         "behavioral_categories": [],
         "independent_variables": {},
         "coding_map": {},
@@ -40,10 +44,20 @@ def write_boris(path: Path, ethograms: Sequence[Ethogram], classes: Sequence[str
     write_json(path, project, indent=None)
 
 
-def _observation(ethogram: Ethogram, date: str) -> dict[str, Any]:
+def _subject(ethogram: Ethogram) -> str:
+    return ethogram.segment.individual.describe() if ethogram.segment.individual else ""
+
+
+def _observation(of_file: Sequence[Ethogram], date: str) -> dict[str, Any]:
     """An event is a time, subject, behaviour, modifier and comment. A behaviour's events start and stop it in turn."""
+    ethogram = of_file[0]
     media, header = str(ethogram.media.absolute()), read_header(ethogram.media)
-    events = sorted((round(time_s, 3), bout.label) for bout in ethogram.bouts for time_s in (bout.start_s, bout.end_s))
+    events = sorted(
+        (round(time_s, 3), _subject(each), bout.label)
+        for each in of_file
+        for bout in each.bouts
+        for time_s in (bout.start_s, bout.end_s)
+    )
     return {
         "type": "MEDIA",
         "date": date,
@@ -61,5 +75,5 @@ def _observation(ethogram: Ethogram, date: str) -> dict[str, Any]:
         "independent_variables": {},
         "visualize_spectrogram": not header.fps,
         "close_behaviors_between_videos": False,
-        "events": [[time_s, "", label, "", ""] for time_s, label in events],
+        "events": [[*event, "", ""] for event in events],
     }

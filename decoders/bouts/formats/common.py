@@ -29,5 +29,5 @@ def read_header(media: Path) -> Header:
         fps, sound = 0.0, main_sound_stream(container)
         with suppress(NoVideoError):
             fps = float(main_video_stream(container).average_rate or 25)
-        return Header(fps, sound.sample_rate if sound else 0)
+        return Header(fps, sound.codec_context.sample_rate if sound else 0)
     return Header(0, 44_100) if kind_of(media.name) == "sound" else Header(25, 0)

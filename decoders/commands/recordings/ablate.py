@@ -95,11 +95,11 @@ def _plans(
 ) -> list[RecordingPlan]:
     """For each store, the recordings that every configuration can use, with the first store's labels."""
     listed = [stored_recordings(store, manifest, quiet=position > 0) for position, store in enumerate(stores)]
-    by_content = [{recording.fingerprint: recording for recording in recordings} for recordings in listed]
+    by_content = [{recording.key: recording for recording in recordings} for recordings in listed]
     for variant in variants:
         usable = by_content[variant.store].items()
         by_content[variant.store] = {k: r for k, r in usable if any(r.stream(s).steps for s in variant.config.streams)}
-    shared = [recording for recording in listed[0] if all(recording.fingerprint in found for found in by_content)]
+    shared = [recording for recording in listed[0] if all(recording.key in found for found in by_content)]
     if not shared:
         raise MsfError("the stores and stream subsets have no recording in common, so they cannot be compared.")
     if len(shared) < len(listed[0]):

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
-from msf.decoders.bouts.ethogram import ethograms
+from msf.decoders.bouts.ethogram import Ethogram
 from msf.decoders.bouts.files import BoutOptions, bout_files, write_bout_files
 from msf.decoders.commands.recordings.sources import open_source, stored
 from msf.decoders.runs.inference import Predictions
@@ -16,10 +16,12 @@ from msf.decoders.segmentation.results import BOUT_COLUMNS, bout_rows
 from msf.decoders.segmentation.run import RecordingRun
 from msf.pipeline.cluster.compute import Compute
 from msf.pipeline.datasets.clips import Source
+from msf.pipeline.media.segment import individual_columns
 from msf.pipeline.recordings.listed import listed_recordings, tally_recordings
 from msf.pipeline.recordings.stored import StoredRecording, stored_recordings
 from msf.pipeline.store.status import Fault
 from msf.pipeline.store.store import Store
+from msf.pipeline.store.tracks import track_files
 from msf.pipeline.system.errors import preview
 from msf.pipeline.system.files import PathLike
 from msf.pipeline.system.log import count, log, progress
@@ -45,18 +47,27 @@ def predict_recordings(
     listed = [source for source in opened if isinstance(source, Source)]
     if output:
         outputs = [output, *filter(None, [steps_file]), *bout_files(output, names, options)]
-        media = (each.root / clip.file for each in listed for clip in each.clips)
-        guard_predictions(outputs, run, sources, media, overwrite=overwrite)
+        media = [each.root / clip.file for each in listed for clip in each.clips]
+        media += [found.clip.path for each in opened if isinstance(each, Store) for found in listed_recordings(each)]
+        options.check_media(media)
+        tracks = track_files(clip.segment for each in listed for clip in each.clips)
+        guard_predictions(outputs, run, sources, [*media, *tracks], overwrite=overwrite)
     result = Predictions()
     with ExitStack() as stack:
         recordings: dict[str, StoredRecording] = {}
         for source, name_of in zip(opened, named, strict=True):
             recordings |= _usable(run, stack.enter_context(stored(run, source, compute)), name_of, result)
         result.clips = len(recordings)
+        ethograms = []
         with progress("Labelling", len(recordings), "recordings") as advance:
             for name, recording in recordings.items():
-                labelling = run.segmenter.label(Excerpt.whole(recording), min_confidence=min_confidence)
-                result.rows += bout_rows(name, labelling, run.classes)
+                ethogram = _without_bouts(name, recording)
+                labellings = (
+                    run.segmenter.label(seen, min_confidence=min_confidence) for seen in Excerpt.seen(recording)
+                )
+                rows = [row | ethogram.cells for each in labellings for row in bout_rows(name, each, run.classes)]
+                result.rows += rows
+                ethograms.append(ethogram.with_rows(rows))
                 advance(1)
         if unfamiliar := [row["path"] for row in result.rows if row["unfamiliar"]]:
             log.warning(
@@ -64,16 +75,17 @@ def predict_recordings(
                 f"bouts, so of low confidence ({preview(dict.fromkeys(unfamiliar))})."
             )
         if output:
-            write_table(output, BOUT_COLUMNS, result.rows)
-            found_in = {name: (recording.path, recording.duration_s) for name, recording in recordings.items()}
-            result.files = [
-                output,
-                *write_bout_files(output, ethograms(result.rows, found_in), run.classes, options, names),
-            ]
+            write_table(output, [*BOUT_COLUMNS, *individual_columns(each.segment for each in ethograms)], result.rows)
+            result.files = [output, *write_bout_files(output, ethograms, run.classes, options, names)]
         if steps_file:
             _write_probabilities(steps_file, run, recordings)
             result.files.append(steps_file)
     return result
+
+
+def _without_bouts(name: str, recording: StoredRecording) -> Ethogram:
+    path = name.removesuffix(recording.segment.suffix)
+    return Ethogram(path, recording.path, recording.duration_s, [], recording.segment)
 
 
 def _usable(
@@ -95,16 +107,18 @@ def _usable(
 
 def _write_probabilities(path: Path, run: RecordingRun, recordings: Mapping[str, StoredRecording]) -> None:
     rows = (
-        {"path": name, "time_s": round(time_s, 4)} | class_columns(values, run.classes)
+        _without_bouts(name, recording).cells | {"time_s": round(time_s, 4)} | class_columns(values, run.classes)
         for name, recording in recordings.items()
-        for time_s, values in run.segmenter.class_probabilities(Excerpt.whole(recording))
+        for excerpt in Excerpt.seen(recording)
+        for time_s, values in run.segmenter.class_probabilities(excerpt)
     )
-    write_table(path, ["path", "time_s", *(f"p_{name}" for name in run.classes)], rows)
+    whose = individual_columns((recording.segment for recording in recordings.values()), with_file=False)
+    write_table(path, ["path", *whose, "time_s", *(f"p_{name}" for name in run.classes)], rows)
 
 
 def _names(given: PathLike, source: Store | Source) -> dict[str, str]:
-    """From each recording's id in its store to its `path` in the output: for media, as the user would name it."""
+    """From each recording's id in its store to its name in the output: for media, as the user would name it."""
     if isinstance(source, Store):
         return {recording.clip.id: recording.clip.id for recording in listed_recordings(source)}
     spell = str if Path(given).is_absolute() else os.path.relpath
-    return {clip.file: spell(source.root / clip.file) for clip in source.clips}
+    return {clip.id: spell(source.root / clip.file) + clip.segment.suffix for clip in source.clips}

@@ -21,9 +21,11 @@ def open_source(run: RecordingRun, source: PathLike, *, with_labels: bool) -> St
     """A store that the run can read, or a list of media."""
     if not is_store(source):
         has_pictures = not all(recipe.is_audio for recipe in run.recipes)
-        listed = list_source(source, frames_anywhere=has_pictures, to_predict=not with_labels, recordings=True)
-        files = dict.fromkeys(clip.file for clip in listed.clips)
-        return listed if with_labels else replace(listed, clips=[Clip(file) for file in files])
+        listed = list_source(
+            source, folder_fps=None, frames_anywhere=has_pictures, to_predict=not with_labels, recordings=True
+        )
+        unlabelled = dict.fromkeys(Clip(clip.file, clip.segment.untimed) for clip in listed.clips)
+        return listed if with_labels else replace(listed, clips=list(unlabelled))
     if not has_recordings(Store(source)):
         raise MsfError(f"{source} holds clips, but the run labels recordings; extract with --recordings.")
     return run.open_store(source)

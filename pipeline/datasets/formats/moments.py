@@ -11,7 +11,6 @@ from msf.pipeline.datasets.events import Mark, pair_marks
 from msf.pipeline.datasets.formats.rows import Row, RowReader
 from msf.pipeline.datasets.label_file import LabelFile
 from msf.pipeline.datasets.times import BLANKS
-from msf.pipeline.media.segment import Segment
 from msf.pipeline.system.errors import MsfError
 
 NO_CLASS = ("background", "none", "nan", "na")
@@ -38,7 +37,7 @@ def read_moments(file: LabelFile, reader: RowReader) -> None:
         if number is None:
             file.problems += [f"{place}: the time is empty"] if columns.cell(row, "time").lower() in BLANKS else []
         elif media := implied or file.listed_file(place, columns.cell(row, "path")):
-            by_media[media].append(Moment(number, place, row, reader.clip(place, row, media)))
+            by_media[media] += [Moment(number, place, row, clip) for clip in reader.clips(place, row, media)]
     unit = columns.units.get("time", "frame")
     for media, moments in by_media.items():
         if "time" not in columns:
@@ -99,7 +98,7 @@ def _add_bouts(file: LabelFile, reader: RowReader, moments: list[Moment], step: 
             start_s = reader.times.seconds(first.number - origin, unit, clip.file, first.row)
             end_s = reader.times.seconds(last.number - origin + step, unit, clip.file, last.row)
             if clip.labels:
-                file.add(first.place, replace(clip, segment=Segment(start_s, end_s)))
+                file.add(first.place, clip.between(start_s, end_s))
             elif lists_background:
                 file.add(first.place, replace(clip, scored_from_s=start_s, scored_to_s=end_s))
     file.notes.say("Rows at a steady step are joined into bouts; a row lasts until the next.")

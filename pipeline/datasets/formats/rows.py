@@ -2,9 +2,11 @@
 
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 
 from msf.pipeline.datasets.clips import SPLIT_NAMES, Clip
 from msf.pipeline.datasets.columns import NO, UNSCORED, YES, Columns
+from msf.pipeline.datasets.formats.individuals import IndividualReader
 from msf.pipeline.datasets.label_file import LabelFile
 from msf.pipeline.datasets.labels import comma_lists, split_label_cells
 from msf.pipeline.datasets.times import BLANKS, TimeReader
@@ -19,6 +21,7 @@ class RowReader:
 
     def __init__(self, file: LabelFile, columns: Columns) -> None:
         self.file, self.columns, self.times = file, columns, TimeReader(file, columns)
+        self._individuals = IndividualReader(file, columns)
         cells = columns.values(columns.by_role["label"]) if "label" in columns else {""}
         self._labels = split_label_cells(cells, at_commas="labels" in file.options.columns)
         self._class_names = {column: columns.header(column) for column in columns.classes}
@@ -26,8 +29,13 @@ class RowReader:
         if not {"label", "labels"} & file.options.columns.keys():
             self._check_commas()
 
+    def clips(self, place: str, row: Row, media: str) -> list[Clip]:
+        """All that the row says but its start and end, for each individual that it is about."""
+        clip, individuals = self.clip(place, row, media), self._individuals.individuals(place, row, media)
+        return [replace(clip, segment=Segment(individual=each)) if each else clip for each in individuals]
+
     def clip(self, place: str, row: Row, media: str) -> Clip:
-        """All that the row says but its start and end."""
+        """All that the row says but its start, its end and its individual."""
         cell = self.columns.cell
         split = cell(row, "split")
         if split and split.lower() not in SPLIT_NAMES:

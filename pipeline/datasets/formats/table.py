@@ -50,9 +50,13 @@ def read_sheet(file: LabelFile, columns: Columns) -> None:
     for number, row in columns.sheet.rows:
         place = columns.sheet.place(number)
         if media := implied or file.listed_file(place, columns.cell(row, "path")):
-            clip = reader.clip(place, row, media)
-            file.add(place, replace(clip, segment=reader.segment(place, row, media)) if columns.units else clip)
-            if columns.classes and not clip.labels:
+            clips = reader.clips(place, row, media)
+            if columns.units:
+                times = reader.segment(place, row, media)
+                clips = [clip.between(times.start_s, times.end_s) for clip in clips]
+            for clip in clips:
+                file.add(place, clip)
+            if columns.classes and clips and not clips[0].labels:
                 file.notes.count("Found no class, and so no label, in {}", "row", place)
 
 

@@ -7,9 +7,9 @@ from PIL import Image
 from scenes import SIZE, detected, walkers
 
 from msf.decoders import track
+from msf.pipeline.datasets.boxes.text import read_boxes
 from msf.pipeline.media.boxes import Boxes, centred
 from msf.pipeline.sequences.opening import SequenceFiles, open_sequence
-from msf.pipeline.sequences.text import read_boxes
 from msf.pipeline.system.errors import MsfError
 
 SUPERVISION = "x_min,y_min,x_max,y_max,class_id,confidence,tracker_id"

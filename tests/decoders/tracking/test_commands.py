@@ -11,9 +11,9 @@ from scenes import LIGHT, SIZE, detected, walkers, write_sequence
 from msf.decoders import track
 from msf.decoders.tracking.metrics import score_tracks
 from msf.pipeline import MsfError, Store, export, extract_sequences, inspect
+from msf.pipeline.datasets.boxes.text import read_boxes, write_boxes
 from msf.pipeline.media.boxes import Boxes
 from msf.pipeline.sequences.cached import stored_sequences
-from msf.pipeline.sequences.text import read_boxes, write_boxes
 
 
 def test_only_new_crops_are_computed(scenes, crops, tmp_path):

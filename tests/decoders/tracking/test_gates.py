@@ -19,9 +19,9 @@ from msf.decoders.tracking.gates.run import load_gate
 from msf.decoders.tracking.gates.trials import folds_of
 from msf.decoders.tracking.settings import TrackerSettings
 from msf.pipeline import MsfError, Store, extract_sequences
+from msf.pipeline.datasets.boxes.text import read_boxes, write_boxes
 from msf.pipeline.media.boxes import centred
 from msf.pipeline.sequences.cached import stored_sequences
-from msf.pipeline.sequences.text import read_boxes, write_boxes
 
 QUICK = {"state": 64, "epochs": 2, "batches": 25, "n_max": 10, "learning_rate": 0.005}
 

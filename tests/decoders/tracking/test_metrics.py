@@ -9,8 +9,8 @@ from scenes import walkers
 
 from msf.decoders import track
 from msf.decoders.tracking.metrics import score_tracks
+from msf.pipeline.datasets.boxes.text import read_boxes, write_boxes
 from msf.pipeline.media.boxes import Boxes
-from msf.pipeline.sequences.text import read_boxes, write_boxes
 
 
 def test_the_scores_equal_trackevals(tmp_path):

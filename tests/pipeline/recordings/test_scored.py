@@ -9,7 +9,7 @@ from msf.pipeline.media.segment import Segment
 from msf.pipeline.recordings.bouts import Bout, union, without
 from msf.pipeline.recordings.gaps import scored_gaps
 from msf.pipeline.recordings.labels import bouts_of, label_warnings
-from msf.pipeline.recordings.listed import rows_by_file
+from msf.pipeline.recordings.listed import rows_by_recording
 from msf.pipeline.recordings.scored import scored_time
 
 
@@ -22,7 +22,7 @@ def regular(file, from_s=3, to_s=100):
 
 
 def scored(rows, **durations_s):
-    return scored_time(rows_by_file(rows), durations_s)
+    return scored_time(rows_by_recording(rows), durations_s)
 
 
 def test_a_long_head_or_tail_is_left_out_and_short_ones_stay():
@@ -101,7 +101,7 @@ def test_rows_of_a_class_that_overlap_are_one_bout():
 )
 def test_each_bad_row_gets_a_line(bad, line):
     def warnings(rows):
-        return label_warnings(rows_by_file(rows), {"f": 10, "g": 10}, scored(rows, f=10, g=10), 10)
+        return label_warnings(rows_by_recording(rows), {"f": 10, "g": 10}, scored(rows, f=10, g=10), 10)
 
     good = [row(4, 5), row(4, 5, file="g")]
     assert not warnings(good)

@@ -9,8 +9,8 @@ from statistics import mode
 
 import numpy as np
 
+from msf.pipeline.datasets.boxes.conventions import MAX_SHARE, BoxFile, Conventions
 from msf.pipeline.media.boxes import COLUMNS, Boxes, Floats
-from msf.pipeline.sequences.conventions import MAX_SHARE, BoxFile, Conventions
 from msf.pipeline.system.errors import MsfError, first_line, preview
 from msf.pipeline.system.files import write_text
 from msf.pipeline.system.log import log
@@ -97,7 +97,7 @@ def box_file(
 ) -> BoxFile:
     """From cells in the order of `COLUMNS`. An id or a class may be a name, which gets a number."""
     listed = list(lines)
-    ids, _ = _numbered([cells[1] if is_truth else "" for _, cells in listed])
+    ids, id_names = _numbered([cells[1] if is_truth else "" for _, cells in listed])
     classes, names = _numbered([cells[7] for _, cells in listed])
     rows, places, pairs = [], [], set()
     for (place, cells), identity, kind in zip(listed, ids, classes, strict=True):
@@ -114,7 +114,7 @@ def box_file(
             places.append(place)
     values = np.array(rows).reshape(-1, len(COLUMNS))
     values[(values[:, 8] < 0) | (not is_truth), 8] = 1  # -1 means that the visibility is unknown
-    return BoxFile(path, values, places, problems, classes=names)
+    return BoxFile(path, values, places, problems, classes=names, ids=id_names)
 
 
 def _by_position(path: Path, lines: Sequence[Line], *, is_truth: bool) -> BoxFile:

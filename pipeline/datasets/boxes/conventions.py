@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from msf.pipeline.datasets.manifest import refuse_problems
+from msf.pipeline.datasets.notes import refuse_problems
 from msf.pipeline.media.boxes import Boxes, Floats
 from msf.pipeline.media.kinds import natural_order
 from msf.pipeline.system.arguments import split_names
@@ -63,6 +63,7 @@ class BoxFile:
     classes: dict[int, str] = field(
         default_factory=dict
     )  # all that occur, with their names or ""; empty if it has none
+    ids: dict[int, str] = field(default_factory=dict)  # likewise
 
     def boxes(self, stated: Conventions, frames: int | None, size: Size | None) -> Boxes:
         """As left, top, width and height in pixels, with frames from 1. Every faulty row is named."""

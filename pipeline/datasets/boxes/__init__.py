@@ -1,0 +1,1 @@
+"""Files of boxes: detections, ground truth and tracks."""
