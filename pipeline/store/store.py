@@ -9,6 +9,7 @@ from msf.pipeline.store.clip import StoredClip
 from msf.pipeline.store.listings import Listing, read_listings
 from msf.pipeline.store.merging import merge_sources
 from msf.pipeline.store.shards import FORMAT_VERSION, StreamIndex
+from msf.pipeline.system.arguments import checked
 from msf.pipeline.system.errors import MsfError, check_choice, preview
 from msf.pipeline.system.files import PathLike, check_format_version, read_json
 
@@ -21,9 +22,15 @@ def is_store(path: PathLike) -> bool:
     return Path(path, MARKER).is_file()
 
 
+def _place(recipe: Recipe) -> tuple[bool, bool, bool, str]:
+    """The first stream finds cuts and tells what is familiar, so those that show the scene come first."""
+    return recipe.stream != "rgb", recipe.kind not in ("frames", "stacks"), recipe.kind == "waveform", recipe.name
+
+
 class Store:
     """A snapshot: jobs may go on writing meanwhile."""
 
+    @checked
     def __init__(self, path: PathLike) -> None:
         self.path = Path(path).absolute()
         if not is_store(path):
@@ -32,10 +39,13 @@ class Store:
         check_format_version(self.path, self.format_version, FORMAT_VERSION)
         self.listings = read_listings(self.path)  # first: all that a listing refers to is written before it
         described = {file.parent.name: read_json(file) for file in self.path.glob("streams/[!.]*/recipe.json")}
-        order = sorted(described, key=lambda name: (name.partition(".")[0] != "rgb", name))
-        self.recipes = {name: Recipe.from_dict(described[name]["recipe"]) for name in order}
-        self.made_with: dict[str, dict[str, object]] = {name: described[name]["made_with"] for name in order}
+        recipes = sorted((Recipe.from_dict(content["recipe"]) for content in described.values()), key=_place)
+        self.recipes = {recipe.name: recipe for recipe in recipes}
+        self.made_with: dict[str, dict[str, object]] = {name: described[name]["made_with"] for name in self.recipes}
         self._indexes: dict[str, StreamIndex] = {}
+
+    def __fspath__(self) -> str:
+        return str(self.path)
 
     @property
     def streams(self) -> list[str]:
