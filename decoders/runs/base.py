@@ -32,6 +32,11 @@ class BaseRun(ShowsReport, ABC):
         """The values a step of each stream."""
 
     @property
+    def folder_fps(self) -> float | None:
+        """The frame rate that it takes a folder of frames to have."""
+        return next((recipe.sampling.folder_fps for recipe in self.recipes if recipe.sampling), None)
+
+    @property
     def metrics(self) -> dict[str, Any]:
         return read_metrics(self.path)
 

@@ -47,7 +47,7 @@ def requests_for(run: Run, source: PathLike) -> list[tuple[str, ClipRequest]]:
         raise MsfError(
             f"msf cannot compute the imported stream {imported[0]}; import it into a store, and predict from that."
         )
-    listed = list_source(source, frames_anywhere=run.clip_s > 0, to_predict=True)
+    listed = list_source(source, folder_fps=run.folder_fps, frames_anywhere=run.clip_s > 0, to_predict=True)
     base = Path.cwd()
     paths = [listed.root / clip.file for clip in listed.clips]
     relative = not Path(source).is_absolute()
