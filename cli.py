@@ -112,9 +112,14 @@ max_failed = option(
     help="Unreadable share up to which the status is 0.",
 )
 networks = options(
-    option("--preset", help="default, fast or paper. Without any such option, a store keeps its own."),
+    option("--preset", help="default, fast, accurate or paper. Without it, a store keeps its recipes."),
+    option(
+        "--streams",
+        metavar="A,B",
+        help="rgb, flow_x, flow_y, video, spectrogram, sound, or NAME=NETWORK. Default: the store's, or the preset's.",
+    ),
     option("--flow", metavar="METHOD", help="dis, farneback, tvl1, or on a GPU tvl1-torch or raft."),
-    option("--backbone", metavar="NAME", help="For rgb: a timm or torchvision name."),
+    option("--backbone", metavar="NAME", help="For rgb: a name of timm, torchvision or the hub, or a folder."),
     option("--weights", metavar="FILE", help="The backbone's weights, as a local .safetensors file."),
     option("--flow-backbone", metavar="NAME", help="The backbone for flow."),
     option("--flow-weights", metavar="FILE", help="Its weights, as a local file."),
@@ -198,11 +203,8 @@ def demo(output: str, overwrite: bool) -> None:
 @msf.command()
 @argument("source")
 @output("STORE")
-@option(
-    "--streams", metavar="A,B", help="Among rgb, flow_x, flow_y and spectrogram. Default: those that suit the media."
-)
 @networks
-@option("--size", type=int, metavar="PIXELS", help="The side of the rgb backbone's input.")
+@option("--size", type=int, metavar="PIXELS", help="The side of a picture network's input. Default: its own.")
 @option("--sampling", metavar="MODE", help="spread, first or rate.")
 @option("--steps", type=int, metavar="N", help="Steps a clip, for spread and first.")
 @option("--recordings", is_flag=True, help="Store each file whole, to label every moment; rows are labels on it.")
@@ -511,6 +513,7 @@ def show_scores(metrics: dict[str, Any], title: str = "Test") -> None:
         scores[0] += " (95 %: {:.1f} to {:.1f})".format(*(100 * bound for bound in bounds))
     clips = f", on {count(metrics['test_clips'], 'clip')}" if "test_clips" in metrics else ""
     chance = f"; chance is {100 * metrics['chance']:.1f} %" if "chance" in metrics else ""
+    title = "Not held out:" if "test_clips_from_pretraining" in metrics else title
     say(f"{title} {', '.join(scores)}{clips}{chance}.")
 
 
