@@ -1,20 +1,30 @@
 """What every trained run knows, whether it labels clips or recordings: its classes, and the features that it reads."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from numpy.typing import ArrayLike
+
 from msf.decoders.runs.folder import CONFIG_FILE, read_metrics
+from msf.decoders.runs.live import Labeller, Live
 from msf.decoders.runs.notebook import ShowsReport
+from msf.pipeline.cluster.resources import worker_resources
 from msf.pipeline.datasets.labels import plain_spelling
+from msf.pipeline.live.feed import Feed
+from msf.pipeline.live.frames import USUAL_FPS
+from msf.pipeline.live.whole import add_whole_sound, adding_frames
 from msf.pipeline.recipes import Recipe
 from msf.pipeline.store.store import Store
-from msf.pipeline.system.errors import MsfError, preview
+from msf.pipeline.system.arguments import checked
+from msf.pipeline.system.errors import MsfError, UsageError, check_range, preview
 from msf.pipeline.system.files import PathLike
 from msf.pipeline.system.log import log
+
+FPS_RANGE, SOUND_RATE_RANGE, WINDOW_RANGE_S = (0.001, 10_000), (100, 2_000_000), (0.01, 86_400)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,6 +49,86 @@ class BaseRun(ShowsReport, ABC):
     @property
     def metrics(self) -> dict[str, Any]:
         return read_metrics(self.path)
+
+    @checked
+    def predict_frames(
+        self,
+        frames: Iterable[ArrayLike],
+        fps: float = USUAL_FPS,
+        *,
+        sound: ArrayLike | None = None,
+        rate: int | None = None,
+        min_confidence: float = 0,
+        device: str = "auto",
+    ) -> Any:
+        """What `predict` gives for a file of these RGB frames: a clip's label as a dict, or a recording's bouts.
+
+        `sound`, at `rate` samples a second, is for a run that also listens.
+        """
+        check_range("fps", fps, *FPS_RANGE)
+        if all(recipe.is_audio for recipe in self.recipes):
+            raise UsageError("this run was trained on sound alone; use run.predict_sound(samples, rate).")
+        feed = self._feed(device, min_confidence, rate)
+        if sound is not None:
+            self._add_sound(feed, sound, rate)
+        return self._predict_whole(feed, adding_frames(feed, frames, fps), min_confidence)
+
+    @checked
+    def predict_sound(self, samples: ArrayLike, rate: int, *, min_confidence: float = 0, device: str = "auto") -> Any:
+        """As `predict_frames`, for (samples,) or (samples, channels) at `rate` samples a second."""
+        self._add_sound(feed := self._feed(device, min_confidence, rate), samples, rate)
+        return self._predict_whole(feed, (), min_confidence)
+
+    @checked
+    def live(
+        self,
+        fps: float = USUAL_FPS,
+        *,
+        rate: int | None = None,
+        window: float | None = None,
+        stride: float | None = None,
+        min_confidence: float = 0,
+        drop: bool = True,
+        device: str = "auto",
+    ) -> Live:
+        """Loads the networks. Then `push` it frames, or sound at `rate` samples a second, as they come."""
+        check_range("--fps", fps, *FPS_RANGE)
+        check_range("--window", window, *WINDOW_RANGE_S)
+        check_range("--stride", stride, *WINDOW_RANGE_S)
+
+        def start() -> Labeller:
+            feed = self._feed(device, min_confidence, rate, small_batches=True)
+            return self._labeller(feed, window, stride, min_confidence)
+
+        start().feed.warm_up()
+        return Live(start, fps=fps, rate=rate, drop=drop)
+
+    def refuse_imported(self) -> None:
+        if imported := [recipe.name for recipe in self.recipes if recipe.is_imported]:
+            raise MsfError(
+                f"msf cannot compute the imported stream {imported[0]}; import it into a store, and predict from that."
+            )
+
+    def _feed(self, device: str, min_confidence: float, rate: int | None, *, small_batches: bool = False) -> Feed:
+        check_range("--min-confidence", min_confidence, 0, 1)
+        check_range("rate", rate, *SOUND_RATE_RANGE)
+        self.refuse_imported()
+        return Feed(self.recipes, worker_resources(device).device, small_batches=small_batches)
+
+    def _add_sound(self, feed: Feed, samples: ArrayLike, rate: int | None) -> None:
+        if not feed.sounds:
+            raise UsageError("this run was trained on no sound; use run.predict_frames(frames, fps).")
+        if rate is None:
+            raise UsageError("give the sound's samples a second, as in rate=16000.")
+        add_whole_sound(feed, samples, rate)
+
+    @abstractmethod
+    def _predict_whole(self, feed: Feed, arrivals_s: Iterable[float], min_confidence: float) -> Any:
+        """The feed's frames arrive as `arrivals_s` is read."""
+
+    @abstractmethod
+    def _labeller(self, feed: Feed, window_s: float | None, stride_s: float | None, min_confidence: float) -> Labeller:
+        """None takes the run's own."""
 
     def open_store(self, path: PathLike | None = None) -> Store:
         """A store whose features this run can read: its own, unless another is named."""

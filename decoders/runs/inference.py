@@ -19,7 +19,6 @@ from msf.pipeline.datasets.sources import list_source
 from msf.pipeline.encoder.schedule import ClipRequest, compute_features
 from msf.pipeline.features import Features, why_empty
 from msf.pipeline.store.status import Tally
-from msf.pipeline.system.errors import MsfError
 from msf.pipeline.system.files import PathLike
 
 
@@ -43,10 +42,7 @@ class ClipPrediction:
 
 def requests_for(run: Run, source: PathLike) -> list[tuple[str, ClipRequest]]:
     """Each clip of a source, under the path by which the user would name it."""
-    if imported := [recipe.name for recipe in run.recipes if recipe.is_imported]:
-        raise MsfError(
-            f"msf cannot compute the imported stream {imported[0]}; import it into a store, and predict from that."
-        )
+    run.refuse_imported()
     listed = list_source(source, folder_fps=run.folder_fps, frames_anywhere=run.clip_s > 0, to_predict=True)
     base = Path.cwd()
     paths = [listed.root / clip.file for clip in listed.clips]

@@ -40,4 +40,8 @@ def prediction_row(
 
 
 def class_columns(probabilities: Floats, classes: Sequence[str]) -> dict[str, float]:
-    return {f"p_{name}": round(value, 6) for name, value in zip(classes, probabilities.tolist(), strict=True)}
+    return {f"p_{name}": value for name, value in probabilities_by_class(probabilities, classes).items()}
+
+
+def probabilities_by_class(probabilities: Floats, classes: Sequence[str]) -> dict[str, float]:
+    return {name: round(value, 6) for name, value in zip(classes, probabilities.tolist(), strict=True)}

@@ -1,8 +1,9 @@
 """A RUN on disk: a trained decoder with all that `predict` needs. docs/store-format.md lists its files."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, field
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -22,8 +23,14 @@ from msf.decoders.runs.folder import (
     read_description,
     save_model,
 )
+from msf.decoders.runs.live import Label
+from msf.decoders.runs.live_clips import WindowLabeller
+from msf.decoders.runs.prediction_csv import prediction_row, probabilities_by_class
 from msf.decoders.task import MultiLabel, SingleLabel
 from msf.pipeline.features import Features
+from msf.pipeline.live.feed import Feed
+from msf.pipeline.live.frames import USUAL_FPS
+from msf.pipeline.live.whole import whole_clip
 from msf.pipeline.recipes import Recipe
 from msf.pipeline.system.arguments import command
 from msf.pipeline.system.errors import MsfError
@@ -31,6 +38,8 @@ from msf.pipeline.system.files import PathLike
 
 HELD_OUT = ".held-out"  # hidden, so that it is never a folder of the user's
 FAMILIARITY = "familiarity."  # the prefix of its tensors among the weights
+# The default preset's steps repeat at this stride, so overlapping windows share nearly all their work.
+STRIDES_A_WINDOW = 5
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -97,6 +106,31 @@ class Run(BaseRun):
         return align(
             [streams.get(name) for name in self.config.streams], max_steps=self.config.steps, is_audio=self.is_audio
         )
+
+    def window_and_stride_s(self, window_s: float | None, stride_s: float | None) -> tuple[float, float]:
+        """Unless given, as long as the part of a training clip that was sampled; a second for a run on photographs."""
+        samplings = filter(None, (recipe.sampling for recipe in self.recipes))
+        sampled_s = [each.steps / USUAL_FPS for each in samplings if each.mode == "first" and each.steps]
+        window_s = window_s or min([self.clip_s, *sampled_s]) or 1.0
+        return window_s, stride_s or window_s / STRIDES_A_WINDOW
+
+    def _predict_whole(self, feed: Feed, arrivals_s: Iterable[float], min_confidence: float) -> Label:
+        return self._label(whole_clip(feed, arrivals_s), min_confidence)
+
+    def _labeller(
+        self, feed: Feed, window_s: float | None, stride_s: float | None, min_confidence: float
+    ) -> WindowLabeller:
+        label = partial(self._label, min_confidence=min_confidence)
+        return WindowLabeller(feed, *self.window_and_stride_s(window_s, stride_s), label)
+
+    def _label(self, streams: Mapping[str, Features], min_confidence: float) -> Label:
+        output = self.classifier.predict_logits([self.align(streams)])
+        (values,), task = self.classifier.probabilities(output.logits), self.classifier.task
+        row = prediction_row(
+            "", values, self.classes, task, familiarity=output.familiarity[0], min_confidence=min_confidence
+        )
+        label = {name: row[name] for name in ("label", "confidence", "unfamiliar")}
+        return label | {"probabilities": probabilities_by_class(values, self.classes)}
 
 
 @command

@@ -1,7 +1,7 @@
 """A RUN that labels recordings, on disk. It has the files of any run, and its config.json names the task."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -11,8 +11,13 @@ from msf.decoders.runs.base import BaseRun, stored_at
 from msf.decoders.runs.folder import loading_model, save_model
 from msf.decoders.runs.run import FAMILIARITY
 from msf.decoders.segmentation.config import StepConfig
+from msf.decoders.segmentation.live import StepLabeller
+from msf.decoders.segmentation.readable import HeldExcerpt
+from msf.decoders.segmentation.results import bout_rows
 from msf.decoders.segmentation.segmenter import Segmenter
 from msf.decoders.segmentation.task import StepLabels
+from msf.pipeline.live.feed import Feed
+from msf.pipeline.live.whole import whole_recording
 from msf.pipeline.recipes import Recipe
 
 
@@ -27,6 +32,18 @@ class RecordingRun(BaseRun):
     @property
     def dims(self) -> list[int]:
         return self.segmenter.inputs.dims
+
+    def _predict_whole(self, feed: Feed, arrivals_s: Iterable[float], min_confidence: float) -> list[dict[str, Any]]:
+        excerpt = HeldExcerpt(*whole_recording(feed, arrivals_s))
+        rows = bout_rows("", self.segmenter.label(excerpt, min_confidence=min_confidence), self.classes)
+        return [{name: value for name, value in row.items() if name != "path"} for row in rows]
+
+    def _labeller(
+        self, feed: Feed, window_s: float | None, stride_s: float | None, min_confidence: float
+    ) -> StepLabeller:
+        return StepLabeller(
+            feed, self.segmenter, self.classes, window_s=window_s, stride_s=stride_s, min_confidence=min_confidence
+        )
 
     def save(self) -> None:
         description = {

@@ -18,6 +18,7 @@ from msf.decoders.segmentation.config import StepConfig
 from msf.decoders.segmentation.excerpts import Excerpt
 from msf.decoders.segmentation.familiarity import familiarity_of
 from msf.decoders.segmentation.inputs import Inputs, blocks, overlap, steps_of
+from msf.decoders.segmentation.readable import Readable
 from msf.decoders.segmentation.semi_markov import MAX_AGE, Priors, viterbi
 from msf.decoders.segmentation.tape import PADDING
 from msf.decoders.segmentation.task import StepLabels
@@ -81,7 +82,7 @@ class Segmenter(nn.Module):
         for name, scores in vars(priors).items():
             self.get_buffer(name).copy_(torch.from_numpy(scores))
 
-    def label(self, excerpt: Excerpt, *, min_confidence: float = 0) -> Labelling:
+    def label(self, excerpt: Readable, *, min_confidence: float = 0) -> Labelling:
         truth = excerpt.truth
         points = int(np.clip(truth.duration_s / self.label_s / 2, 1, GATE_POINTS))
         sums = np.full((points, len(self.config.streams)), 1e-9)
@@ -114,7 +115,7 @@ class Segmenter(nn.Module):
             by_class = chunk.probabilities[inside, :, 1:].reshape(-1, self.task.classes)
             yield from zip(times_s.tolist(), by_class, strict=True)
 
-    def chunks(self, excerpt: Excerpt, members: Sequence[int] | None = None) -> Iterator[LabelledChunk]:
+    def chunks(self, excerpt: Readable, members: Sequence[int] | None = None) -> Iterator[LabelledChunk]:
         config, rate_hz, steps = self.config, self.inputs.rate_hz, steps_of(excerpt, self.inputs.rate_hz)
         margin, chosen = MARGIN_CROPS * config.crop_steps, slice(None) if members is None else list(members)
         padding, kept = PADDING * config.stride, slice(PADDING * config.substeps, -PADDING * config.substeps)

@@ -14,6 +14,7 @@ NOUNS: dict[Any, tuple[str, str]] = {
     int: ("a whole number", "whole numbers"),
     float: ("a number", "numbers"),
     bool: ("True or False", "booleans"),
+    Iterable: ("an array, a list or an iterator", "iterables"),
     Mapping: ("a dict", "dicts"),
 }
 

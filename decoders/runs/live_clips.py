@@ -1,0 +1,56 @@
+"""Live labels from a run on clips: that of the latest window."""
+
+import math
+from collections.abc import Callable, Iterator, Mapping
+
+import numpy as np
+
+from msf.decoders.runs.live import Label
+from msf.pipeline.features import Features, why_empty
+from msf.pipeline.live.feed import Feed
+from msf.pipeline.live.frames import USUAL_FPS, HeldFootage
+from msf.pipeline.media.sampling import ROUNDING_S
+from msf.pipeline.media.segment import Segment
+from msf.pipeline.reader.decode import plan_clip
+
+NEAR_S = 0.25  # a frame this near to one that a window needs at the usual frame rate may be needed at the real one
+
+
+class WindowLabeller:
+    """Window i starts at i strides, so windows share their steps where the stride is a whole number of steps."""
+
+    def __init__(
+        self, feed: Feed, length_s: float, stride_s: float, label: Callable[[Mapping[str, Features]], Label]
+    ) -> None:
+        self.feed, self.length_s, self.stride_s, self.label = feed, length_s, stride_s, label
+        self.next, self.skipped_s = 0, 0.0
+        times_s = np.arange(math.ceil(length_s * USUAL_FPS) + 1, dtype=np.float64) / USUAL_FPS
+        visual = tuple(recipe for recipe in feed.recipes if not recipe.is_audio)
+        plan = plan_clip(HeldFootage([], times_s, length_s), Segment(), visual, 0)
+        frames = [frame for steps in plan.steps.values() for step in steps for part in step for frame in part]
+        self.needed_s = np.unique(np.append(times_s[frames], [0, length_s]) % stride_s)  # into each stride
+
+    def needs(self, time_s: float, length_s: float) -> bool:
+        """Of a long window, few frames are kept."""
+        return bool(((self.needed_s - time_s + NEAR_S) % self.stride_s).min() <= length_s + 2 * NEAR_S)
+
+    def labels(self) -> Iterator[tuple[float, Label]]:
+        if (latest := self._latest_complete) >= self.next:
+            self.skipped_s += (latest - self.next) * self.stride_s
+            self.next = latest + 1
+            yield from self._of(latest * self.stride_s, latest * self.stride_s + self.length_s)
+
+    def last_labels(self) -> Iterator[tuple[float, Label]]:
+        """A source that is shorter than a window is one clip."""
+        return self.labels() if self._latest_complete >= 0 else self._of(0, self.feed.end_s)
+
+    def forget(self) -> None:
+        self.feed.forget_before(max(self._latest_complete, self.next) * self.stride_s - NEAR_S)
+
+    @property
+    def _latest_complete(self) -> int:
+        return math.floor((self.feed.end_s + ROUNDING_S - self.length_s) / self.stride_s)
+
+    def _of(self, start_s: float, end_s: float) -> Iterator[tuple[float, Label]]:
+        if not why_empty(streams := self.feed.clip(Segment(start_s, end_s))):
+            yield end_s, self.label(streams)

@@ -1,0 +1,92 @@
+"""Live labels from a run on recordings. The network reads the latest steps again at each update, as it does a chunk."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import torch
+
+from msf.decoders.runs.live import Label
+from msf.decoders.runs.prediction_csv import probabilities_by_class
+from msf.decoders.scores.metrics import Floats
+from msf.decoders.segmentation.readable import HeldExcerpt
+from msf.decoders.segmentation.segmenter import MARGIN_CROPS, Segmenter
+from msf.decoders.segmentation.tape import PADDING
+from msf.pipeline.live.feed import Feed
+from msf.pipeline.live.steps import ArrivingSteps
+
+STRIDE_S, BACKLOG_S = 0.08, 0.5
+
+
+class StepLabeller:
+    def __init__(
+        self,
+        feed: Feed,
+        segmenter: Segmenter,
+        classes: Sequence[str],
+        *,
+        window_s: float | None,
+        stride_s: float | None,
+        min_confidence: float,
+    ) -> None:
+        self.feed, self.segmenter, self.classes, self.min_confidence = feed, segmenter, classes, min_confidence
+        config, self.rate_hz = segmenter.config, segmenter.inputs.rate_hz
+        self.window = self._whole_steps(window_s) if window_s else MARGIN_CROPS * config.crop_steps
+        self.stride = self._whole_steps(stride_s or STRIDE_S)
+        self.arriving = ArrivingSteps(
+            feed,
+            history_s=(self.window + self.stride + int(segmenter.inputs.reach)) / self.rate_hz,
+            backlog_s=self.stride / self.rate_hz + BACKLOG_S,
+        )
+        self.labelled, self.skipped_s = 0, 0.0  # steps
+
+    def needs(self, time_s: float, length_s: float) -> bool:
+        return True
+
+    def labels(self) -> Iterator[tuple[float, Label]]:
+        return self._labels(least=self.stride)
+
+    def last_labels(self) -> Iterator[tuple[float, Label]]:
+        return self._labels(least=1)
+
+    def forget(self) -> None:
+        self.arriving.forget()
+
+    def _whole_steps(self, seconds: float) -> int:
+        """The store's steps, in whole steps of the network."""
+        stride = self.segmenter.config.stride
+        return stride * max(1, round(seconds * self.rate_hz / stride))
+
+    def _ready(self) -> int:
+        """The steps that every dense stream has. A sparse stream holds its last value."""
+        ready = [(self.arriving.ready(each.recipe), each.rate_hz) for each in self.arriving.streams.values()]
+        times_s = [steps / rate_hz for steps, rate_hz in ready if steps and rate_hz >= self.rate_hz]
+        if not times_s and not self.feed.frames.end_s:  # a source of sound alone, for a run that also reads frames
+            times_s = [steps / rate_hz for steps, rate_hz in ready if steps]
+        steps = math.floor(round(min(times_s, default=0) * self.rate_hz, 6))
+        return steps - steps % self.segmenter.config.stride
+
+    def _labels(self, *, least: int) -> Iterator[tuple[float, Label]]:
+        """No padding follows the last step: that would tell the network that the recording ends."""
+        if (stop := self._ready()) - self.labelled < least:
+            return
+        self.skipped_s += self.arriving.compute()
+        config, task = self.segmenter.config, self.segmenter.task
+        first = max(self.labelled, stop - self.stride - self.window // 2 // config.stride * config.stride)
+        steps = range(max(min(first, stop - self.window), -PADDING * config.stride), stop)
+        excerpt = HeldExcerpt(self.arriving.streams, stop / self.rate_hz)
+        with torch.no_grad():
+            logits = self.segmenter.network(self.segmenter.inputs.read(excerpt, steps)[:, None]).stages[-1]
+        self.labelled, new = stop, (stop - first) // config.stride * config.substeps
+        for number, probabilities in enumerate(task.probabilities(logits[:, -new:, 0]).mean(0).numpy(), 1):
+            yield first / self.rate_hz + number * self.segmenter.label_s, self._label(probabilities)
+
+    def _label(self, probabilities: Floats) -> Label:
+        """From (tracks, states). The background has an empty label."""
+        task, states, sure = self.segmenter.task, probabilities.argmax(1), probabilities.max(1)
+        tracks = np.flatnonzero((states > 0) & (sure >= self.min_confidence))
+        return {
+            "label": ";".join(self.classes[task.label(track, states[track])] for track in tracks.tolist()),
+            "confidence": round(float(sure[tracks].min() if len(tracks) else probabilities[:, 0].min()), 6),
+            "probabilities": probabilities_by_class(probabilities[:, 1:].ravel(), self.classes),
+        }

@@ -1,0 +1,148 @@
+"""The latest frames and sound of one source, and their features, by the plans and the code that a file gets."""
+
+from collections import Counter
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from msf.pipeline.encoder.memory import encode_footage
+from msf.pipeline.encoder.task import Batchers
+from msf.pipeline.features import Features
+from msf.pipeline.live.frames import HeldFootage, HeldFrames, by_region
+from msf.pipeline.live.sound import HeldSound
+from msf.pipeline.media.chunks import step_times_s, steps_before
+from msf.pipeline.media.segment import Segment
+from msf.pipeline.media.sound import Samples
+from msf.pipeline.media.stills import Still
+from msf.pipeline.reader.chunks import steady_parts
+from msf.pipeline.reader.decode import plan_clip
+from msf.pipeline.reader.protocol import ClipPlan
+from msf.pipeline.reader.waveform import windows_of
+from msf.pipeline.recipes import Recipe, Spectrogram
+from msf.pipeline.recordings.features import rate_of
+from msf.pipeline.streams.base import Part
+from msf.pipeline.streams.spectrogram import log_mel
+from msf.pipeline.system.errors import UnreadableError
+
+OUT_OF_STEP_S = 1.0  # sound and frames wait this long for each other
+
+Rows = NDArray[np.float16]
+StepKey = tuple[float, Hashable]  # the time of a step's first frame, and all else that tells the step
+
+
+class Feed:
+    """A stream of which nothing has arrived is left out of the features, as the sound of a mute file is."""
+
+    def __init__(self, recipes: Sequence[Recipe], device: torch.device, *, small_batches: bool = False) -> None:
+        self.recipes, self.device, self.small_batches = list(recipes), device, small_batches
+        self.frames = HeldFrames()
+        self.sounds = {recipe: HeldSound(recipe.sound.rate_hz) for recipe in recipes if recipe.sound}
+        self.computed: dict[StepKey, Rows] = {}  # for the later windows that have the same steps
+
+    @property
+    def end_s(self) -> float:
+        """Until when both the frames and the sound have arrived."""
+        ends_s = [end_s for end_s in (self.frames.end_s, *(sound.end_s for sound in self.sounds.values())) if end_s]
+        return max(min(ends_s), max(ends_s) - OUT_OF_STEP_S) if ends_s else 0
+
+    def add_sound(self, samples: Samples, rate_hz: int, time_s: float | None = None) -> None:
+        for sound in self.sounds.values():
+            sound.add(samples, rate_hz, time_s)
+
+    def warm_up(self) -> None:
+        """Load the networks on a scratch feed. A smooth picture and a noisy one may take different forms of them."""
+        noise = np.random.default_rng(0).integers(0, 2, (64, 64, 3), np.uint8) * np.uint8(255)
+        for pixels in (np.broadcast_to(np.arange(0, 256, 4, np.uint8)[:, None], noise.shape).copy(), noise):
+            scratch = Feed(self.recipes, self.device, small_batches=self.small_batches)
+            for time_s in (0, 0.1):
+                scratch.frames.add(dict.fromkeys(by_region(self.recipes), Still(pixels, None)), time_s, 0.1)
+            scratch.add_sound(np.zeros((1600, 1), np.float32), 16_000)
+            scratch.clip(Segment())
+
+    def forget_before(self, time_s: float) -> None:
+        for held in (self.frames, *self.sounds.values()):
+            held.forget_before(time_s)
+        self.computed = {key: row for key, row in self.computed.items() if key[0] >= time_s}
+
+    def clip(self, segment: Segment) -> dict[str, Features]:
+        streams: dict[str, Features] = {}
+        for footage, recipes in self._footages(self.recipes):
+            plan = plan_clip(footage, segment, tuple(recipes), 0)
+            if plan.failure:
+                raise UnreadableError(plan.failure)
+            streams |= self._encode_once(footage, plan)
+        for recipe, sound in self.sounds.items():
+            start_s, end_s = segment.start_s or 0, min(segment.end_s or sound.end_s, sound.end_s)
+            if start_s < end_s:
+                rate_hz = rate_of(recipe)
+                times_s = start_s + step_times_s(range(steps_before(end_s - start_s, rate_hz)), rate_hz)
+                streams[recipe.name] = Features(self._hear(recipe, start_s, end_s), times_s, end_s - start_s)
+        return streams
+
+    def steps(self, wanted: Mapping[Recipe, range]) -> dict[str, Rows]:
+        """Steps of a recording, which count from its start."""
+        streams: dict[str, Rows] = {}
+        for footage, recipes in self._footages(list(wanted)):
+            plan = ClipPlan()
+            for recipe in recipes:
+                plan.steps[recipe] = steady_parts(footage, recipe, wanted[recipe], rate_of(recipe))
+                plan.times_s[recipe] = step_times_s(wanted[recipe], rate_of(recipe))
+            streams |= {name: each.values for name, each in encode_footage(footage, plan, self._batchers()).items()}
+        for recipe, steps in wanted.items():
+            if recipe.sound:
+                streams[recipe.name] = self._hear(recipe, steps.start / rate_of(recipe), steps.stop / rate_of(recipe))
+        return streams
+
+    def _batchers(self) -> Batchers:
+        return Batchers(self.device)
+
+    def _footages(self, recipes: Sequence[Recipe]) -> Iterator[tuple[HeldFootage, list[Recipe]]]:
+        for region, readers in by_region(recipes).items() if self.frames.frames else ():
+            yield self.frames.footage(region), readers
+
+    def _encode_once(self, footage: HeldFootage, plan: ClipPlan) -> dict[str, Features]:
+        keys = {recipe: _keys(recipe, steps, footage.times_s) for recipe, steps in plan.steps.items()}
+        new = {recipe: [at for at, key in enumerate(keys[recipe]) if key not in self.computed] for recipe in keys}
+        missing = replace(
+            plan,
+            steps={recipe: [plan.steps[recipe][at] for at in new[recipe]] for recipe in keys},
+            times_s={recipe: plan.times_s[recipe][new[recipe]] for recipe in keys},
+        )
+        streams = encode_footage(footage, missing, self._batchers())
+        for recipe in (recipe for recipe in keys if keys[recipe]):
+            self.computed |= zip((keys[recipe][at] for at in new[recipe]), streams[recipe.name].values, strict=True)
+            values = np.stack([self.computed[key] for key in keys[recipe]])
+            streams[recipe.name] = Features(values, plan.times_s[recipe], plan.duration_s)
+        return streams
+
+    def _hear(self, recipe: Recipe, start_s: float, end_s: float) -> Rows:
+        """The steps from `start_s` on that start before `end_s`."""
+        form = recipe.sound
+        assert form
+        sound, steps = self.sounds[recipe], steps_before(end_s - start_s, rate_of(recipe))
+        start, stop = round(start_s * form.rate_hz), round(end_s * form.rate_hz)
+        if isinstance(form, Spectrogram):
+            lead = form.window // form.hop + 1  # so that the windows at both ends are full
+            samples = sound.read(start - lead * form.hop, stop + lead * form.hop)
+            rows = np.concatenate(list(log_mel([samples if recipe.version > 1 else samples.mean(1)], form)))
+            return rows[lead : lead + steps]
+        batchers, heard = self._batchers(), list[NDArray[Any]]()
+        for window in windows_of([sound.read(start, stop).mean(1)], max(1, stop - start), form.window):
+            batchers.backbone(recipe, window).add(window, heard.append)
+        batchers.flush()
+        return np.concatenate(heard)[:steps]
+
+
+def _keys(recipe: Recipe, steps: Sequence[tuple[Part, ...]], times_s: NDArray[np.float64]) -> list[StepKey]:
+    """Frames go by their times, since their positions shift. The steps of a stack have the same frames."""
+    keys: list[StepKey] = []
+    earlier: Counter[tuple[Part, ...]] = Counter()
+    for step in steps:
+        shown_s = tuple(times_s[[frame for part in step for frame in part]].tolist())
+        keys.append((min(shown_s), (recipe.name, shown_s, earlier[step])))
+        earlier[step] += 1
+    return keys

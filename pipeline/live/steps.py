@@ -1,0 +1,87 @@
+"""The steady steps of a recording that is in memory, whole or as it arrives."""
+
+import math
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from msf.pipeline.features import Features
+from msf.pipeline.live.feed import OUT_OF_STEP_S, Feed, Rows
+from msf.pipeline.media.chunks import step_times_s
+from msf.pipeline.media.sampling import ROUNDING_S
+from msf.pipeline.recipes import Recipe, SoundEncoding
+from msf.pipeline.recordings.features import rate_of
+
+
+@dataclass
+class HeldStream:
+    """The latest steps of one stream. It reads like a `RecordingStream`."""
+
+    recipe: Recipe
+    values: Rows = field(default_factory=lambda: np.empty((0, 0), np.float16))
+    steps: int = 0  # since the start
+
+    @property
+    def rate_hz(self) -> float:
+        return rate_of(self.recipe)
+
+    def read_steps(self, first: int, stop: int) -> Features:
+        oldest = self.steps - len(self.values)
+        steps = range(max(first, oldest), min(stop, self.steps))
+        values = self.values[steps.start - oldest :][: len(steps)]
+        return Features(values, step_times_s(steps, self.rate_hz), len(steps) / self.rate_hz)
+
+    def extend(self, rows: Rows, stop: int, *, keep: int) -> None:
+        """`rows` are the steps before `stop`. The first of them stands in for any that were skipped."""
+        new = rows[np.arange(len(rows) - min(stop - self.steps, keep), len(rows)).clip(min=0)]
+        self.values, self.steps = np.concatenate([self.values, new])[-keep:] if self.steps else new, stop
+
+
+def reach_s(recipe: Recipe) -> float:
+    """How far to either side of its middle a step reads."""
+    if sound := recipe.sound:
+        return (sound.hop if isinstance(sound, SoundEncoding) else sound.window) / sound.rate_hz / 2
+    flow = recipe.flow
+    return ((flow.context_s or 0) + (flow.gap_s or 0) / 2 + 2 * ROUNDING_S) if flow else 0
+
+
+def steps_together(recipe: Recipe) -> int:
+    """How many steps its network takes at once."""
+    if isinstance(recipe.sound, SoundEncoding):
+        return recipe.sound.window // recipe.sound.hop
+    return (recipe.encoding and recipe.encoding.frames) or 1
+
+
+class ArrivingSteps:
+    """Each stream's steps are computed once all that they read has arrived."""
+
+    def __init__(self, feed: Feed, *, history_s: float, backlog_s: float) -> None:
+        """`history_s` of steps are held. Of steps that wait, only the latest `backlog_s` are computed."""
+        self.feed, self.history_s, self.backlog_s = feed, history_s, backlog_s
+        self.streams = {recipe.name: HeldStream(recipe) for recipe in feed.recipes}
+        reads_s = (reach_s(recipe) * 2 + (steps_together(recipe) + 1) / rate_of(recipe) for recipe in feed.recipes)
+        self.needed_s = max(reads_s) + backlog_s + OUT_OF_STEP_S
+
+    def ready(self, recipe: Recipe) -> int:
+        """The steps that can be computed by now; none of a stream whose source is absent."""
+        frames = self.feed.frames
+        arrived_s = self.feed.sounds[recipe].end_s if recipe.sound else frames.latest_s * (len(frames.frames) > 1)
+        until_s = max(arrived_s, self.feed.end_s - OUT_OF_STEP_S) if arrived_s else -1 / rate_of(recipe)
+        return max(0, math.floor((until_s - reach_s(recipe)) * rate_of(recipe) + 0.5))
+
+    def forget(self) -> None:
+        self.feed.forget_before(self.feed.end_s - self.needed_s)
+
+    def compute(self) -> float:
+        """Returns the time of the steps that were skipped."""
+        wanted, skipped_s = {}, 0.0
+        for stream in self.streams.values():
+            if (stop := self.ready(stream.recipe)) > stream.steps:
+                start = max(stream.steps, stop - math.ceil(self.backlog_s * stream.rate_hz) - 1)
+                wanted[stream.recipe] = steps = range(max(0, min(start, stop - steps_together(stream.recipe))), stop)
+                skipped_s = max(skipped_s, (steps.start - stream.steps) / stream.rate_hz)
+        for name, rows in self.feed.steps(wanted).items():
+            stream = self.streams[name]
+            keep = math.ceil((self.history_s + self.needed_s) * stream.rate_hz)
+            stream.extend(rows, wanted[stream.recipe].stop, keep=keep)
+        return skipped_s
