@@ -10,8 +10,8 @@ from msf.decoders.learning.familiarity import REFERENCE_CLIPS, Familiarity, summ
 from msf.decoders.scores.metrics import Floats
 from msf.decoders.scores.segmentation import Segmentation
 from msf.decoders.segmentation.excerpts import Excerpt
+from msf.decoders.segmentation.readable import Steps
 from msf.decoders.splits.similarity import numbered, rows_by_value
-from msf.pipeline.recordings.features import RecordingStream
 
 MOST_STEPS = 512  # of a bout, from its middle
 READ_STEPS, BATCH_BOUTS = 4096, 1024
@@ -24,31 +24,29 @@ def fit_familiarity(excerpts: Sequence[Excerpt], stream: str) -> Familiarity | N
     for rows in rows_by_value(labels):
         turns[rows] = random.permutation(len(rows))
     is_kept = np.isin(np.arange(len(labels)), np.argsort(turns)[:REFERENCE_CLIPS])
+    by_cosine = excerpts[0].recording.stream(stream).index.recipe.network is not None
     sizes = [len(excerpt.truth) for excerpt in excerpts]
     summaries = [
         summary
         for excerpt, kept in zip(excerpts, np.split(is_kept, np.cumsum(sizes)[:-1]), strict=True)
-        for summary in _summaries(excerpt.recording.stream(stream), excerpt.truth.only(kept))
+        for summary in _summaries(excerpt.recording.stream(stream), excerpt.truth.only(kept), by_cosine)
     ]
     groups = numbered([excerpt.recording.group or excerpt.recording.fingerprint for excerpt in excerpts])
     groups = np.repeat(groups if groups.any() else np.arange(len(excerpts)), sizes)[is_kept]
-    return Familiarity.fit_summaries(summaries, groups, by_cosine=_by_cosine(excerpts[0].recording.stream(stream)))
+    return Familiarity.fit_summaries(summaries, groups, by_cosine=by_cosine)
 
 
-def familiarity_of(bouts: Segmentation, stream: RecordingStream, familiarity: Familiarity | None) -> Floats:
+def familiarity_of(bouts: Segmentation, stream: Steps, familiarity: Familiarity | None) -> Floats:
     """1 for each bout that is like some training bout, and under a half for the others."""
-    values, summaries = np.ones(len(bouts), np.float32), _summaries(stream, bouts)
+    values = np.ones(len(bouts), np.float32)
     if familiarity:
+        summaries = _summaries(stream, bouts, familiarity.scale is None)
         for start in range(0, len(bouts), BATCH_BOUTS):
             values[start : start + BATCH_BOUTS] = familiarity.of_summaries(list(islice(summaries, BATCH_BOUTS)))
     return values
 
 
-def _by_cosine(stream: RecordingStream) -> bool:
-    return stream.index.recipe.network is not None
-
-
-def _summaries(stream: RecordingStream, bouts: Segmentation) -> Iterator[Floats | None]:
+def _summaries(stream: Steps, bouts: Segmentation, by_cosine: bool) -> Iterator[Floats | None]:
     """None if the recording lacks the stream. Neighbouring bouts share one read."""
     steps, rate_hz, held, values = stream.steps, stream.rate_hz, range(0), torch.empty(0)
     for _, start_s, end_s, _ in bouts.rows():
@@ -60,4 +58,4 @@ def _summaries(stream: RecordingStream, bouts: Segmentation) -> Iterator[Floats 
         if first < held.start or first + length > held.stop:
             held = range(first, first + READ_STEPS)
             values = torch.from_numpy(stream.read_steps(held.start, held.stop).values)
-        yield summarise(values[first - held.start :][:length], _by_cosine(stream))
+        yield summarise(values[first - held.start :][:length], by_cosine)

@@ -12,9 +12,10 @@ from msf.decoders.data.alignment import resample
 from msf.decoders.data.standardise import Moments
 from msf.decoders.segmentation.config import StepConfig
 from msf.decoders.segmentation.excerpts import Excerpt
+from msf.decoders.segmentation.readable import Readable, Steps
 from msf.pipeline.media.chunks import steps_before
 from msf.pipeline.recipes import Recipe
-from msf.pipeline.recordings.features import RecordingStream, rate_of
+from msf.pipeline.recordings.features import rate_of
 
 BLOCK_STEPS = 2048
 SAMPLED_ROWS, SAMPLED_SPANS = 4096, 128
@@ -25,7 +26,7 @@ def step_rate_hz(recipes: Sequence[Recipe]) -> float:
     return max(map(rate_of, [recipe for recipe in recipes if not recipe.is_audio] or recipes))
 
 
-def steps_of(excerpt: Excerpt, rate_hz: float) -> range:
+def steps_of(excerpt: Readable, rate_hz: float) -> range:
     """The steps that overlap it."""
     first = math.floor(round(excerpt.truth.start_s * rate_hz, 6))
     return range(first, max(first + 1, steps_before(excerpt.truth.end_s, rate_hz)))
@@ -102,7 +103,7 @@ class Inputs(nn.Module):
                 rows.append(span.values.reshape(-1, dim))
             reduction.fit(torch.from_numpy(np.concatenate(rows)).float())
 
-    def read(self, excerpt: Excerpt, steps: range, *, reach: int | None = None) -> Tensor:
+    def read(self, excerpt: Readable, steps: range, *, reach: int | None = None) -> Tensor:
         """(steps, width + 1) in float32. A stream that the recording lacks is 0, as is all outside the excerpt."""
         reach = int(self.reach) if reach is None else reach
         ahead, inside = 0 if self.config.causal else reach, steps_of(excerpt, self.rate_hz)
@@ -120,7 +121,7 @@ class Inputs(nn.Module):
             filled[:, :-1] -= (sums[stops] - sums[firsts]) / (stops - firsts)[:, None]
         return rows
 
-    def _streams(self, excerpt: Excerpt, steps: range) -> Tensor:
+    def _streams(self, excerpt: Readable, steps: range) -> Tensor:
         streams = map(excerpt.recording.stream, self.config.streams)
         parts = [
             self._on_steps(stream, reduction, steps) if stream.steps else torch.zeros(len(steps), reduction.width)
@@ -128,7 +129,7 @@ class Inputs(nn.Module):
         ]
         return torch.cat(parts, dim=1)
 
-    def _on_steps(self, stream: RecordingStream, reduction: Reduction, steps: range) -> Tensor:
+    def _on_steps(self, stream: Steps, reduction: Reduction, steps: range) -> Tensor:
         """A denser stream is averaged. A sparser one is interpolated or, for a causal model, held."""
         edges_s = np.arange(steps.start, steps.stop + 1) / self.rate_hz
         times_s = (edges_s[1:] + edges_s[:-1]) / 2

@@ -8,8 +8,9 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from msf.pipeline.datasets.manifest import ALIASES, refuse_problems
+from msf.pipeline.datasets.manifest import ALIASES
 from msf.pipeline.datasets.names import NameIndex
+from msf.pipeline.datasets.notes import refuse_problems
 from msf.pipeline.system.errors import MsfError
 from msf.pipeline.system.spreadsheets import number_in, read_table
 

@@ -15,6 +15,7 @@ from msf.pipeline.datasets.sources import read_source
 from msf.pipeline.store.fingerprints import fingerprint_all, stamp_of
 from msf.pipeline.store.listings import Listing
 from msf.pipeline.store.store import Store
+from msf.pipeline.store.tracks import has_edited_tracks
 from msf.pipeline.system.errors import MsfError, preview
 from msf.pipeline.system.hashing import digest_files
 from msf.pipeline.system.log import count, log
@@ -37,7 +38,12 @@ def refuse_outdated(store: Store, *, recordings: bool = False) -> None:
         if listing.recordings != recordings or not (changes := changes_of(store, listing)):
             continue
         location, noun = listing.source.location, "recording" if recordings else "clip"
-        found = {"has other labels, groups or splits for": changes.relabelled, "no longer has": changes.removed}
+        redrawn = set(changes.added).intersection(changes.removed) if has_edited_tracks(listing.source.clips) else ()
+        found = {
+            "has other labels, groups or splits for": changes.relabelled,
+            "has other boxes for": sorted(redrawn),
+            "no longer has": [name for name in changes.removed if name not in redrawn],
+        }
         if faults := [
             f"{verb} {count(len(ids), noun)} ({preview(ids, limit=3)})" for verb, ids in found.items() if ids
         ]:
@@ -57,7 +63,7 @@ def changes_of(store: Store, listing: Listing) -> Changes | None:
     source = listing.source
     if listing.is_absent or not os.access(source.table or source.location, os.R_OK):
         return None
-    if source.table and listing.table_digest == digest_files(source.table):
+    if source.table and listing.table_digest == digest_files(source.table) and not has_edited_tracks(source.clips):
         return None
     if source.options is None and not listing.is_outdated():  # format 1 does not say how the source was read
         return None
@@ -65,9 +71,8 @@ def changes_of(store: Store, listing: Listing) -> Changes | None:
         current, fingerprints = _read_again(store, listing)
     except (MsfError, OSError) as error:
         if source.table and listing.table_digest:
-            raise MsfError(
-                f"{source.table} has changed since it was extracted, and cannot be read now:\n{error}"
-            ) from error
+            changed = f"a file of tracks in {source.table}" if has_edited_tracks(source.clips) else source.table
+            raise MsfError(f"{changed} has changed since it was extracted, and cannot be read now:\n{error}") from error
         log.warning(f"cannot check that the labels of {source.location} are up to date: {str(error).splitlines()[0]}")
         return None
     stored = {file: store.fingerprints.get(stamp.token) or file for file, stamp in listing.stamps.items()}
@@ -163,7 +168,7 @@ def _without_background(source: Source, current: Source) -> list[Clip]:
     def is_gap(clip: Clip) -> bool:
         if source.options:
             return clip.labels == (source.options.background,)
-        return bool(clip.segment.suffix) and labels.isdisjoint(clip.labels)
+        return clip.segment.has_times and labels.isdisjoint(clip.labels)
 
     return [clip for clip in source.clips if clip.id in listed or not is_gap(clip)]
 
@@ -175,7 +180,7 @@ def _by_content(
     rows: Rows = defaultdict(set)
     ids = {}
     for clip in clips:
-        content = fingerprints[clip.file] + ("" if whole_files else clip.segment.suffix)
+        content = fingerprints[clip.file] + (clip.segment.untimed if whole_files else clip.segment).key
         rows[content].add(replace(clip, file="", labels=tuple(sorted(clip.labels))))
-        ids[content] = clip.file if whole_files else clip.id
+        ids[content] = clip.recording if whole_files else clip.id
     return rows, ids

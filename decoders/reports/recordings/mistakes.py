@@ -14,7 +14,6 @@ from msf.decoders.scores.segments import Agreement
 from msf.decoders.segmentation.results import RecordingResults
 from msf.pipeline.encoder.pictures import pictures_of
 from msf.pipeline.media.sampling import Sampling
-from msf.pipeline.media.segment import Segment
 from msf.pipeline.recordings.stored import StoredRecording
 from msf.pipeline.system.errors import UnreadableError
 from msf.pipeline.system.files import PathLike
@@ -65,7 +64,8 @@ def _images(mistake: Mistake, source: PathLike | None) -> list[str]:
     for recipe in [recipe for recipe in recipes if recipe.encoding][:1]:
         frames = replace(recipe, stream="rgb", kind="frames", flow=None, sampling=Sampling("spread", THUMBNAILS))
         with suppress(UnreadableError):
-            found = pictures_of(recording.clip.path_under(source), Segment(mistake.start_s, mistake.end_s), [frames])
+            segment = recording.segment.between(mistake.start_s, mistake.end_s)
+            found = pictures_of(recording.clip.path_under(source), segment, [frames])
             return [image_uri(picture) for _, pictures in found.values() for picture in pictures]
     middle_s = (mistake.start_s + mistake.end_s) / 2
     reach_s = float(np.clip(3 * (mistake.end_s - mistake.start_s), *SHOWN_SOUND_S)) / 2
