@@ -114,7 +114,7 @@ def capture(job: CaptureJob) -> Iterator[Arrival]:
         "analyzeduration": "1000000",  # microseconds
     }
     options |= {"framerate": f"{job.fps or 30:g}"} if job.source.format == "avfoundation" else {}
-    with av.open(job.source.address, format=job.source.format, options=options, metadata_errors="ignore") as container:
+    with av.open(job.source.address, format=job.source.format, options=options) as container:
         assert isinstance(container, InputContainer)
         yield from _decode(container, job)
         yield Closed(is_complete=bool(container.duration) and container.size > 0)

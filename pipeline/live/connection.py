@@ -1,7 +1,6 @@
 """Following a live source through interruptions. A decoder that crashes or hangs is one of them."""
 
 import os
-import threading
 import time
 from collections.abc import Generator
 from contextlib import closing
@@ -13,6 +12,7 @@ from msf.pipeline.system.errors import MsfError
 from msf.pipeline.system.log import log
 
 OPEN_TIMEOUT_S, SILENCE_TIMEOUT_S = 30.0, 10.0
+PIPE_TIMEOUT_S = 2e6  # a pipe may pause for as long as a socket can wait
 FIRST_WAIT_S, LONGEST_WAIT_S = 0.25, 8.0
 
 
@@ -60,7 +60,7 @@ def _connect(job: CaptureJob) -> Generator[Arrival, None, None]:
     try:
         child.send(job)
         while True:
-            yield child.receive(timeout_s=timeout_s if job.source.may_return else threading.TIMEOUT_MAX)
+            yield child.receive(timeout_s=timeout_s if job.source.may_return else PIPE_TIMEOUT_S)
             timeout_s = SILENCE_TIMEOUT_S
     except TimeoutError:
         yield Closed(f"nothing came for {timeout_s:g} s")

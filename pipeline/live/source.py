@@ -1,5 +1,6 @@
 """What a live SOURCE names: a camera, a microphone, a stream's URL, a file, or standard input."""
 
+import os
 import re
 import sys
 from dataclasses import dataclass, field
@@ -23,6 +24,8 @@ class LiveSource:
     def named(cls, given: str) -> "LiveSource":
         is_mac = sys.platform == "darwin"
         if given == "-":
+            if os.isatty(0):
+                raise MsfError("- reads a pipe, and none is connected; try `ffmpeg -re -i FILE -f nut - | msf ...`.")
             return cls("the pipe", given, protocols="pipe")
         if re.match(r"[a-zA-Z][\w+.-]*://", given):
             return cls(without_secrets(given), given, protocols=PROTOCOLS, may_return=True)
