@@ -339,8 +339,14 @@ def evaluate(**arguments: Any) -> None:
 @msf.command()
 @argument("run")
 @argument("sources", nargs=-1, required=True)
-@output("OUT.csv")
+@output("OUT.csv", default=None)
+@option("--live", is_flag=True, help="SOURCE is a camera's number, a URL, or - for a pipe; print JSON lines.")
+@option("--every-label", is_flag=True, help="With --live: print every label, and not only the changes.")
+@option("--give-up", type=float, metavar="SECONDS", help="With --live: reconnect for this long. Default: for ever.")
+@option("--fps", type=float, help="With --live: the frame rate, in place of the source's own times.")
 @option("--probabilities", is_flag=True, help="Add a column for each class.")
+@option("--tracks", metavar="FILE", help="Label each individual of this MOTChallenge file, in one video.")
+@option("--video", metavar="OUT.mp4", help="Also draw the bouts' labels, with each individual's box and id.")
 @option("--bins", type=float, metavar="SECONDS", help="Also summarise the bouts in bins of time.")
 @option("--annotations", metavar="A,B", help="Also write the bouts for boris, raven, audacity or elan.")
 @sliding
@@ -349,11 +355,32 @@ def evaluate(**arguments: Any) -> None:
 @workers
 @columns
 @with_columns
-def predict(max_failed: float, **arguments: Any) -> None:
-    """Label files, folders or a store."""
+def predict(max_failed: float, live: bool, **arguments: Any) -> None:
+    """Label files, folders, a store, or a live source."""
+    of_live = {name: arguments.pop(name) for name in ("every_label", "give_up", "fps")}
+    if live:
+        return predict_live(of_live, arguments)
+    refuse_given(of_live, "goes with --live")
+    if arguments["output"] is None:
+        raise UsageError("name the CSV to write with -o.")
     result = decoders.predict(**arguments)
     say(f"Wrote {count(len(result.rows), 'row')}: {preview(map(str, result.files), limit=8)}")
     end_with_faults(result, max_failed)
+
+
+def predict_live(of_live: dict[str, Any], arguments: dict[str, Any]) -> None:
+    shared = {name: arguments.pop(name) for name in ("run", "window", "stride", "min_confidence", "device")}
+    (source, *others), _ = arguments.pop("sources"), arguments.pop("probabilities")  # every line has those
+    if others:
+        raise UsageError("--live takes one source.")
+    refuse_given(arguments, "does not go with --live, which prints its lines; `> FILE` keeps them")
+    for label in decoders.predict_live(source=source, **shared, **of_live):
+        click.echo(json.dumps(label))
+
+
+def refuse_given(arguments: dict[str, Any], why: str) -> None:
+    if given := [name for name, value in arguments.items() if value]:
+        raise UsageError(f"--{given[0].replace('_', '-')} {why}.")
 
 
 @msf.command()
@@ -427,7 +454,10 @@ def track_extract(**arguments: Any) -> None:
 @option("--store", metavar="STORE", help="Read features from here, and keep new ones here.")
 @option("--gate", metavar="RUN", help="Use a trained gate. Default: least squares and a Kalman filter.")
 @boxes
-@option("--detect", default="person", metavar="KIND", help="What to look for, if there are no detections.")
+@option("--detector", metavar="NAME", help="background, for a fixed camera, or a model of transformers. Default: DETR.")
+@option("--detect", metavar="A,B", help="What to look for, if there are no detections. Default: person.")
+@option("--detect-every", type=int, metavar="N", help="Look at every Nth frame. Default: five a second.")
+@option("--detect-size", type=int, metavar="PX", help="The shorter side of the frames that the detector sees.")
 @option("--video", metavar="OUT.mp4", help="Also draw boxes, ids and trails.")
 @settings
 @device
