@@ -64,7 +64,9 @@ class Child:
 
     def stop(self) -> None:
         self.process.kill()
-        with suppress(BrokenPipeError), self.socket, self.replies, self.process:  # closes them, and reaps the child
+        self.replies.close()
+        self.socket.close()
+        with suppress(BrokenPipeError), self.process:  # leaving closes the pipe and reaps the child
             pass
 
 
