@@ -20,6 +20,7 @@ from msf.pipeline.cluster.compute import (
     granted_cpus,
     granted_memory_bytes,
 )
+from msf.pipeline.system.allocator import collect_garbage_seldom
 from msf.pipeline.system.devices import choose_device
 from msf.pipeline.system.hashing import digest_json
 
@@ -66,6 +67,7 @@ class WorkerResources:
 def worker_resources(device: str) -> WorkerResources:
     """What a task may use in the process that runs it."""
     if worker := _dask_worker():
+        collect_garbage_seldom()
         cpus = _cpus_of_a_task(worker)
         if CPUS_RESOURCE in worker.state.total_resources:  # a batch job's nanny has set one thread
             torch.set_num_threads(cpus)

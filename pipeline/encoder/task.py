@@ -1,13 +1,9 @@
 """The network half of stage one: one task's jobs, from the readers' messages to features."""
 
-import queue
-import threading
 from collections import defaultdict
-from collections.abc import Generator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, suppress
+from contextlib import closing
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -21,9 +17,20 @@ from msf.pipeline.encoder.batcher import Batcher
 from msf.pipeline.features import Features
 from msf.pipeline.flow.batched import BATCH_PAIRS, torch_flow
 from msf.pipeline.media.footage import Pixels
-from msf.pipeline.reader.assembly import Assembly
-from msf.pipeline.reader.process import read_safely, start_reader
-from msf.pipeline.reader.protocol import ClipPlan, Ended, FeaturesReady, FileJob, Message, PartReady, Plan, WindowReady
+from msf.pipeline.reader.ahead import read_ahead
+from msf.pipeline.reader.composing import Composer
+from msf.pipeline.reader.process import start_reader
+from msf.pipeline.reader.protocol import (
+    ClipPlan,
+    Ended,
+    FeaturesReady,
+    FileJob,
+    Message,
+    PartReady,
+    PicturesReady,
+    Plan,
+    WindowReady,
+)
 from msf.pipeline.recipes import Recipe
 from msf.pipeline.streams import stream_of
 from msf.pipeline.streams.base import Maker, Part
@@ -50,8 +57,8 @@ def encode_task(task: WorkerTask) -> list[list[ClipResult]]:
     batchers = Batchers(resources.device)
     states_by_job = [[JobState(part, batchers) for part in job.by_decoding()] for job in task.jobs]
     states = [state for job_states in states_by_job for state in job_states]
-    with closing(_read_ahead(replace(task, jobs=tuple(state.job for state in states)), readers)) as messages:
-        for position, message in messages:
+    with closing(read_ahead([state.job for state in states], readers=readers, timeout_s=task.timeout_s)) as arrivals:
+        for position, message in arrivals:
             states[position].receive(message)
     batchers.flush()
     return [list(map(_merge, *(state.results() for state in job_states))) for job_states in states_by_job]
@@ -103,16 +110,16 @@ class JobState:
         self.ended = Ended()
         self.computed: defaultdict[int, dict[str, Features]] = defaultdict(dict)
         self.heard: defaultdict[tuple[int, str], list[NDArray[Any]]] = defaultdict(list)  # by clip and stream
-        self.assemblies: dict[Maker, list[tuple[Recipe, Assembly[Part, Pixels]]]] = {}
+        self.recipes = {recipe.name: recipe for recipe in job.recipes}
         self.rows: dict[str, dict[tuple[Part, ...], NDArray[Any]]] = {recipe.name: {} for recipe in job.recipes}
 
     def receive(self, message: Message) -> None:
         match message:
+            case PicturesReady(stream, steps, pictures):
+                for step, picture in zip(steps, pictures, strict=True):
+                    self._encode(self.recipes[stream], step, picture)
             case Plan():
                 self.clips = message.clips
-                for recipe in (recipe for recipe in self.job.recipes if recipe.encoding):
-                    steps = (step for clip in self.clips for step in clip.steps.get(recipe, ()))
-                    self.assemblies.setdefault(stream_of(recipe).maker(recipe), []).append((recipe, Assembly(steps)))
             case PartReady(maker=FieldMaker(is_deferred=True) as maker):
                 batcher = self.batchers.flow(maker.flow.method, message.pixels.shape)
                 batcher.add(
@@ -127,11 +134,17 @@ class JobState:
             case Ended():
                 self.ended = message
 
+    @cached_property
+    def _composer(self) -> Composer:
+        """For the parts that no reader has put together."""
+        return Composer(self.clips)
+
     def _use(self, maker: Maker, part: Part, pixels: Pixels) -> None:
-        for recipe, assembly in self.assemblies[maker]:
-            for step, parts in assembly.add(part, pixels):
-                picture = stream_of(recipe).picture(recipe, parts)
-                self.batchers.backbone(recipe, picture).add(picture, partial(self.rows[recipe.name].__setitem__, step))
+        for recipe, step, picture in self._composer.add(maker, part, pixels):
+            self._encode(recipe, step, picture)
+
+    def _encode(self, recipe: Recipe, step: tuple[Part, ...], picture: Pixels) -> None:
+        self.batchers.backbone(recipe, picture).add(picture, partial(self.rows[recipe.name].__setitem__, step))
 
     def results(self) -> list[ClipResult]:
         if self.ended.failure:
@@ -152,38 +165,3 @@ class JobState:
             )
         unusable = [name for name, features in streams.items() if not np.isfinite(features.values).all()]
         return f"its {unusable[0]} features are not finite" if unusable else streams
-
-
-def _read_ahead(task: WorkerTask, readers: int) -> Generator[tuple[int, Message], None, None]:
-    """Messages with their job's position, decoded a bounded way ahead of the caller."""
-    inbox: queue.Queue[tuple[int, Sequence[Message] | Exception]] = queue.Queue(maxsize=8 * readers)
-    abandoned = threading.Event()
-
-    def deliver(position: int, content: Sequence[Message] | Exception) -> bool:
-        while not abandoned.is_set():
-            with suppress(queue.Full):
-                inbox.put((position, content), timeout=0.2)
-                return True
-        return False
-
-    def read(position: int) -> None:
-        try:
-            for messages in read_safely(task.jobs[position], timeout_s=task.timeout_s):
-                if not deliver(position, messages):
-                    return
-        except Exception as error:
-            deliver(position, error)
-
-    threads = ThreadPoolExecutor(readers)
-    try:
-        unfinished = len([threads.submit(read, position) for position in range(len(task.jobs))])
-        while unfinished:
-            position, content = inbox.get()
-            if isinstance(content, Exception):
-                raise content
-            for message in content:
-                unfinished -= isinstance(message, Ended)
-                yield position, message
-    finally:
-        abandoned.set()
-        threads.shutdown(wait=False, cancel_futures=True)

@@ -1,5 +1,6 @@
 """OpenCV's flow methods, on the CPU."""
 
+import threading
 from collections.abc import Callable
 from functools import lru_cache, partial
 from typing import Any
@@ -11,8 +12,21 @@ from numpy.typing import NDArray
 from msf.pipeline.media.footage import Pixels
 
 CV2: Any = cv2  # its type stubs lack the factories of the contrib modules
+
+
+def light_dis(*, stride_px: int = 4, refinements: int = 1) -> Any:
+    """DIS with fewer patches and iterations than its medium preset, down to the size of the frames that it gets."""
+    dis = CV2.DISOpticalFlow_create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM)
+    dis.setFinestScale(0)
+    dis.setPatchStride(stride_px)
+    dis.setGradientDescentIterations(8)
+    dis.setVariationalRefinementIterations(refinements)
+    return dis
+
+
 ESTIMATORS: dict[str, Callable[[], Any]] = {
     "dis": partial(CV2.DISOpticalFlow_create, cv2.DISOPTICAL_FLOW_PRESET_MEDIUM),
+    "dis-light": light_dis,
     "farneback": partial(CV2.FarnebackOpticalFlow_create, numLevels=3, winSize=15, numIters=3, polyN=5, polySigma=1.2),
     "tvl1": lambda: CV2.optflow.DualTVL1OpticalFlow_create(),
 }
@@ -20,11 +34,11 @@ ESTIMATORS: dict[str, Callable[[], Any]] = {
 
 def opencv_flow(method: str, before: Pixels, after: Pixels) -> NDArray[np.float32]:
     """Two (height, width) frames to (height, width, 2)."""
-    flow: NDArray[np.float32] = _estimator(method, before.shape).calc(before, after, None)
+    flow: NDArray[np.float32] = _estimator(method, before.shape, threading.get_ident()).calc(before, after, None)
     return flow
 
 
-@lru_cache(maxsize=4)
-def _estimator(method: str, shape: tuple[int, ...]) -> Any:
-    """One for each shape: DIS and TV-L1 adapt their pyramids to the first frames they see, and keep them."""
+@lru_cache(maxsize=16)
+def _estimator(method: str, shape: tuple[int, ...], thread: int) -> Any:
+    """One for each shape and thread: an estimator fits its pyramid to the first frames it sees, and computes in it."""
     return ESTIMATORS[method]()

@@ -86,6 +86,15 @@ class PartReady:
 
 
 @dataclass(frozen=True)
+class PicturesReady:
+    """What a stream's network sees at some steps."""
+
+    stream: str
+    steps: tuple[tuple[Part, ...], ...]
+    pixels: Pixels  # (steps, ...)
+
+
+@dataclass(frozen=True)
 class WindowReady:
     """The next stretch of a clip's sound, for a sound network."""
 
@@ -112,7 +121,7 @@ class Ended:
     frames_decoded: int = 0
 
 
-Message = Survey | SoundProbe | Plan | PartReady | WindowReady | FeaturesReady | Ended
+Message = Survey | SoundProbe | Plan | PartReady | PicturesReady | WindowReady | FeaturesReady | Ended
 
 
 @dataclass(frozen=True)

@@ -96,7 +96,7 @@ def test_a_decoder_that_hangs_or_crashes_costs_one_file(tmp_path, number, reason
     clip = make_clip(tmp_path / "clip.mp4")
     readers.stop_readers()
     assert "rgb" in features_of(clip)
-    (reader,) = (child for child in psutil.Process().children() if "msf.pipeline.reader.process" in child.cmdline())
+    (reader,) = (child for child in psutil.Process().children() if "msf.pipeline.reader.program" in child.cmdline())
     reader.suspend()
     threading.Timer(0.2, lambda: (reader.send_signal(number), number == signal.SIGSEGV and reader.resume())).start()
     assert reason in features_of(clip, timeout_s=1)
