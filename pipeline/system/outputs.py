@@ -55,15 +55,18 @@ def claim_folder(
 
 
 @contextmanager
-def sole_writer(folder: Path) -> Iterator[None]:
-    """Keep other commands out of a folder, which is made. The kernel frees the lock however this process ends."""
+def sole_writer(folder: Path, *, guarded: Path | None = None) -> Iterator[None]:
+    """Keep other commands out of a folder, which is made. The kernel frees the lock however this process ends.
+
+    `guarded` is what the lock stands for, if that is not the folder itself.
+    """
     folder.mkdir(parents=True, exist_ok=True)
     with (folder / ".lock").open("w") as lock:
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             raise MsfError(
-                f"another msf command is writing to {folder}; wait for it, or choose another name."
+                f"another msf command is writing to {guarded or folder}; wait for it, or choose another name."
             ) from None
         except OSError:  # a file system without locks, as Lustre is unless it is mounted with them
             pass
