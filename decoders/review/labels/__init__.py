@@ -1,0 +1,1 @@
+"""The labels file: an ordinary manifest, edited in place."""

@@ -1,0 +1,210 @@
+"""What reviewing clips and reviewing recordings have in common: the labels, the classes, and learning from them."""
+
+import threading
+import uuid
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import count
+from pathlib import Path
+from typing import Any, Generic, TypeVar
+
+from msf.decoders.labelling.holdout import Score
+from msf.decoders.labelling.words import Descriptions
+from msf.decoders.review.background import Latest, in_child
+from msf.decoders.review.classes import ClassList
+from msf.decoders.review.labels.file import LabelsFile, SomeRows
+from msf.decoders.review.labels.marks import Edit
+from msf.decoders.review.media import Media
+from msf.pipeline.playback.readers import ReelReaders
+from msf.pipeline.system.errors import MsfError, UsageError
+from msf.pipeline.system.files import PathLike
+
+Learner = TypeVar("Learner")
+Json = dict[str, Any]
+
+FRESH_WITHIN_S = 2  # a request for suggestions waits this long for a model that knows the last label
+MOST_DELAYS, CLOSE_WITHIN_S = 10, 10
+
+
+@dataclass(frozen=True)
+class Setup:
+    labels: PathLike
+    folder: Path  # for what the page remembers beside the labels
+    readers: ReelReaders
+    output: Path  # the first RUN; later ones are numbered
+    train: Callable[[Path], Json]  # writes a RUN there, and returns its metrics; it is called in another process
+    manifest: PathLike | None = None  # the labels that a new file starts with, in place of the store's
+    source: PathLike | None = None
+    descriptions: Descriptions = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Findings:
+    """What a model says about the labels themselves."""
+
+    curve: Sequence[Score]
+    flagged: Mapping[str, Any]  # by the name of a view: its clips or stretches
+
+
+class Session(ABC, Generic[SomeRows, Learner]):
+    mode: str
+    quiet_s = 0.0  # costly findings wait for a pause this long in the edits, since they would slow the guesses
+
+    def __init__(self, setup: Setup, file: LabelsFile[SomeRows], media: Media, *, knows_words: bool) -> None:
+        self.setup, self.file, self.media, self.knows_words = setup, file, media, knows_words
+        self.classes = ClassList(setup.folder / "classes.json")
+        self.classes.include(setup.descriptions)
+        self.findings = Latest(self._find)
+        self.model = Latest(self._learn, then=self.findings.request)
+        self.words = Latest(self._load_words, then=self._use_words)
+        self.run = Latest(self._train)
+        self._id = uuid.uuid4().hex  # versions count from 0 in each session
+        self._closed = threading.Event()
+        self._counts: Counter[str] = Counter()
+        self._counted = self._followed = -1
+
+    def start(self) -> None:
+        """Returns when the first guesses are there."""
+        self.state()
+        self.model.wait()
+        if self.model.error:
+            raise MsfError(self.model.error)
+        if self.knows_words:
+            self.words.request()
+
+    def close(self) -> None:
+        self._closed.set()
+        for work in (self.words, self.model, self.findings):  # a thread that is inside torch at exit aborts the process
+            work.wait(CLOSE_WITHIN_S)
+
+    @contextmanager
+    def current(self) -> Iterator[None]:
+        """Holds the labels still, as the file now has them. The model learns of any change."""
+        with self.file.lock:
+            self.file.refresh()
+            if self._followed != self.file.version:
+                self._follow(None)
+            yield
+
+    def edit(self, edit: Edit) -> Json:
+        with self.current():
+            if unknown := [item for item in edit.items if item not in self.file.rows.items]:
+                raise UsageError(f"the store has no {unknown[0]}.")
+            spelt = (mark._replace(labels=tuple(map(self.classes.add, mark.labels))) for mark in edit.add)
+            self.file.write(change := self._checked(Edit(edit.remove, tuple(spelt))))
+            self._follow(change)
+            return {"labels_version": self.file.version}
+
+    def change_classes(self, name: str, *, remove: bool = False) -> Json:
+        with self.current():
+            if remove:
+                self.classes.remove(name)
+                self.classes.include(self._counts)
+            else:
+                name = self.classes.add(name)
+        self.model.request()
+        return {"name": name}
+
+    def answer_offer(self, *, restore: bool) -> None:
+        with self.current():
+            self.file.answer_offer(restore=restore)
+
+    def state(self) -> Json:
+        problem = ""
+        try:
+            with self.current():
+                if self._counted != self.file.version:
+                    marks = self.file.rows.marks.values()
+                    self._counts = Counter([label for some in marks for mark in some for label in mark.labels])
+                    self.classes.include(self._counts)
+                    self._counted = self.file.version
+        except MsfError as error:
+            problem = str(error)
+        findings = self.findings.value or Findings([], {})
+        return {
+            "session": self._id,
+            "mode": self.mode,
+            "store": self.media.store.path.name,
+            "labels_file": self.file.path.name,
+            "labels_version": self.file.version,
+            "model_version": self.model.version,
+            "findings_version": self.findings.version,
+            "learning": self.model.is_busy,
+            "knows_words": self.knows_words,
+            "classes": [{"name": name, "count": self._counts[name]} for name in self.classes.names],
+            "counts": {view: len(flagged) for view, flagged in findings.flagged.items()} | self._sizes(),
+            "curve": [_point(score) for score in findings.curve],
+            "run": {"busy": self.run.is_busy, "error": self.run.error, **(self.run.value or {})},
+            "notice": self.file.notice and {"id": f"{self._id} {self.file.readings}", "text": self.file.notice},
+            "problem": problem or self.model.error or self.findings.error,
+            "offered": len(self.file.offered.items),
+        }
+
+    def descriptions(self, labelled: set[str]) -> Descriptions:
+        """While some class has no label, the classes' names stand in for the descriptions that are not given."""
+        given = self.setup.descriptions
+        if self.words.value and set(self.classes.names) - labelled - given.keys():
+            return {name: given.get(name, [name]) for name in self.classes.names}
+        return given
+
+    def await_words(self) -> None:
+        """Raises what keeps the words from loading, such as a download that fails; the next call tries again."""
+        if self.knows_words and not self.words.wait():
+            self.words.request()
+            raise MsfError(self.words.error)
+
+    def _find(self) -> Findings | None:
+        for _ in range(MOST_DELAYS):
+            version = self.file.version
+            if self._closed.wait(self.quiet_s if self.findings.version else 0):
+                return None
+            if version == self.file.version:
+                break
+        return self._examine(self.model.value) if self.model.value else None
+
+    def _use_words(self) -> None:
+        if any(not self._counts[name] for name in self.classes.names):
+            self.model.request()
+
+    def _follow(self, edit: Edit | None) -> None:
+        """`edit` is what has just been written, or None if anything may have changed."""
+        self._followed = self.file.version
+        self.model.request()
+
+    def _train(self) -> Json:
+        first = self.setup.output
+        names = (first.with_name(f"{first.name}-{number}") if number > 1 else first for number in count(1))
+        path = next(path for path in names if not path.exists())
+        return {"path": str(path), **in_child(partial(self.setup.train, path))}
+
+    @abstractmethod
+    def _checked(self, edit: Edit) -> Edit:
+        """What to write for an edit from the page: nothing if it has been made, and an error if it cannot be."""
+
+    @abstractmethod
+    def _learn(self) -> Learner: ...
+
+    @abstractmethod
+    def _examine(self, learner: Learner) -> Findings: ...
+
+    @abstractmethod
+    def _load_words(self) -> bool: ...
+
+    @abstractmethod
+    def _sizes(self) -> dict[str, float]: ...
+
+
+def _point(score: Score) -> Json:
+    return {
+        "name": score.name,
+        "value": score.interval.value,
+        "bounds": score.interval.bounds,
+        "trained": score.trained,
+        "tested": score.tested,
+        "groups": score.groups,
+        "is_random": score.is_random,
+    }

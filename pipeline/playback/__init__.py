@@ -1,0 +1,1 @@
+"""Any file that `extract` reads, as frames and sound for a browser."""
