@@ -28,7 +28,7 @@ SPECTROGRAM = Recipe("spectrogram", "spectrogram", sound=Spectrogram())
 VIDEO = Recipe(
     "video", "stacks", Sampling("spread", 8), Encoding(Backbone("microsoft/xclip-base-patch32"), 224, 224, frames=8)
 )
-SOUND = Recipe("sound", "waveform", sound=SoundEncoding(Backbone("openai/whisper-base"), 16_000, 80_000, 1600))
+SOUND = Recipe("sound", "waveform", sound=SoundEncoding(Backbone("openai/whisper-tiny"), 16_000, 80_000, 1600))
 ACCURATE_STREAMS = {"video": ("video",), "image": (), "sound": ("sound",)}  # beside the default ones
 RESERVED_NAMES = ("flow_x", "flow_y", "spectrogram", "detections", "truth", "camera")
 

@@ -36,17 +36,17 @@ def load_network(encoding: Encoding | SoundEncoding) -> Network:
     return network.eval().requires_grad_(False)
 
 
-def load_transformers_model(backbone: Backbone) -> Any:
-    """In float32, without a task's head. transformers would fill in missing weights at random, so they are refused."""
+def load_transformers_model(backbone: Backbone, kind: str = "AutoModel") -> Any:
+    """In float32, by an Auto class. transformers would fill in missing weights at random, so they are refused."""
+    import transformers
     from safetensors import SafetensorError
-    from transformers import AutoModel
     from transformers.utils import logging
 
     logging.set_verbosity_error()
     logging.disable_progress_bar()
     folder = backbone.locate()
     try:
-        model, report = AutoModel.from_pretrained(
+        model, report = getattr(transformers, kind).from_pretrained(
             folder,
             dtype="float32",
             use_safetensors=True,
