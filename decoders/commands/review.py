@@ -5,13 +5,13 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from msf.decoders.review.clips import ClipSession
-from msf.decoders.review.guards import token_in
-from msf.decoders.review.labels.table import ELSEWHERE
-from msf.decoders.review.recordings import RecordingSession
-from msf.decoders.review.routes import make_app
-from msf.decoders.review.server import ReviewServer, listen
-from msf.decoders.review.session import Setup
+from msf.decoders.reviewing.clips import ClipSession
+from msf.decoders.reviewing.guards import token_in
+from msf.decoders.reviewing.labels.table import ELSEWHERE
+from msf.decoders.reviewing.recordings import RecordingSession
+from msf.decoders.reviewing.routes import make_app
+from msf.decoders.reviewing.server import ReviewServer, listen
+from msf.decoders.reviewing.session import Setup
 from msf.pipeline.playback.readers import ReelReaders
 from msf.pipeline.recordings.stored import has_recordings
 from msf.pipeline.store.store import Store

@@ -8,11 +8,11 @@ import msgspec
 from flask import Flask, Response, abort, request, send_file
 from werkzeug.exceptions import HTTPException
 
-from msf.decoders.review.clips import ClipSession, Query
-from msf.decoders.review.guards import guard
-from msf.decoders.review.labels.marks import ConflictError, Edit
-from msf.decoders.review.recordings import MomentQuery, RecordingSession
-from msf.decoders.review.session import Json
+from msf.decoders.reviewing.clips import ClipSession, Query
+from msf.decoders.reviewing.guards import guard
+from msf.decoders.reviewing.labels.marks import ConflictError, Edit
+from msf.decoders.reviewing.recordings import MomentQuery, RecordingSession
+from msf.decoders.reviewing.session import Json
 from msf.pipeline.system.errors import MsfError, UnreadableError, UsageError
 
 Content = TypeVar("Content")

@@ -14,11 +14,11 @@ from typing import Any, Generic, TypeVar
 
 from msf.decoders.labelling.holdout import Score
 from msf.decoders.labelling.words import Descriptions
-from msf.decoders.review.background import Latest, in_child
-from msf.decoders.review.classes import ClassList
-from msf.decoders.review.labels.file import LabelsFile, SomeRows
-from msf.decoders.review.labels.marks import Edit
-from msf.decoders.review.media import Media
+from msf.decoders.reviewing.background import Latest, in_child
+from msf.decoders.reviewing.classes import ClassList
+from msf.decoders.reviewing.labels.file import LabelsFile, SomeRows
+from msf.decoders.reviewing.labels.marks import Edit
+from msf.decoders.reviewing.media import Media
 from msf.pipeline.playback.readers import ReelReaders
 from msf.pipeline.system.errors import MsfError, UsageError
 from msf.pipeline.system.files import PathLike
@@ -27,7 +27,7 @@ Learner = TypeVar("Learner")
 Json = dict[str, Any]
 
 FRESH_WITHIN_S = 2  # a request for suggestions waits this long for a model that knows the last label
-MOST_DELAYS, CLOSE_WITHIN_S = 10, 10
+MOST_DELAYS = 10
 
 
 @dataclass(frozen=True)
@@ -79,7 +79,7 @@ class Session(ABC, Generic[SomeRows, Learner]):
     def close(self) -> None:
         self._closed.set()
         for work in (self.words, self.model, self.findings):  # a thread that is inside torch at exit aborts the process
-            work.wait(CLOSE_WITHIN_S)
+            work.wait()
 
     @contextmanager
     def current(self) -> Iterator[None]:
@@ -134,6 +134,7 @@ class Session(ABC, Generic[SomeRows, Learner]):
             "model_version": self.model.version,
             "findings_version": self.findings.version,
             "learning": self.model.is_busy,
+            "examining": self.findings.is_busy,
             "knows_words": self.knows_words,
             "classes": [{"name": name, "count": self._counts[name]} for name in self.classes.names],
             "counts": {view: len(flagged) for view, flagged in findings.flagged.items()} | self._sizes(),

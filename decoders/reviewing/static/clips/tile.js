@@ -7,10 +7,11 @@ import { REASONS } from "../tabs.js";
 
 const SIZE_PX = 320;
 const [LONGEST_LOOP_S, FRAMES_A_SECOND] = [5, 10]; // a longer clip is sped up
+const USUAL_REASONS = ["varied", "uncertain"]; // they get no badge
 let made = 0;
 
-/** A test clip is labelled without the model's help. */
-export const guessOf = (card) => (card.reason === "random" ? [] : card.guess);
+/** A test clip is labelled without the model's help, and a label is questioned only where the user asks for that. */
+export const guessOf = (card) => ((card.labels.length ? card.isQuestioned : card.reason !== "random") ? card.guess : []);
 
 export function showVerdict(node, card, classes) {
   const chip = (kind) => (name) =>
@@ -39,7 +40,7 @@ export class Tile {
     this.card = card;
     this.length = card.end_s - card.start_s;
     this.pace = Math.max(1, this.length / LONGEST_LOOP_S);
-    const reason = REASONS[card.reason];
+    const reason = !USUAL_REASONS.includes(card.reason) && REASONS[card.reason];
     const badges = element(
       "div",
       { class: "badges" },

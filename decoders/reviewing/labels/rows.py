@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from msf.decoders.review.labels.marks import Edit, Mark
-from msf.decoders.review.labels.table import EditableTable, Row
+from msf.decoders.reviewing.labels.marks import Edit, Mark
+from msf.decoders.reviewing.labels.table import EditableTable, Row
 from msf.pipeline.datasets.clips import Clip
 from msf.pipeline.store.clip import StoredClip
 

@@ -11,16 +11,17 @@ from msf.decoders.data.examples import relabel
 from msf.decoders.labelling.holdout import TRAIN, Label
 from msf.decoders.labelling.learner import ClipLearner
 from msf.decoders.labelling.pool import ClipPool
-from msf.decoders.review.labels.clip_rows import ClipRows
-from msf.decoders.review.labels.file import LabelsFile
-from msf.decoders.review.labels.marks import ConflictError, Edit, Mark
-from msf.decoders.review.media import Media
-from msf.decoders.review.session import FRESH_WITHIN_S, Findings, Json, Session, Setup
+from msf.decoders.reviewing.labels.clip_rows import ClipRows
+from msf.decoders.reviewing.labels.file import LabelsFile
+from msf.decoders.reviewing.labels.marks import ConflictError, Edit, Mark
+from msf.decoders.reviewing.media import Media
+from msf.decoders.reviewing.session import FRESH_WITHIN_S, Findings, Json, Session, Setup
 from msf.decoders.scores.metrics import Positions
 from msf.pipeline.store.store import Store
 from msf.pipeline.system.errors import check_range
 
 MOST_CARDS = 200
+DOUBTED = 0.1  # a label is doubted where the others give it a lower probability
 
 
 @dataclass(frozen=True)
@@ -166,7 +167,7 @@ class ClipSession(Session[ClipRows, ClipLearner]):
         doubted = {
             doubt.position: doubt.instead
             for doubt in learner.doubts
-            if set(doubt.instead) != set(learner.labels[doubt.position].classes)
+            if doubt.probability < DOUBTED and set(doubt.instead) != set(learner.labels[doubt.position].classes)
         }
         return Findings(learner.curve, {"mistaken": learner.mistakes, "doubted": doubted})
 

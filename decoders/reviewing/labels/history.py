@@ -7,7 +7,7 @@ from pathlib import Path
 
 import msgspec
 
-from msf.decoders.review.labels.marks import Edit, Mark, Marks
+from msf.decoders.reviewing.labels.marks import Edit, Mark, Marks
 from msf.pipeline.system.files import write_bytes
 
 KEPT_EDITS = 10_000

@@ -8,10 +8,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Generic, TypeVar
 
-from msf.decoders.review.labels.history import History
-from msf.decoders.review.labels.marks import Edit
-from msf.decoders.review.labels.rows import Found, Rows
-from msf.decoders.review.labels.table import ELSEWHERE, EditableTable
+from msf.decoders.reviewing.labels.history import History
+from msf.decoders.reviewing.labels.marks import Edit
+from msf.decoders.reviewing.labels.rows import Found, Rows
+from msf.decoders.reviewing.labels.table import ELSEWHERE, EditableTable
 from msf.pipeline.datasets.labels import merge_spellings
 from msf.pipeline.datasets.manifest import read_options
 from msf.pipeline.datasets.notes import Notes

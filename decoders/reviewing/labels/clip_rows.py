@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping
 
-from msf.decoders.review.labels.marks import Edit, Mark
-from msf.decoders.review.labels.rows import Found, Rows
-from msf.decoders.review.labels.table import EditableTable, Row
+from msf.decoders.reviewing.labels.marks import Edit, Mark
+from msf.decoders.reviewing.labels.rows import Found, Rows
+from msf.decoders.reviewing.labels.table import EditableTable, Row
 from msf.pipeline.store.clip import StoredClip
 
 

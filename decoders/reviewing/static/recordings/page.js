@@ -197,7 +197,7 @@ export class Page {
     if (opened.size) return `${[...opened.keys()].join(", ")} has started. Press its key again where it ends.`;
     if (selected) return `${selected.label}${isGuess(selected) ? `? ${percent(selected.confidence)} sure` : ""}, ${times(selected)}`;
     if (range) return `${times(range)}. A class's key makes it a bout.`;
-    return moment?.about ?? (this.hidesGuesses ? "The guesses are hidden. G shows them." : "Drag in a lane to add a bout. N goes to the stretch most worth scoring.");
+    return moment?.about ?? (this.hidesGuesses ? "The guesses are hidden. G shows them." : "Drag in a lane to add a bout, or press a class's key at its start and its end.");
   }
 
   redraw() {

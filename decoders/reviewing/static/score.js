@@ -5,10 +5,11 @@ import { byId, count, duration, element, percent, render, sentence, shape } from
 
 const [WIDTH, HEIGHT, LEFT, BOTTOM] = [224, 100, 26, 16];
 
-export function showScore({ mode, curve, learning, run, classes }) {
+export function showScore({ mode, curve, learning, examining, run, classes }) {
   const amount = mode === "clips" ? (value) => count(value, "label") : (value) => duration(Math.round(value));
   byId("learning").hidden = !learning;
-  render(byId("score"), curve, () => (curve.length ? summary(curve, amount, mode) : [element("p", {}, WAITING[mode])]));
+  const waiting = examining && mode === "recordings" && classes.some((each) => each.count) ? "Working it out…" : WAITING[mode];
+  render(byId("score"), curve.length ? curve : waiting, () => (curve.length ? summary(curve, amount, mode) : [element("p", {}, waiting)]));
   byId("train").disabled = run.busy || classes.filter((each) => each.count).length < (mode === "clips" ? 2 : 1);
   byId("train").textContent = run.busy ? "Training…" : "Train a run";
   byId("run").className = run.error && !run.busy ? "failing" : "";
@@ -23,10 +24,11 @@ const WAITING = {
 function summary(curve, amount, mode) {
   const { name, value, bounds, tested, is_random: isRandom } = curve.at(-1);
   const test = mode === "clips" ? count(tested, "test clip") : `${amount(tested)}${isRandom ? " of test files" : ", cross-validated"}`;
-  const range = bounds ? `95 % interval ${Math.round(100 * bounds[0])} to ${Math.round(100 * bounds[1])}` : "Too few groups for an interval";
+  const range = bounds ? `95 % interval: ${Math.round(100 * bounds[0])} to ${Math.round(100 * bounds[1])}` : "Too few groups for an interval";
   return [
     element("p", {}, element("strong", {}, percent(value)), " ", name),
-    element("p", {}, `${range}, on ${test}`),
+    element("p", {}, range),
+    element("p", {}, `On ${test}`),
     curve.length > 1 && chart(curve, amount),
   ];
 }

@@ -1,5 +1,6 @@
 // The keys of the page for recordings.
 
+import { toast } from "../dom.js";
 import { classKeys } from "../keys.js";
 import { speedCommand } from "../player/transport.js";
 import * as actions from "./actions.js";
@@ -44,6 +45,7 @@ export function commandsOf(page) {
     { keys: classKeys(), shown: ["1–0", "Q–P"], text: "Start or end a bout of that class; or give it to the selection", run: (key) => page.label(classes.ofKey(key)) },
     { keys: ["Enter"], text: "Accept the selected guess", hint: "Accept", when: hasGuess, run: () => actions.acceptGuess(page) },
     { keys: ["Enter"], text: "Accept the guesses in the range or suggestion, and mark it as scored", hint: "Accept all, mark scored", when: () => hasSpan() && !hasGuess(), run: () => actions.markScored(page, { acceptsGuesses: true }) },
+    { keys: ["Enter"], run: () => toast("Select a guess or a range first, or press N for a stretch to score.") },
     { keys: ["m"], text: "Mark the range, suggestion or view as scored, without its guesses", hint: "Mark scored", run: () => actions.markScored(page, { acceptsGuesses: false }) },
     { keys: ["Shift+m"], text: "Mark it as not scored", run: () => actions.markUnscored(page) },
     { keys: ["l"], text: "As a class's key, by its name", hint: "Label by name", run: async () => page.label(await classes.ask()) },

@@ -77,6 +77,7 @@ export class Page {
     try {
       await this.edits.whenSaved();
       const page = await post("page", { ...query, skip, number: columns * rows });
+      for (const card of page.cards) card.isQuestioned = ["doubted", "mistaken"].includes(query.view);
       return request === this.request ? page : null;
     } finally {
       if (request === this.request) [this.request, this.grid.node.ariaBusy] = [null, false];

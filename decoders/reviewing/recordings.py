@@ -9,11 +9,11 @@ from typing import Literal
 from msf.decoders.labelling.holdout import TEST
 from msf.decoders.labelling.moments import MomentPool
 from msf.decoders.labelling.recording_learner import RecordingLearner, Stretch
-from msf.decoders.review.labels.bout_rows import BoutRows
-from msf.decoders.review.labels.file import LabelsFile
-from msf.decoders.review.labels.marks import ConflictError, Edit, Mark
-from msf.decoders.review.media import Media
-from msf.decoders.review.session import FRESH_WITHIN_S, Findings, Json, Session, Setup
+from msf.decoders.reviewing.labels.bout_rows import BoutRows
+from msf.decoders.reviewing.labels.file import LabelsFile
+from msf.decoders.reviewing.labels.marks import ConflictError, Edit, Mark
+from msf.decoders.reviewing.media import Media
+from msf.decoders.reviewing.session import FRESH_WITHIN_S, Findings, Json, Session, Setup
 from msf.pipeline.recordings.bouts import union
 from msf.pipeline.recordings.listed import ListedRecording
 from msf.pipeline.recordings.stored import StoredRecording, stored_recordings, with_labels

@@ -7,9 +7,9 @@ state its scored time, and a bout that lies outside the scored stretches states 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from msf.decoders.review.labels.marks import Edit, Mark
-from msf.decoders.review.labels.rows import Found, Rows
-from msf.decoders.review.labels.table import EditableTable, Row
+from msf.decoders.reviewing.labels.marks import Edit, Mark
+from msf.decoders.reviewing.labels.rows import Found, Rows
+from msf.decoders.reviewing.labels.table import EditableTable, Row
 from msf.pipeline.datasets.clips import Clip
 from msf.pipeline.recordings.bouts import TimeSpan, without
 from msf.pipeline.recordings.scored import declared_spans, scored_time, span_of
