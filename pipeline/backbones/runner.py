@@ -5,7 +5,6 @@ from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
-import cv2
 import numpy as np
 import torch
 from numpy.typing import NDArray
@@ -18,6 +17,7 @@ from msf.pipeline.backbones.resnet.integer import TOLERANCES, fits_the_levels
 from msf.pipeline.backbones.resnet.network import FastBackbone
 from msf.pipeline.backbones.timm_network import normalise
 from msf.pipeline.media.footage import Pixels
+from msf.pipeline.media.stretching import stretch
 from msf.pipeline.recipes import Encoding, SoundEncoding
 from msf.pipeline.system.devices import has_bfloat16, has_onednn, inference_dtype
 from msf.pipeline.system.errors import MsfError, UsageError, first_line
@@ -78,7 +78,11 @@ class Runner:
         if isinstance(self.encoding, SoundEncoding):
             return torch.from_numpy(np.stack(inputs)).to(self.device)
         frames = self.encoding.frames
-        pixels = resize([frame for stack in inputs for frame in stack] if frames else inputs, self.encoding)
+        pixels = resize(
+            [frame for stack in inputs for frame in stack] if frames else inputs,
+            self.encoding,
+            pinned=self.device.type == "cuda",
+        )
         pixels = (pixels.pin_memory() if self.device.type == "cuda" else pixels).to(self.device, non_blocking=True)
         images = normalise(pixels, self.network.mean, self.network.std)
         return images.unflatten(0, (-1, frames)) if frames else images
@@ -86,9 +90,17 @@ class Runner:
 
 @lru_cache(maxsize=16)  # a task uses all of a store's networks in turn
 def runner_for(
-    encoding: Encoding | SoundEncoding, device: torch.device, dtype: torch.dtype | None = None, *, integer: bool = False
+    encoding: Encoding | SoundEncoding,
+    device: torch.device,
+    dtype: torch.dtype | None = None,
+    *,
+    integer: bool = False,
+    small_batches: bool = False,
 ) -> Runner:
-    return Runner(encoding, device, dtype or inference_dtype(device), integer=integer)
+    """`small_batches` suit a live source, whose few new pictures a CPU would fill up to a whole batch."""
+    runner = Runner(encoding, device, dtype or inference_dtype(device), integer=integer)
+    runner.batch_size = max(1, runner.batch_size // 4) if small_batches else runner.batch_size
+    return runner
 
 
 def fetch_backbone(backbone: Backbone) -> None:
@@ -127,10 +139,10 @@ def allows_integers(encoding: Encoding, device: torch.device, picture: Pixels) -
     return is_supported and fits_the_levels(picture, TOLERANCES[encoding.backbone])
 
 
-def resize(pictures: Sequence[Pixels], encoding: Encoding) -> Tensor:
-    """To (pictures, height, width, 1 or 3): the whole picture, bilinear, without antialiasing.
-
-    It is OpenCV's for every device. Torch rounds otherwise, and that alone takes features to a cosine of 0.97.
-    """
-    resized = (np.atleast_3d(cv2.resize(picture, (encoding.width_px, encoding.height_px))) for picture in pictures)
-    return torch.from_numpy(np.stack(np.broadcast_arrays(*resized)))
+def resize(pictures: Sequence[Pixels], encoding: Encoding, *, pinned: bool = False) -> Tensor:
+    """To (pictures, height, width, 1 or 3). A reader's pictures have that size already, and are copied only here."""
+    shape = (len(pictures), encoding.height_px, encoding.width_px, max(picture.shape[-1] for picture in pictures))
+    batch = torch.empty(shape, dtype=torch.uint8, pin_memory=pinned)
+    for place, picture in zip(batch.numpy(), pictures, strict=True):
+        place[:] = stretch(picture, encoding.width_px, encoding.height_px)
+    return batch
