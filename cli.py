@@ -274,6 +274,28 @@ def export(**arguments: Any) -> None:
     say(f"Wrote {count(len(pipeline.export(**arguments)), 'file')} under {arguments['output']}.")
 
 
+@msf.command()
+@argument("store")
+@option("--labels", required=True, metavar="CSV", help="The manifest that keeps the labels; a new one, or your own.")
+@option("--port", type=int, metavar="N", help="On 127.0.0.1. Default: 8741, or any if that is in use.")
+@option("--manifest", metavar="FILE", help="The labels that a new CSV starts with. Default: the store's.")
+@columns
+@option("--describe", metavar="CSV", help="Classes in words, with columns label and text, for the first guesses.")
+@option("--source", metavar="DIR", help="Where the media are now.")
+@option("-o", "--output", metavar="RUN", help="Where the page's button trains. Default: beside the labels.")
+def review(columns: dict[str, str], **arguments: Any) -> None:
+    """Label clips or recordings in a browser, with a model that learns as you go."""
+    if columns:
+        name = "manifest" if arguments["manifest"] else "labels"
+        arguments[name] = pipeline.Manifest(arguments[name], columns)
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.SIG_DFL)  # each edit is on disk when it is confirmed, so nothing is left to finish
+    with decoders.review(**arguments) as server:
+        say(server.url)
+        log.info("Open that address in a browser. Every edit is saved at once, and Ctrl-C stops the server.")
+        server.wait()
+
+
 @msf.command("train-decoder")
 @argument("store")
 @output("RUN")

@@ -6,6 +6,7 @@ from .commands.explain import explain as explain
 from .commands.load_run import load_run as load_run
 from .commands.predict import predict as predict
 from .commands.predict_live import predict_live as predict_live
+from .commands.review import review as review
 from .commands.shape_filters import shape_filters as shape_filters
 from .commands.track import track as track
 from .commands.train import train_decoder as train_decoder
