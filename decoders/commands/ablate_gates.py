@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from msf.decoders.learning.resumable import run_missing_trials
+from msf.decoders.runs.notebook import ShowsReport
 from msf.decoders.tracking.gates.comparison import GateComparison
 from msf.decoders.tracking.gates.model import CUES
 from msf.decoders.tracking.gates.sequences import inputs_digest, labelled_sequences, with_crops_only
@@ -33,7 +34,7 @@ DATA_FILE = ".data.json"  # a hash of the sequences that results.csv is about
 
 
 @dataclass(frozen=True)
-class GateAblation:
+class GateAblation(ShowsReport):
     """A job with `shard` only does its share of the trials, and has no comparison."""
 
     path: Path

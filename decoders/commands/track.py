@@ -4,9 +4,11 @@ import tempfile
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+from numpy.typing import ArrayLike
 from threadpoolctl import threadpool_limits
 
 from msf.decoders.settings import with_settings
@@ -19,13 +21,21 @@ from msf.decoders.tracking.settings import TrackerSettings
 from msf.pipeline.cluster.compute import Compute
 from msf.pipeline.datasets.boxes.text import write_boxes
 from msf.pipeline.media.boxes import Boxes
+from msf.pipeline.sequences.arrays import as_file
 from msf.pipeline.sequences.cached import CachedSequence
+from msf.pipeline.sequences.detecting import BACKGROUND, DetectorOptions, detect_boxes
 from msf.pipeline.sequences.drawing import draw_tracks
 from msf.pipeline.sequences.opening import SequenceFiles, open_sequence
-from msf.pipeline.system.arguments import command
-from msf.pipeline.system.errors import MsfError
+from msf.pipeline.sequences.sequence import MotSequence
+from msf.pipeline.system.arguments import command, split_names
+from msf.pipeline.system.errors import MsfError, UsageError
 from msf.pipeline.system.files import PathLike
 from msf.pipeline.system.log import count, log, progress
+
+FIXED_CAMERA = {
+    "camera": False,
+    "appearance": False,
+}  # the settings after background subtraction, which need no weights
 
 
 @dataclass(frozen=True)
@@ -38,16 +48,19 @@ class Tracking:
 
 @command
 def track(
-    sequence: PathLike,
+    sequence: PathLike | None = None,
     output: PathLike | None = None,
     *,
     store: PathLike | None = None,
     gate: PathLike | None = None,
-    detections: PathLike | None = None,
-    truth: PathLike | None = None,
+    detections: PathLike | ArrayLike | None = None,
+    truth: PathLike | ArrayLike | None = None,
     detections_as: str | Sequence[str] | None = None,
     truth_as: str | Sequence[str] | None = None,
-    detect: str = "person",
+    detector: PathLike | None = None,
+    detect: str | Sequence[str] | None = None,
+    detect_every: int | None = None,
+    detect_size: int | None = None,
     fps: float | None = None,
     video: PathLike | None = None,
     settings: Mapping[str, Any] | None = None,
@@ -55,31 +68,37 @@ def track(
     workers: int | None = None,
     overwrite: bool = False,
 ) -> Tracking:
-    """Write MOTChallenge text to `output`, and a video to `video`. A `store` keeps the features for the next time."""
-    started = time.monotonic()
-    tuning, compute = with_settings(TrackerSettings, settings), Compute(device=device, workers=workers)
-    files = SequenceFiles.find(sequence, detections, truth)
-    outputs = TrackOutputs(
-        Path(output) if output else None, Path(video) if video else None, files, (store, gate), overwrite
+    """Write MOTChallenge text to `output`, and a video to `video`. A `store` keeps the features for the next time.
+
+    `detections` and `truth` may be arrays or DataFrames. With `detections` and no `sequence`, only motion is used.
+    """
+    started, compute = time.monotonic(), Compute(device=device, workers=workers)
+    looking = DetectorOptions(detector and str(detector), split_names(detect), detect_every, detect_size)
+    if detections is None and sequence is None:
+        raise UsageError("give a sequence, or detections.")
+    if detections is not None and looking.name:
+        raise UsageError("--detector finds the boxes that --detections gives; pass one of them.")
+    tuning = with_settings(
+        TrackerSettings, {**(FIXED_CAMERA if looking.name == BACKGROUND else {}), **(settings or {})}
     )
-    outputs.check()
     run = None
     if gate is not None:
         from msf.decoders.tracking.gates.run import load_gate
 
         run = load_gate(gate)
-
-    def run_detector(footage: Path, frames: int, size: tuple[int, int]) -> Boxes:
-        from msf.pipeline.sequences import detector
-
-        kept = outputs.beside(".det.txt")
-        boxes = detector.detect(footage, frames, size, kind=detect, device=device)
-        if kept:
-            write_boxes(kept, boxes)
-            log.info(f"The detections are in {kept}; pass it as --detections next time.")
-        return boxes
-
-    opened = open_sequence(files, detections_as=detections_as, truth_as=truth_as, fps=fps, detect=run_detector)
+    with as_file("detections", detections) as detected, as_file("truth", truth) as true:
+        files = SequenceFiles.find(sequence, detected, true)
+        outputs = TrackOutputs(
+            Path(output) if output else None, Path(video) if video else None, files, (store, gate), overwrite
+        )
+        outputs.check()
+        opened = open_sequence(
+            replace(files, detections=None) if looking.name else files,
+            detections_as=detections_as,
+            truth_as=truth_as,
+            fps=fps,
+            detect=partial(_detect, looking, compute, outputs),
+        )
     names_file = outputs.beside(".classes.csv") if any(opened.classes.values()) else None
     if (stride := stride_of(opened.detections)) > 1:
         log.info(f"The detections are about {stride} frames apart; the boxes between them are interpolated.")
@@ -109,6 +128,19 @@ def track(
         log.info(f"No scores: {gate} was trained on this sequence.")
         return Tracking(tracks, opened.frames, seconds, None)
     return Tracking(tracks, opened.frames, seconds, _scores(tracks, opened.truth))
+
+
+def _detect(
+    options: DetectorOptions, compute: Compute, outputs: TrackOutputs, sequence: MotSequence
+) -> tuple[Boxes, dict[int, str]]:
+    kept = outputs.beside(".det.txt")
+    boxes, classes = detect_boxes(sequence, options, compute)
+    if not len(boxes):
+        log.warning(f"the detector found nothing in {sequence.name}.")
+    if kept:
+        write_boxes(kept, boxes, with_classes=bool(classes))
+        log.info(f"The detections are in {kept}; pass it as --detections next time.")
+    return boxes, classes
 
 
 def _scores(tracks: Boxes, truth: Boxes | None) -> dict[str, float] | None:

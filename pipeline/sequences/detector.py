@@ -1,67 +1,110 @@
-"""Detections for footage that has none, from a pretrained DETR. It needs the `detect` extra."""
+"""Any object detector of transformers, by its name on the hub or its folder."""
 
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
 
+from msf.pipeline.backbones.configuration import normalisation
+from msf.pipeline.backbones.loading import load_transformers_model
 from msf.pipeline.backbones.timm_network import normalise
-from msf.pipeline.media.boxes import Boxes
-from msf.pipeline.reader.decode import open_footage
-from msf.pipeline.system.devices import choose_device, inference_dtype
-from msf.pipeline.system.errors import MsfError, check_choice, first_line
-from msf.pipeline.system.log import progress
+from msf.pipeline.cluster.resources import worker_resources
+from msf.pipeline.datasets.boxes.conventions import Size, as_xywh
+from msf.pipeline.media.boxes import Floats
+from msf.pipeline.media.footage import Pixels
+from msf.pipeline.system.devices import exclusive, inference_dtype
+from msf.pipeline.system.errors import UsageError, check_choice, first_line
+from msf.pipeline.weights import Backbone
 
-MODEL = "facebook/detr-resnet-50"
-MEAN, STD = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
-SHORT_SIDE_PX, LONG_SIDE_PX = 800, 1333  # as it was trained
-LEAST_SCORE = 0.5  # DETR is sure of itself: what it scores lower is mostly a second box on the same thing
+LOOKS_A_SECOND = 5
+USUAL_KIND = "person"
+USUAL_SIZE = {"shortest_edge": 800, "longest_edge": 1333}
+SIDE_MULTIPLE_PX = 32  # the coarsest stride of their backbones
+LEAST_SCORE = 0.5  # what DETR scores lower is mostly a second box on the same thing
 DUPLICATE_OVERLAP = 0.7
 
 
-@torch.inference_mode()
-def detect(footage: Path, frames: int, size: tuple[int, int], *, kind: str, device: str) -> Boxes:
-    """`kind` is one of COCO's classes."""
-    from torchvision.ops import box_convert, nms
+@dataclass(frozen=True)
+class NetworkDetector:
+    backbone: Backbone
+    classes: dict[int, str]  # those to look for
+    size: Size
+    looks_a_second: float = LOOKS_A_SECOND
+    frames_a_task: int = 16
 
-    chosen = choose_device(device)
-    model, dtype = _load().to(chosen), inference_dtype(chosen)
-    classes = {name.lower(): number for number, name in model.config.id2label.items() if name != "N/A"}
-    check_choice("kind of object", kind.lower(), classes)
-    scale = min(SHORT_SIDE_PX / min(size), LONG_SIDE_PX / max(size))
-    rows = []
-    with progress("Detecting", frames, "frames") as advance:
-        for number, picture in enumerate(open_footage(footage).pictures(range(frames)), 1):
-            pixels = torch.tensor(picture.rgb(round(size[0] * scale), round(size[1] * scale)), device=chosen)
-            with torch.autocast(chosen.type, dtype, enabled=dtype != torch.float32):
-                queries = model.model(normalise(pixels[None], MEAN, STD)).last_hidden_state[0]
-            queries = queries.float()  # 16 bits would put the boxes on a coarse grid
-            scores = model.class_labels_classifier(queries).softmax(-1)[:, classes[kind.lower()]]
-            boxes = model.bbox_predictor(queries).sigmoid() * queries.new_tensor(size * 2)
-            kept = nms(corners := box_convert(boxes, "cxcywh", "xyxy"), scores, DUPLICATE_OVERLAP)
-            found = torch.column_stack([box_convert(corners, "xyxy", "xywh"), scores])[kept].cpu().numpy()
-            rows += [
-                [number, -1, *row]
-                for row in found.astype(np.float64).round(2)
-                if row[4] >= LEAST_SCORE and row[2:4].all()
-            ]
-            advance(1)
-    return Boxes.of(rows)
+    @classmethod
+    def named(cls, name: str, kinds: Sequence[str], picture_size: Size, side_px: int | None) -> "NetworkDetector":
+        """Without `kinds`, it looks for people or, if it knows none, for all its classes."""
+        backbone = Backbone.named(name) if "/" in name or Path(name).is_dir() else None
+        config, preprocessor = backbone.config() if backbone and backbone.has_config else ({}, {})
+        if not backbone or not _is_detector(config):
+            raise UsageError(
+                f'--detector {name} is no object detector. Give "background", or a model of transformers: '
+                "OWNER/NAME on the Hugging Face hub, or a folder."
+            )
+        known = {label.lower(): int(number) for number, label in config.get("id2label", {}).items() if label != "N/A"}
+        wanted = [kind.lower() for kind in kinds] or ([USUAL_KIND] if USUAL_KIND in known else list(known))
+        for kind in wanted:
+            check_choice("kind of object", kind, known)
+        backbone.locate()  # downloads it, so that the workers need not each do it
+        size = _input_size(preprocessor.get("size") or USUAL_SIZE, picture_size, side_px)
+        return cls(backbone, {known[kind]: kind for kind in wanted}, size)
+
+    def __call__(self, frames: Iterable[Pixels], device: str) -> Iterator[Floats]:
+        from torchvision.ops import batched_nms
+
+        chosen = worker_resources(device).device
+        network, processor = _load(self.backbone, chosen)
+        for pixels in frames:
+            with exclusive(chosen), torch.inference_mode():
+                logits, boxes = (output.float().cpu() for output in network(torch.tensor(pixels[None], device=chosen)))
+            outputs = SimpleNamespace(logits=logits, pred_boxes=boxes)
+            (found,) = processor.post_process_object_detection(outputs, LEAST_SCORE, target_sizes=[(1, 1)])
+            corners, scores, labels = found["boxes"], found["scores"], found["labels"]
+            kept = batched_nms(corners, scores, labels, DUPLICATE_OVERLAP)
+            rows = np.column_stack([as_xywh(corners.double().numpy(), "xyxy"), scores, labels])[kept.numpy()]
+            yield rows[np.isin(rows[:, 5], list(self.classes))]
 
 
-def _load() -> Any:
+def _is_detector(config: dict[str, Any]) -> bool:
+    return any(name.endswith("ForObjectDetection") for name in config.get("architectures") or ())
+
+
+def _input_size(size: dict[str, int] | int, picture_size: Size, side_px: int | None) -> Size:
+    """As the network was trained, or scaled so that its shorter side is `side_px`."""
+    size = {"shortest_edge": size} if isinstance(size, int) else size
+    if size.get("height"):
+        sides = np.array([size["width"], size["height"]])
+    else:
+        shortest, longest = (size.get(key) or size.get("max_height") or np.inf for key in USUAL_SIZE)
+        sides = np.array(picture_size) * min(shortest / min(picture_size), longest / max(picture_size))
+    sides = sides * side_px / sides.min() if side_px else sides
+    width, height = (SIDE_MULTIPLE_PX * max(1, round(side / SIDE_MULTIPLE_PX)) for side in sides.tolist())
+    return width, height
+
+
+@lru_cache(maxsize=1)
+def _load(backbone: Backbone, device: torch.device) -> tuple[Callable[[Tensor], tuple[Tensor, Tensor]], Any]:
+    """From pixels to logits and boxes, and the processor that knows what these mean."""
+    from transformers import AutoImageProcessor
+
+    model = load_transformers_model(backbone, "AutoModelForObjectDetection").eval().requires_grad_(False).to(device)
     try:
-        from transformers import DetrForObjectDetection
-        from transformers.utils import logging
-    except ImportError as error:
-        raise MsfError(
-            "there are no detections. Name a file with --detections, or install the detector: "
-            'pip install ".[detect]" in a copy of msf.'
-        ) from error
-    logging.set_verbosity_error()
-    logging.disable_progress_bar()
-    try:
-        return DetrForObjectDetection.from_pretrained(MODEL, use_safetensors=True).eval()
-    except OSError as error:
-        raise MsfError(f"cannot download the detector {MODEL}: {first_line(error)}") from error
+        processor = AutoImageProcessor.from_pretrained(backbone.locate(), trust_remote_code=False)
+    except (OSError, ValueError) as error:
+        raise UsageError(f"{backbone.name} lacks its image processor ({first_line(error)}); save that too.") from error
+    mean, std = normalisation(backbone)
+    dtype = inference_dtype(device)
+
+    def network(pixels: Tensor) -> tuple[Tensor, Tensor]:
+        with torch.autocast(device.type, dtype, enabled=dtype != torch.float32):
+            outputs = model(pixel_values=normalise(pixels, mean, std))
+        return outputs.logits, outputs.pred_boxes
+
+    return network, processor

@@ -34,11 +34,17 @@ class SequenceFiles:
     truth: Path | None
 
     @classmethod
-    def find(cls, path: PathLike, detections: PathLike | None = None, truth: PathLike | None = None) -> "SequenceFiles":
-        location = Path(os.path.abspath(path))  # noqa: PTH100 (links must keep their names)
+    def find(
+        cls, path: PathLike | None, detections: PathLike | None = None, truth: PathLike | None = None
+    ) -> "SequenceFiles":
         for given in (path, detections, truth):
             if given and not Path(given).exists():
                 raise MsfError(f"no file or folder {given}.")
+        if path is None:  # nothing but boxes
+            return cls(
+                Path("the sequence"), SequenceInfo(), None, Path(detections or ""), Path(truth) if truth else None
+            )
+        location = Path(os.path.abspath(path))  # noqa: PTH100 (links must keep their names)
         info = read_info(location)
         return cls(
             location,
@@ -72,9 +78,9 @@ def open_sequence(
     detections_as: str | Sequence[str] | None = None,
     truth_as: str | Sequence[str] | None = None,
     fps: float | None = None,
-    detect: Callable[[Path, int, Size], Boxes] | None = None,
+    detect: Callable[[MotSequence], tuple[Boxes, dict[int, str]]] | None = None,
 ) -> MotSequence:
-    """`detect(footage, frames, size)` is called if there is no file of detections."""
+    """`detect` gives the boxes and their classes, if there is no file of detections."""
     check_range("--fps", fps, 0.01, 10_000)
     stated = Conventions.parse("--detections-as", detections_as), Conventions.parse("--truth-as", truth_as)
     size, rate, frames = _picture_facts(files)
@@ -94,10 +100,13 @@ def open_sequence(
             "Say so with --detections-as from0 or from1."
         )
     truth = _with_scored_classes(true.path, true.boxes(stated[1], frames, size), true.classes) if true else None
+    if not (fps or rate):
+        log.info(f"{files.location.name} does not tell its frame rate; taking {ASSUMED_FPS:g}, which --fps changes.")
+    name, fps = without_suffix(files.location.name), fps or rate or ASSUMED_FPS
     if detected:
         boxes, classes = detected.boxes(stated[0], frames, size), detected.classes if stated[0].has_classes else {}
     elif files.footage and detect and frames and size:
-        boxes, classes = detect(files.footage, frames, size), {}
+        boxes, classes = detect(MotSequence(name, files.location, files.footage, size, fps, frames, Boxes.of([])))
     else:
         raise MsfError(f"{files.location} has no det/det.txt; name a file of detections with --detections.")
     if len(classes) > 1:
@@ -105,10 +114,7 @@ def open_sequence(
     if not size:
         right, bottom = (boxes.xywh[:, :2] + boxes.xywh[:, 2:]).max(0, initial=1)
         size = round(right), round(bottom)
-    if not (fps or rate):
-        log.info(f"{files.location.name} does not tell its frame rate; taking {ASSUMED_FPS:g}, which --fps changes.")
     frames = frames or max(int(table.frames.max(initial=1)) for table in (boxes, truth) if table is not None)
-    name, fps = without_suffix(files.location.name), fps or rate or ASSUMED_FPS
     return MotSequence(name, files.location, files.footage, size, fps, frames, boxes, truth, classes)
 
 

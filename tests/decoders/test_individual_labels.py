@@ -70,7 +70,7 @@ def test_a_run_on_recordings_labels_each_track(data, tmp_path, monkeypatch):
     plan = RecordingPlan.of(stored_recordings(Store(tmp_path / "store")))
     blocks = {(e.truth.start_s, e.truth.end_s, group) for e, group in zip(plan.excerpts, plan.groups, strict=True)}
     assert len(plan.excerpts) == 2 * len(blocks) == 2 * len(set(plan.groups))  # both are cut at the same times
-    run = train_decoder(tmp_path / "store", tmp_path / "run", decoder="probe", settings=QUICK)
+    run = train_decoder(tmp_path / "store", tmp_path / "run", decoder="linear", settings=QUICK)
     predict(run, data / "new.mp4", out := tmp_path / "out.csv", tracks=data / "new.txt", annotations="boris,elan")
     assert shares(out) == pytest.approx({(t, label): 0.5 for t in "37" for label in ("walk", "stand")}, abs=0.15)
     assert {row["track"]: row["recording_s"] for row in read_csv(tmp_path / "out.summary.csv")} == {

@@ -22,7 +22,7 @@ def open_source(run: RecordingRun, source: PathLike, *, with_labels: bool) -> St
     if not is_store(source):
         has_pictures = not all(recipe.is_audio for recipe in run.recipes)
         listed = list_source(
-            source, folder_fps=None, frames_anywhere=has_pictures, to_predict=not with_labels, recordings=True
+            source, folder_fps=run.folder_fps, frames_anywhere=has_pictures, to_predict=not with_labels, recordings=True
         )
         unlabelled = dict.fromkeys(Clip(clip.file, clip.segment.untimed) for clip in listed.clips)
         return listed if with_labels else replace(listed, clips=list(unlabelled))

@@ -6,6 +6,7 @@ from typing import Any
 
 from msf.decoders.members import Members
 from msf.decoders.runs.folder import loading_model, read_description, read_metrics
+from msf.decoders.runs.notebook import ShowsReport
 from msf.decoders.tracking.gates.cue import LearnedCue
 from msf.decoders.tracking.gates.model import GateConfig, TrackGate
 from msf.decoders.tracking.gates.sequences import content_hashes
@@ -17,7 +18,7 @@ from msf.pipeline.system.files import PathLike
 
 
 @dataclass(frozen=True)
-class GateRun:
+class GateRun(ShowsReport):
     path: Path
     gate: TrackGate
     temperature: float

@@ -41,12 +41,21 @@ class Chains:
 
     def bend(self, lag: int) -> Floats:
         """The variance of the second difference at this lag, from its upper quartile, which outliers leave alone."""
-        rows, bends = np.arange(len(self.following)), np.zeros_like(self.steps)
-        for at in range(2 * lag):
-            bends += self.steps[rows] if at < lag else -self.steps[rows]
-            rows = self.following[rows]
-        bends = bends[~np.isnan(bends[:, 0])]
+        bends = self._sums([1] * lag + [-1] * lag)
         return np.zeros(4) if len(bends) < FEWEST_CHAINS else (np.quantile(np.abs(bends), 0.75, axis=0) / 1.15) ** 2
+
+    def reach(self, lag: int) -> Floats:
+        """How far the faster boxes get in this many steps: the ninth decile, since animals rest much."""
+        ways = self._sums([1] * lag)
+        return np.zeros(4) if len(ways) < FEWEST_CHAINS else np.quantile(np.abs(ways), 0.9, axis=0)
+
+    def _sums(self, signs: list[int]) -> Floats:
+        """Of consecutive steps, each times its sign, wherever a chain is that long."""
+        rows, sums = np.arange(len(self.following)), np.zeros_like(self.steps)
+        for sign in signs:
+            sums += sign * self.steps[rows]
+            rows = self.following[rows]
+        return sums[~np.isnan(sums[:, 0])]
 
     def speed(self) -> Floats:
         """The variance of a step, from its upper quartile."""

@@ -14,6 +14,11 @@ DRIFT = np.array([0.056, 0.055, 0.165, 0.066])  # of the value, over a second
 SWERVE = np.array([0.2, 0.05, 0.033, 0.033])  # of the rate, over a second
 SPEED = np.array([0.7, 0.11, 0.085, 0.1])  # of a new track's rate
 LAG_S = 0.4
+# Those are people's. Animals are faster for their height, and start and turn at once: what their squared speed has
+# beyond that of people seen from a car is added to the variances of the speed and the swerve.
+FASTEST_PEOPLE = np.array([3.0, 1.0])
+DARTING = 0.03  # the share of it for the drift
+TURNING = 0.2  # and for the sides, which change as an animal turns; it turns if it is fast both ways
 
 
 @dataclass(frozen=True)
@@ -36,7 +41,9 @@ class Noise:
         speed = SPEED**2 * unrest**0.5
         if stride > 1:  # a new track's first link then rests on this alone, so it must suit what is filmed
             speed = np.maximum(speed, (chains.speed() - 2 * measurement) / stride_s**2)
-        return cls(measurement, DRIFT**2 * unrest, SWERVE**2 * unrest, speed)
+        haste = ((chains.reach(lag)[:2] / (lag * stride_s)) ** 2 - FASTEST_PEOPLE**2).clip(min=0)
+        haste = np.append(haste, [TURNING * haste.min()] * 2)
+        return cls(measurement, DRIFT**2 * unrest + DARTING * haste, SWERVE**2 * unrest + haste, speed + haste)
 
     def blur(self, fps: float) -> Floats:
         """The frames over which a box drifts as far as it jitters: smoothing over more would cut corners."""

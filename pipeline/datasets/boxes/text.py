@@ -84,7 +84,7 @@ def lines_of(path: Path) -> list[Line]:
             (cells,) = csv.reader([line.strip(" ")], delimiter=separator, skipinitialspace=True)
         except csv.Error as error:
             raise MsfError(f"{path}, row {number}: {first_line(error)}.") from error
-        cells = [cell.strip() for cell in cells]
+        cells = [cell.strip().removeprefix("'") for cell in cells]  # how a table keeps "-4" from being a formula
         while cells and not cells[-1]:
             cells.pop()
         if cells:

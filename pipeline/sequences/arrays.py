@@ -1,0 +1,51 @@
+"""Boxes that a program holds in memory. They are saved as a table during a command, and read as any other."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from msf.pipeline.media.boxes import COLUMNS, Boxes
+from msf.pipeline.system.argument_types import describe_value
+from msf.pipeline.system.errors import UsageError
+from msf.pipeline.system.files import PathLike
+from msf.pipeline.system.tables import Rows, rows_of, saved
+
+PER_FRAME_COLUMNS = ("x1", "y1", "x2", "y2", "score", "class")  # as torchvision, transformers and Ultralytics give them
+FEWEST_COLUMNS, FEWEST_PER_FRAME_COLUMNS = 6, 4
+
+
+@contextmanager
+def as_file(name: str, boxes: Any) -> Iterator[PathLike | None]:
+    """`name` is that of the argument. A path, or None, stays as it is."""
+    if boxes is None or isinstance(boxes, str | os.PathLike):
+        yield boxes
+        return
+    with saved(name, rows_of(boxes) or _rows(name, boxes), {}) as table:
+        yield table
+
+
+def _rows(name: str, boxes: Any) -> Rows:
+    boxes = boxes.rows if isinstance(boxes, Boxes) else boxes
+    try:
+        items = [np.asarray(item.cpu() if hasattr(item, "cpu") else item, np.float64) for item in boxes]
+    except (TypeError, ValueError):
+        items = [np.zeros(1)]
+    filled = [item for item in items if item.size]
+    if all(item.ndim == 1 and FEWEST_COLUMNS <= len(item) <= len(COLUMNS) + 1 for item in filled):
+        # MOTChallenge's tenth column shows that the last three are a place in 3D, and not a class and a visibility.
+        return [
+            dict(zip(COLUMNS, row.tolist()[: 7 if len(row) > len(COLUMNS) else None], strict=False)) for row in filled
+        ]
+    if all(item.ndim == 2 and FEWEST_PER_FRAME_COLUMNS <= item.shape[1] <= len(PER_FRAME_COLUMNS) for item in filled):
+        return [
+            {"frame": frame, **dict(zip(PER_FRAME_COLUMNS, row, strict=False))}
+            for frame, item in enumerate(items, 1)
+            for row in item.tolist()
+        ]
+    raise UsageError(
+        f"{name} must be a path, a DataFrame, an array with rows of frame, id, x, y, w, h, score, or a list with an "
+        f"array of x1, y1, x2, y2, score for each frame; not {describe_value(boxes)}."
+    )
