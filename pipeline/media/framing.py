@@ -7,7 +7,7 @@ from msf.pipeline.media.region import Region
 from msf.pipeline.media.track import Track
 from msf.pipeline.system.errors import UnreadableError
 
-CONTEXT = 1.15  # the window's sides over the box's
+CONTEXT = 1.05  # the window's sides over the box's; with much more, a neighbour's action decides the label
 ASPECTS = np.array([1 / 2, 3 / 4, 1, 4 / 3, 2])  # width over height; a track gets the one nearest its own
 CENTRE_BLUR_S, SIZE_BLUR_S = 0.15, 0.5  # standard deviations of Gaussian means over time
 LEAST_SIDE_PX = 8
