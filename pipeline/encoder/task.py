@@ -79,8 +79,8 @@ def _merge(*results: ClipResult) -> ClipResult:
 
 
 class Batchers:
-    def __init__(self, device: torch.device) -> None:
-        self.device = device
+    def __init__(self, device: torch.device, *, small: bool = False) -> None:
+        self.device, self.small = device, small
         self.flows: dict[tuple[str, tuple[int, ...]], Batcher] = {}
         self.backbones: dict[Runner, Batcher] = {}
 
@@ -92,7 +92,7 @@ class Batchers:
     def backbone(self, recipe: Recipe, picture: NDArray[Any]) -> Batcher:
         assert recipe.network
         integer = bool(recipe.encoding and not recipe.flow and allows_integers(recipe.encoding, self.device, picture))
-        runner = runner_for(recipe.network, self.device, integer=integer)
+        runner = runner_for(recipe.network, self.device, integer=integer, small_batches=self.small)
         if runner not in self.backbones:
             self.backbones[runner] = Batcher(runner, runner.batch_size)
         return self.backbones[runner]
