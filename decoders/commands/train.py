@@ -6,9 +6,11 @@ from typing import Any
 
 from msf.decoders.catalogue import configure, decoder_digest
 from msf.decoders.commands.recordings.train import train_on_recordings
+from msf.decoders.commands.train_few import train_with_few_labels
 from msf.decoders.config import Config
 from msf.decoders.data.cache import open_cache
 from msf.decoders.data.examples import Examples, labelled_clips
+from msf.decoders.labelling.tables import read_descriptions
 from msf.decoders.learning.classification import TrainingData
 from msf.decoders.learning.classifier import Classifier
 from msf.decoders.learning.fold_result import FoldResult, score_fitted
@@ -26,7 +28,7 @@ from msf.pipeline.recordings.stored import has_recordings
 from msf.pipeline.store.store import Store
 from msf.pipeline.system.arguments import as_paths, command, split_names
 from msf.pipeline.system.devices import training_dtype
-from msf.pipeline.system.errors import check_seed
+from msf.pipeline.system.errors import UsageError, check_seed
 from msf.pipeline.system.files import PathLike
 from msf.pipeline.system.log import log, progress
 
@@ -42,6 +44,8 @@ def train_decoder(
     epochs: int | None = None,
     settings: Mapping[str, Any] | None = None,
     manifest: PathLike | None = None,
+    describe: PathLike | Mapping[str, str | Sequence[str]] | None = None,
+    unlabelled: bool = False,
     test_list: PathLike | None = None,
     refit: bool = False,
     keep_case: bool = False,
@@ -49,14 +53,31 @@ def train_decoder(
     device: str = "auto",
     overwrite: bool = False,
 ) -> Run | RecordingRun:
-    """Train on the store's labelled clips, score on held-out groups, and write a RUN with its report."""
+    """Train on the store's labelled clips, score on held-out groups, and write a RUN with its report.
+
+    `describe` gives words for each class, so that few labels or none will do. It, like `unlabelled`, also learns from
+    the clips without a label.
+    """
     check_seed(seed)
     opened, folder, chosen_device = Store(store), Path(output), worker_resources(device).device
     settings = {**(settings or {}), **({} if epochs is None else {"epochs": epochs})}
+    descriptions = {} if describe is None else read_descriptions(describe)
     if has_recordings(opened):
+        if unlabelled:
+            raise UsageError(f"--unlabelled is for clips, and {store} holds recordings.")
         return train_on_recordings(
             opened, folder, decoder=decoder, streams=streams, seed=seed, settings=settings, manifest=manifest,
             test_list=test_list, refit=refit, keep_case=keep_case, source=source, device=device, overwrite=overwrite,
+            descriptions=descriptions,
+        )  # fmt: skip
+    if descriptions or unlabelled:
+        if settings or decoder not in (None, "ridge"):
+            raise UsageError(
+                "on clips, --describe and --unlabelled train `ridge`, with no --decoder, --epochs or --set."
+            )
+        return train_with_few_labels(
+            opened, folder, descriptions, streams=split_names(streams), seed=seed, manifest=manifest,
+            test_list=test_list, refit=refit, keep_case=keep_case, source=source, overwrite=overwrite,
         )  # fmt: skip
     config = configure(opened, decoder, split_names(streams), settings)
     examples = Examples.of(opened, labelled_clips(opened, config.streams, manifest=manifest), keep_case=keep_case)

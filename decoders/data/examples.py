@@ -28,6 +28,7 @@ class Labels:
     keys: list[str]
     classes: list[str]
     indices: list[tuple[int, ...]]  # each clip's classes
+    described: frozenset[int] = frozenset()  # the classes that a model knows from words, without any clip
 
     @cached_property
     def task(self) -> Task:
@@ -114,11 +115,15 @@ def labelled_clips(store: Store, streams: Sequence[str], *, manifest: PathLike |
     return labelled
 
 
-def relabel(store: Store, manifest: PathLike) -> list[StoredClip]:
-    """The manifest's clips, with its labels, groups and splits; a column that it lacks keeps the store's values."""
+def relabel(store: Store, manifest: PathLike, *, even_if_blank: bool = False) -> list[StoredClip]:
+    """The manifest's clips, with its labels, groups and splits; a column that it lacks keeps the store's values.
+
+    So does a column of labels that is empty, unless `even_if_blank`.
+    """
     source = read_manifest(manifest, must_exist=False).merged()
     lookup = ClipLookup(store.clips)
     given = [name for name in ("labels", "group", "split", "fold") if any(getattr(row, name) for row in source.clips)]
+    given += ["labels"] * (even_if_blank and source.has_label_column)
     if "labels" not in given:
         refuse_outdated(store)
     found: dict[str, StoredClip] = {}

@@ -1,32 +1,57 @@
 """Choosing a batch to label: each pick is the one that tells most about the rest, given the picks before it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
 from typing import TypeVar
 
 import numpy as np
 
-from msf.decoders.labelling.linear import Ridge
+from msf.decoders.labelling.linear import PENALTY, open_covariance
 from msf.decoders.scores.metrics import Floats, Positions
 
-CANDIDATES = 1500
+CANDIDATES, PICKS_AT_ONCE = 1500, 300
+MOST_KNOWN = 4000
+REPEAT = 0.5  # each pick from a group leaves its other clips this share of their worth
 
 Item = TypeVar("Item")
 
 
-def choose(model: Ridge, vectors: Floats, doubts: Floats, number: int) -> Positions:
-    """Rows of `vectors`, the best first. Where all `doubts` are equal, the picks only cover the rows."""
-    keys = np.random.default_rng(0).standard_exponential(len(doubts)) / doubts.clip(min=1e-9)
-    rows = np.sort(np.argsort(keys)[: max(CANDIDATES, number)])
-    covariance, doubts = model.covariance(vectors[rows]), doubts[rows]
-    is_free, picks = np.ones(len(rows), bool), []
-    for _ in range(min(number, len(rows))):
-        gains = np.square(covariance) @ doubts / (covariance.diagonal() + model.penalty)
-        best = int(np.where(is_free, gains * doubts, -1).argmax())
-        column = covariance[best] / np.sqrt(covariance[best, best] + model.penalty)
-        covariance -= np.outer(column, column)
-        is_free[best] = False
-        picks.append(best)
-    return rows[picks]
+def choose(
+    vectors_of: Callable[[Positions], Floats],
+    known: Positions,
+    free: Positions,
+    doubts: Floats,
+    groups: Positions,
+    number: int,
+) -> list[int]:
+    """Some of the `free` positions, the best first. Where their `doubts` are all equal, the picks only cover them."""
+    random, picks = np.random.default_rng(len(known)), list[int]()
+    while len(picks) < number and len(free):
+        rows = np.sort(np.argsort(random.standard_exponential(len(free)) / doubts.clip(min=1e-9))[:CANDIDATES])
+        taken = np.concatenate([known, np.array(picks, np.int64)])[-MOST_KNOWN:]
+        covariance = open_covariance(vectors_of(taken), vectors_of(free[rows]))
+        order = _greedy(covariance, doubts[rows].astype(np.float32), groups[free[rows]])
+        best = rows[list(islice(order, min(PICKS_AT_ONCE, number - len(picks))))]
+        picks += free[best].tolist()
+        free, doubts = np.delete(free, best), np.delete(doubts, best)
+    return picks
+
+
+def _greedy(covariance: Floats, doubts: Floats, groups: Positions) -> Iterator[int]:
+    """A label lowers the variance of row j by covariance[i, j]^2 / (variance[i] + noise), which counts by j's doubt."""
+    variances, reaches = covariance.diagonal().copy(), np.square(covariance) @ doubts
+    worths = doubts.astype(np.float64) + 1e-12
+    lowered = np.empty((0, len(doubts)), np.float32)  # the covariance is by now `covariance - lowered.T @ lowered`
+    for _ in doubts:
+        best = int((worths * np.sqrt(reaches.clip(min=1e-12) / (variances.clip(min=0) + PENALTY))).argmax())
+        yield best
+        column = (covariance[best] - lowered[:, best] @ lowered) / np.sqrt(max(0, variances[best]) + PENALTY)
+        weighted = column * doubts
+        reaches += column * (column * (column @ weighted) - 2 * (covariance @ weighted - lowered @ weighted @ lowered))
+        variances -= np.square(column)
+        lowered = np.vstack([lowered, column], dtype=np.float32)
+        worths[groups == groups[best]] *= REPEAT
+        worths[best] = -np.inf
 
 
 def mixed(chosen: Sequence[Item], tests: Sequence[Item]) -> list[Item]:

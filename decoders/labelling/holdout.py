@@ -14,10 +14,12 @@ from msf.decoders.data.examples import ranks_within
 from msf.decoders.scores.intervals import Interval
 from msf.decoders.scores.metrics import Positions
 from msf.pipeline.system.hashing import digest_bytes
+from msf.pipeline.system.log import count
 
 TRAIN, TEST, UNUSED = "train", "test", "unused"
 RESERVED_SHARE = 0.2  # of the clips
 LARGEST_RESERVED_GROUP = 1 / 3  # of the clips
+HEAVIEST_GROUP = 4  # in median groups: a larger one is asked for no more often, or it would be the whole test
 TEST_SHARE, MOST_TESTS = 0.2, 1000  # of all labels, so many are asked for at random
 SKIPPED_SHARE = 0.1  # of the randomly asked clips, this many may stay without a label
 
@@ -39,6 +41,11 @@ class Score:
     groups: int  # that were tested
     is_random: bool = True  # whether the test is what was asked for at random, as opposed to all that is scored
 
+    def describe(self) -> str:
+        span = f" (95 %: {self.interval.span()})" if self.interval.bounds else ""
+        test = "asked for at random" if self.is_random else "held out in turn"
+        return f"So far: {self.name} {100 * self.interval.value:.1f} %{span}, on {count(self.groups, 'group')} {test}."
+
 
 Labelled = Mapping[int, Label]  # by the clip's position, in the order in which they were given
 
@@ -46,8 +53,8 @@ Labelled = Mapping[int, Label]  # by the clip's position, in the order in which 
 class Holdout:
     """The draw follows from the clips' content, so it is the same in every session and on every machine."""
 
-    def __init__(self, keys: Sequence[str], groups: Positions, is_given_test: NDArray[np.bool_]) -> None:
-        """If the store has a split of its own, its test clips are the ones that are set aside."""
+    def __init__(self, keys: Sequence[str], groups: Positions, splits: Sequence[str | None]) -> None:
+        """If the store's own `splits` cover every clip, their test clips are the ones that are set aside."""
         self.groups, sizes = groups, np.bincount(groups)
         draws = np.array([int(digest_bytes(key.encode())[:12], 16) / 16**12 for key in keys])
         shuffled = np.argsort(draws, kind="stable")
@@ -55,12 +62,13 @@ class Holdout:
         group_draws = draws[shuffled[np.unique(groups[shuffled], return_index=True)[1]]] * 16**6 % 1
         order = np.argsort(group_draws, kind="stable")
         order = order[sizes[order] <= LARGEST_RESERVED_GROUP * len(groups)]
-        drawn = order[np.cumsum(sizes[order]) - sizes[order] / 2 <= RESERVED_SHARE * len(groups)]
-        self.is_drawn = np.isin(groups, groups[is_given_test] if is_given_test.any() else drawn)
+        weights = np.minimum(sizes, HEAVIEST_GROUP * np.median(sizes))
+        drawn = order[np.cumsum(weights[order]) - weights[order] / 2 <= RESERVED_SHARE * weights.sum()]
+        given = groups[[split == TEST for split in splits]]
+        self.is_drawn = np.isin(groups, given if len(given) and all(splits) else drawn)
         # Every clip is as likely as any other to come early, and a group's clips come far apart.
-        places = (ranks_within(groups[shuffled]) + (group_draws * 16**3 % 1)[groups[shuffled]]) / sizes[
-            groups[shuffled]
-        ]
+        of_clip = groups[shuffled]
+        places = (ranks_within(of_clip) + (group_draws * 16**3 % 1)[of_clip]) / weights[of_clip]
         self.order = shuffled[np.argsort(places, kind="stable")]
 
     def is_reserved(self, labels: Labelled) -> NDArray[np.bool_]:
@@ -80,7 +88,7 @@ class Holdout:
         free, waiting = np.flatnonzero(is_open & ~is_reserved), self.order[(is_open & is_reserved)[self.order]]
         trained, tested = map(len, self.sides(labels))
         missing = min(MOST_TESTS, round(TEST_SHARE * (trained + tested + number))) - tested
-        return free, waiting[: max(0, min(missing, (number + 1) // 2), number - len(free))].tolist()
+        return free, waiting[: max(0, min(missing, -(-number // 4)), number - len(free))].tolist()
 
     def sides(self, labels: Labelled) -> tuple[Positions, Positions]:
         """The clips to train on, and those to score on."""

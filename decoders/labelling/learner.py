@@ -5,20 +5,24 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-import torch
 
 from msf.decoders.labelling.choosing import choose, mixed
+from msf.decoders.labelling.clip_model import ClipModel, Knowledge
+from msf.decoders.labelling.doubts import left_out_probabilities
 from msf.decoders.labelling.holdout import TEST, TRAIN, Labelled, Score
-from msf.decoders.labelling.linear import Ridge
+from msf.decoders.labelling.neighbours import ANCHORS
 from msf.decoders.labelling.pool import ClipPool
 from msf.decoders.labelling.words import Descriptions
-from msf.decoders.models.probe import LOGIT_SCALE
+from msf.decoders.scaling import unit
 from msf.decoders.scores.intervals import GroupBootstrap
-from msf.decoders.scores.metrics import Floats, Positions, Targets
-from msf.decoders.selection.calibration import calibrate
+from msf.decoders.scores.metrics import Floats, Positions
 from msf.decoders.task import Task
 
-CURVE_POINTS, FOLDS = 8, 5
+CURVE_POINTS = 8
+DOUBT_FALL = 10  # a clip's doubt is exp(-DOUBT_FALL * the lead of its best class)
+RARE_SHARE, RARE_WORTH = 0.5, 2  # a class with under this share of the mean's labels is rare, and worth so much more
+SLIP_ODDS = 0.1  # that a label is wrong, before the clip is seen
+UNFAMILIAR_COSINE = 0.2  # with the nearest labelled clip
 
 
 @dataclass(frozen=True)
@@ -33,6 +37,7 @@ class Doubt:
     position: int
     probability: float  # of its label, going by the other labels
     instead: tuple[str, ...]  # what they suggest
+    is_likely: bool  # whether a slip is a likelier cause than a hard clip
 
 
 class ClipLearner:
@@ -43,99 +48,121 @@ class ClipLearner:
         self.labelled = np.array(list(labels), np.int64)
         self.train, self.test = pool.holdout.sides(labels)
         numbers = {name: number for number, name in enumerate(self.classes)}
-        self.targets: Targets = np.zeros((len(pool), len(self.classes)), bool)
+        self.targets = np.zeros((len(pool), len(self.classes)), bool)
         for position, label in labels.items():
             self.targets[position, [numbers[name] for name in label.classes]] = True
 
     @cached_property
+    def model(self) -> ClipModel:
+        """From all labels."""
+        return ClipModel(self._knowledge, self.labelled, np.setdiff1d(self._sample, self.labelled))
+
+    @cached_property
+    def tested_model(self) -> ClipModel:
+        """From the training labels."""
+        return self._fit_apart(self.train)
+
+    @cached_property
     def probabilities(self) -> Floats:
-        """(clips, classes), from all labels. There are no columns until two classes are known."""
+        """(clips, classes). There are no columns until two classes are known."""
         if len(self.classes) < 2:
             return np.empty((len(self.pool), 0), np.float32)
-        return self._probabilities(self._model(self.pool.vectors) + self._prior)
+        return self.task.probabilities(self.model.logits() / self.model.temperature).numpy()
 
     def guess(self, position: int) -> tuple[str, ...]:
         return self._names(self.probabilities[position]) if self.probabilities.size else ()
 
     def suggest(self, number: int, skipped: Sequence[int] = ()) -> list[Suggestion]:
-        """Unlabelled clips, the most useful first, with random test clips spread among them."""
-        free, tests = self.pool.holdout.next(self.labels, skipped, number)
-        model, vectors = self._fit(self.train), self.pool.vectors[free]
-        doubts = np.ones(len(free), np.float32)
-        if len(self.classes) > 1:
-            second, first = np.partition(model(vectors) + self._prior[free], -2, axis=1)[:, -2:].T
-            doubts = np.exp(-5 * (first - second))
-        reason = "uncertain" if len(self.classes) > 1 else "varied"
-        picks = free[choose(model, vectors, doubts, number - len(tests))].tolist()
-        return mixed([Suggestion(at, reason, TRAIN) for at in picks], [Suggestion(at, "random", TEST) for at in tests])
+        """Unlabelled clips, the most useful first, with random test clips spread among them.
+
+        Test labels do not steer the choice: it would avoid clips like them, and the score would be too low.
+        """
+        pool, model = self.pool, self.tested_model
+        free, tests = pool.holdout.next(self.labels, skipped, number)
+        is_start = model.is_known.sum() < 2 or not len(self.train)
+        doubts, is_rare = np.ones(len(pool)), np.zeros(len(pool), bool)
+        if not is_start:
+            counts = self.targets[self.train].sum(0)
+            is_rare = (counts < RARE_SHARE * counts[model.is_known].mean())[model.logits().argmax(1).numpy()]
+            doubts = np.exp(-DOUBT_FALL * model.hesitations()) * np.where(is_rare, RARE_WORTH, 1)
+        picks = choose(
+            pool.neighbours.smoothed_vectors, self.train, free, doubts[free], pool.groups, number - len(tests)
+        )
+        nearest = (unit(pool.vectors[picks]) @ unit(pool.vectors[self.train]).T).max(1, initial=0)
+        reasons = np.where(nearest < UNFAMILIAR_COSINE, "unfamiliar", np.where(is_rare[picks], "rare", "uncertain"))
+        chosen = [
+            Suggestion(at, "varied" if is_start else str(why), TRAIN) for at, why in zip(picks, reasons, strict=True)
+        ]
+        return mixed(chosen, [Suggestion(at, "random", TEST) for at in tests])
 
     @cached_property
     def doubts(self) -> list[Doubt]:
-        """Every label, the most doubted first. Where `instead` differs from it, the other labels speak against it."""
-        if len(self.classes) < 2 or not len(self.labelled):
+        """Every label, the most doubted first."""
+        labelled, targets = self.labelled, self.targets[self.labelled]
+        if targets.any(0).sum() < 2:
             return []
-        probabilities = self._probabilities(self._model.left_out() + self._prior[self.labelled])
-        own = np.where(self.targets[self.labelled], probabilities, 1 - probabilities).min(1)
-        return [Doubt(int(self.labelled[at]), float(own[at]), self._names(probabilities[at])) for at in np.argsort(own)]
+        probabilities = left_out_probabilities(
+            self.pool.vectors[labelled], targets, self.pool.groups[labelled], self.task
+        )
+        # The only clip of a class has no witness, for or against.
+        is_lone = targets[:, targets.sum(0) == 1].any(1)
+        probabilities[is_lone] = targets[is_lone]
+        own = np.where(targets, probabilities, 1 - probabilities).min(1)
+        is_likely = own < SLIP_ODDS / (len(self.classes) - 1) * (1 - own)
+        return [
+            Doubt(int(labelled[at]), float(own[at]), self._names(probabilities[at]), bool(is_likely[at]))
+            for at in np.argsort(own)
+        ]
 
     @cached_property
     def score(self) -> Score | None:
         """Of the model from the training labels, on the randomly asked clips. None until there are some."""
-        return self._score(self.train)
+        return self._score(self.tested_model)
 
     @cached_property
     def curve(self) -> list[Score]:
         """The score of the first so many training labels, on all of today's test clips. It ends with `score`."""
-        sizes = np.unique(np.linspace(0, len(self.train), CURVE_POINTS + 1).round().astype(int))
-        return [score for size in sizes if (score := self._score(self.train[:size]))]
+        if not self.score:
+            return []
+        sizes = np.unique(np.linspace(0, len(self.train), CURVE_POINTS + 1).round().astype(int))[:-1]
+        return [*filter(None, (self._score(self._fit_apart(self.train[:size])) for size in sizes)), self.score]
 
     @cached_property
     def mistakes(self) -> dict[int, tuple[str, ...]]:
         """The test clips that count against the score, with what the model took them for."""
-        probabilities = self._test_probabilities(self.train)
-        wrong = np.flatnonzero(~self.task.is_right(probabilities, self.targets[self.test])) if self.score else []
+        if not self.score:
+            return {}
+        probabilities = self._test_probabilities(self.tested_model)
+        wrong = np.flatnonzero(~self.task.is_right(probabilities, self.targets[self.test]))
         return {int(self.test[at]): self._names(probabilities[at]) for at in wrong}
 
     @cached_property
-    def _prior(self) -> Floats:
-        prior = np.zeros(self.targets.shape, np.float32)
-        if len(self.descriptions) > 1:
-            columns = [self.classes.index(name) for name in self.descriptions]
-            prior[:, columns] = 0.2 * self.pool.embeddings.class_scores(self.descriptions)
-        return prior
+    def _knowledge(self) -> Knowledge:
+        words = self.pool.word_prior(self.classes, self.descriptions)
+        return Knowledge(self.pool.neighbours, self.pool.groups, self.targets, self.task, words)
 
-    def _fit(self, positions: Positions) -> Ridge:
-        targets = self.targets[positions] - 1 / max(2, len(self.classes)) - self._prior[positions]
-        return Ridge(self.pool.vectors[positions], targets, np.ones(len(positions), np.float32))
+    def _fit_apart(self, train: Positions) -> ClipModel:
+        """Without any clip of the groups that are set aside."""
+        is_apart = ~self.pool.holdout.is_reserved(self.labels)[self._sample]
+        return ClipModel(self._knowledge, train, np.setdiff1d(self._sample[is_apart], train))
 
     @cached_property
-    def _model(self) -> Ridge:
-        return self._fit(self.labelled)
-
-    @cached_property
-    def _temperature(self) -> float:
-        groups = self.pool.groups[self.labelled]
-        scores = self._model.cross_validated(np.unique(groups, return_inverse=True)[1] % FOLDS)
-        logits = torch.from_numpy(LOGIT_SCALE * (scores + self._prior[self.labelled]))
-        return calibrate(logits, torch.from_numpy(self.targets[self.labelled]).float(), self.task, groups).temperature
-
-    def _probabilities(self, scores: Floats) -> Floats:
-        return self.task.probabilities(torch.from_numpy(scores * (LOGIT_SCALE / self._temperature)).float()).numpy()
+    def _sample(self) -> Positions:
+        """The clips whose guesses are learned from."""
+        return np.random.default_rng(0).permutation(len(self.pool))[:ANCHORS]
 
     def _names(self, probabilities: Floats) -> tuple[str, ...]:
         return tuple(self.classes[number] for number in np.flatnonzero(self.task.decide(probabilities[None])[0]))
 
-    def _test_probabilities(self, train: Positions) -> Floats:
-        return self._probabilities(self._fit(train)(self.pool.vectors[self.test]) + self._prior[self.test])
+    def _test_probabilities(self, model: ClipModel) -> Floats:
+        return self.task.probabilities(model.logits(self.test)).numpy()
 
-    def _score(self, train: Positions) -> Score | None:
-        if not len(self.test) or len(self.classes) < 2 or not (len(train) or self.descriptions):
+    def _score(self, model: ClipModel) -> Score | None:
+        if not len(self.test) or model.is_known.sum() < 2:
             return None
-        probabilities, targets = self._test_probabilities(train), self.targets[self.test]
+        probabilities, targets = self._test_probabilities(model), self.targets[self.test]
         groups = np.unique(self.pool.groups[self.test], return_inverse=True)[1]
         bootstrap = GroupBootstrap(np.bincount(groups))
-        resampled = [
-            self.task.weighted_scores(probabilities, targets, weights) for weights in bootstrap.weights(groups)
-        ]
+        resampled = [self.task.weighted_scores(probabilities, targets, each) for each in bootstrap.weights(groups)]
         interval = bootstrap.interval(self.task.score(probabilities, targets), np.concatenate(resampled))
-        return Score(self.task.score_name, interval, len(train), len(self.test), int(bootstrap.groups))
+        return Score(self.task.score_name, interval, len(model.train), len(self.test), int(bootstrap.groups))

@@ -1,28 +1,32 @@
 """The recordings of a store, held in memory as a short row for each step."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional as F
 
 from msf.decoders.data.alignment import resample
 from msf.decoders.labelling.holdout import TEST, TRAIN, Holdout, Label
 from msf.decoders.labelling.peaks import Hit, best_stretches, match_in_time, running_mean
+from msf.decoders.labelling.tables import has_no_rows
 from msf.decoders.labelling.words import Embeddings, require_word_streams, word_streams
-from msf.decoders.scaling import unit
 from msf.decoders.scores.metrics import Floats, Positions
 from msf.decoders.segmentation.catalogue import NETWORK_RATE_HZ, configure
 from msf.decoders.segmentation.excerpts import Excerpt
 from msf.decoders.segmentation.groups import group_excerpts
-from msf.decoders.segmentation.inputs import BLOCK_STEPS, Inputs, blocks, steps_of
+from msf.decoders.segmentation.inputs import Inputs, blocks, steps_of
+from msf.pipeline.datasets.labels import merge_spellings
+from msf.pipeline.features import Features
 from msf.pipeline.media.chunks import step_times_s, steps_before
+from msf.pipeline.recordings.bouts import without
 from msf.pipeline.recordings.stored import StoredRecording, stored_recordings
 from msf.pipeline.store.store import Store
 from msf.pipeline.system.errors import MsfError
+from msf.pipeline.system.files import PathLike
 from msf.pipeline.system.log import progress
 
 COMPONENTS = 40  # of each stream of pictures
@@ -47,6 +51,16 @@ class Windows:
         return first + np.flatnonzero((self.starts_s[first:stop] < end_s) & (self.ends_s[first:stop] > start_s))
 
 
+def recordings_with_labels(store: Store, manifest: PathLike | None) -> list[StoredRecording]:
+    """With the labels of the manifest, or else the store's own, each class in one spelling."""
+    recordings = [] if manifest is not None and has_no_rows(manifest) else stored_recordings(store, manifest)
+    names = merge_spellings(bout.label for recording in recordings for bout in recording.bouts)
+    return [
+        replace(recording, bouts=tuple(replace(bout, label=names[bout.label]) for bout in recording.bouts))
+        for recording in recordings
+    ]
+
+
 class MomentPool:
     """A recording is named by its position in `recordings`. Features are read when first needed, and then kept."""
 
@@ -62,6 +76,7 @@ class MomentPool:
             raise MsfError(f"{store.path} has no finished recording with {' or '.join(self.streams)}.")
         store.refuse_damaged(self.streams)
         self.positions = {recording.id: position for position, recording in enumerate(self.recordings)}
+        self.seen = [recording.segment.seen(recording.duration_s) for recording in self.recordings]
         indexes = [store.index(name) for name in self.streams]
         self._inputs = Inputs(config, [index.recipe for index in indexes], [index.dim for index in indexes])
         self._merged = max(1, round(self._inputs.rate_hz / NETWORK_RATE_HZ))
@@ -74,44 +89,53 @@ class MomentPool:
     @cached_property
     def rows(self) -> list[Tensor]:
         """For each recording (steps, width), with a deviation of about 1."""
-        excerpts, rows = [Excerpt.whole(recording) for recording in self.recordings], []
-        self._inputs.fit(excerpts)
-        with progress("Reading", sum(round(each.duration_s) for each in self.recordings), "seconds") as advance:
-            for excerpt in excerpts:
-                steps = steps_of(excerpt, self._inputs.rate_hz)
-                rows.append(torch.empty(-(-len(steps) // self._merged), sum(self._inputs.widths)))
-                for block, part in zip(
-                    blocks(steps, BLOCK_STEPS * self._merged), rows[-1].split(BLOCK_STEPS), strict=True
-                ):
-                    values = self._inputs.read(excerpt, block)[:, :-1]
-                    part[:] = F.avg_pool1d(values.T, self._merged, ceil_mode=True).T if self._merged > 1 else values
-                    advance(round(len(part) / self.rate_hz))
+        width = sum(self._inputs.widths)
+        rows = [torch.zeros(steps_before(each.duration_s, self.rate_hz), width) for each in self.recordings]
+        with progress("Reading", sum(map(len, rows)), "steps") as advance:
+            for recording, of_recording in zip(self.recordings, rows, strict=True):
+                for excerpt in Excerpt.seen(recording):
+                    for block in blocks(steps_of(excerpt, self.rate_hz)):
+                        of_recording[block.start : block.stop] = self._read(excerpt, block)
+                        advance(len(block))
         return rows
 
     @cached_property
+    def _fitted_inputs(self) -> Inputs:
+        self._inputs.fit([excerpt for recording in self.recordings for excerpt in Excerpt.seen(recording)])
+        return self._inputs
+
+    def _read(self, excerpt: Excerpt, steps: range) -> Tensor:
+        values = self._fitted_inputs.read(excerpt, range(self._merged * steps.start, self._merged * steps.stop))
+        sums = values.view(len(steps), self._merged, -1).sum(1)  # the last column counts the steps
+        return sums[:, :-1] / sums[:, -1:].clamp(min=1)
+
+    @cached_property
     def means(self) -> list[Tensor]:
-        return [rows.mean(0) for rows in self.rows]
+        pairs = zip(self.rows, self.lengths, strict=True)
+        return [rows.sum(0) / max(1, int(lengths.count_nonzero())) for rows, lengths in pairs]
 
     @cached_property
     def lengths(self) -> list[Tensor]:
-        return [torch.linalg.vector_norm(rows, dim=1).clamp(min=1e-6) for rows in self.rows]
+        """Of the rows; 0 while an individual is out of the picture."""
+        return [torch.linalg.vector_norm(rows, dim=1) for rows in self.rows]
 
     @cached_property
     def embeddings(self) -> Embeddings:
         """A row for each moment of each recording; `by_recording` parts them."""
-        by_tower = []
-        for name, tower in require_word_streams(self.store, self.streams).items():
-            rows = np.zeros((sum(self._moments), tower.dim), np.float32)
-            for recording, part in zip(self.recordings, self.by_recording(rows), strict=True):
+        towers, by_stream = require_word_streams(self.store, self.streams), {}
+        for name, tower in towers.items():
+            by_stream[name] = np.zeros((sum(self._moments), tower.dim), np.float32)
+            for recording, rows in zip(self.recordings, self.by_recording(by_stream[name]), strict=True):
                 stream = recording.stream(name)
-                for block in blocks(range(len(part) if stream.steps else 0), 256):
-                    features = stream.read(block.start / WORD_RATE_HZ, block.stop / WORD_RATE_HZ)
+                seen = (steps_of(excerpt, WORD_RATE_HZ) for excerpt in Excerpt.seen(recording) if stream.steps)
+                for block in (block for moments in seen for block in blocks(moments, 256)):
                     edges_s = np.arange(block.start, block.stop + 1) / WORD_RATE_HZ
+                    features = stream.read(edges_s[0], edges_s[-1])
                     values = torch.from_numpy(features.values[:, : tower.dim]).float()
-                    means = resample(values, features.times_s, step_times_s(block, WORD_RATE_HZ), edges_s)
-                    part[block.start : block.stop] = unit(means.numpy())
-            by_tower.append((tower, rows))
-        return Embeddings(by_tower)
+                    rows[block.start : block.stop] = resample(
+                        values, features.times_s, step_times_s(block, WORD_RATE_HZ), edges_s
+                    )
+        return Embeddings(towers, by_stream)
 
     def by_recording(self, moments: Floats) -> list[Floats]:
         return np.split(moments, np.cumsum(self._moments)[:-1])
@@ -124,15 +148,20 @@ class MomentPool:
     def groups(self) -> Positions:
         return group_excerpts([Excerpt.whole(recording) for recording in self.recordings])
 
+    def groups_of(self, excerpts: Sequence[Excerpt]) -> Positions:
+        return self.groups[[self.positions[excerpt.recording.id] for excerpt in excerpts]]
+
     @cached_property
     def windows(self) -> Windows:
         length_s = float(np.clip(WINDOW_STEPS / self.rate_hz, *WINDOW_LIMITS_S))
-        edges_s = [
-            np.linspace(0, each.duration_s, max(1, round(each.duration_s / length_s)) + 1).round(3)
-            for each in self.recordings
+        rows = [
+            (at, *window)
+            for at, spans in enumerate(self.seen)
+            for start_s, end_s in spans
+            for window in pairwise(np.linspace(start_s, end_s, max(1, round((end_s - start_s) / length_s)) + 1))
         ]
-        recordings = np.repeat(np.arange(len(edges_s)), [len(edges) - 1 for edges in edges_s])
-        return Windows(recordings, np.concatenate([e[:-1] for e in edges_s]), np.concatenate([e[1:] for e in edges_s]))
+        recordings, starts_s, ends_s = np.array(rows).round(3).T
+        return Windows(recordings.astype(np.int64), starts_s, ends_s)
 
     @cached_property
     def window_vectors(self) -> Floats:
@@ -149,9 +178,8 @@ class MomentPool:
     def holdout(self) -> Holdout:
         """Of the windows."""
         of_window = self.windows.recordings
-        keys = [f"{self.recordings[at].clip.key}@{s}" for at, s in zip(of_window, self.windows.starts_s, strict=True)]
-        is_test = np.array([recording.split == TEST for recording in self.recordings])
-        return Holdout(keys, self.groups[of_window], is_test[of_window])
+        keys = [f"{self.recordings[at].key}@{s}" for at, s in zip(of_window, self.windows.starts_s, strict=True)]
+        return Holdout(keys, self.groups[of_window], [self.recordings[at].split for at in of_window])
 
     def window_labels(self, recordings: Sequence[StoredRecording]) -> dict[int, Label]:
         """The windows that have scored time, each with the split of its file."""
@@ -183,15 +211,34 @@ class MomentPool:
     def search(self, text: str, number: int) -> list[Hit]:
         """The stretches that match the words best, none of which overlap."""
         scores = [running_mean(part, 1) for part in self.by_recording(self.embeddings.match(text))]
-        return self._within_files(best_stretches(scores, WORD_RATE_HZ, number))
+        return self._where_seen(best_stretches(scores, WORD_RATE_HZ, number))
 
     def search_like(self, recording: int, start_s: float, end_s: float, number: int) -> list[Hit]:
         """The stretches that go most like this one, itself included."""
         return self.search_rows(self.rows[recording][self.steps(recording, start_s, end_s)], number)
 
+    def rows_of(self, streams: Mapping[str, Features]) -> Tensor:
+        """Of other footage, from its features."""
+        dense_s = max((features.times_s for features in streams.values()), key=len)
+        edges_s = dense_s[0] + (np.arange(round((dense_s[-1] - dense_s[0]) * self.rate_hz) + 2) - 0.5) / self.rate_hz
+        times_s, inputs = (edges_s[1:] + edges_s[:-1]) / 2, self._fitted_inputs
+        parts = [
+            resample(reduction(torch.from_numpy(features.values).float()), features.times_s, times_s, edges_s)
+            if len(features.values)
+            else torch.zeros(len(times_s), width)
+            for features, reduction, width in zip(
+                map(streams.__getitem__, self.streams), inputs.reductions, inputs.widths, strict=True
+            )
+        ]
+        return torch.cat(parts, dim=1)
+
     def search_rows(self, example: Tensor, number: int) -> list[Hit]:
         scores = [match_in_time(rows, lengths, example) for rows, lengths in zip(self.rows, self.lengths, strict=True)]
-        return self._within_files(best_stretches(scores, self.rate_hz, number, steps=len(example)))
+        return self._where_seen(best_stretches(scores, self.rate_hz, number, steps=len(example)))
 
-    def _within_files(self, hits: Sequence[Hit]) -> list[Hit]:
-        return [replace(hit, end_s=min(hit.end_s, self.recordings[hit.recording].duration_s)) for hit in hits]
+    def _where_seen(self, hits: Sequence[Hit]) -> list[Hit]:
+        """Each is cut to the time that its recording has."""
+        parts = (without([(hit.start_s, hit.end_s)], without([(0, np.inf)], self.seen[hit.recording])) for hit in hits)
+        return [
+            replace(hit, start_s=left[0][0], end_s=left[-1][1]) for hit, left in zip(hits, parts, strict=True) if left
+        ]

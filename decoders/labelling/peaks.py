@@ -34,7 +34,7 @@ def match_in_time(rows: Tensor, lengths: Tensor, example: Tensor) -> Floats:
     """For each step, the mean cosine of the stretch that starts there with the example. `lengths` are the rows'."""
     edges = np.linspace(0, len(example), min(PARTS, len(example)) + 1).round().astype(int).tolist()
     templates = F.normalize(torch.stack([part.mean(0) for part in example.tensor_split(edges[1:-1])]))
-    cosines = templates @ rows.T / lengths  # (parts, steps)
+    cosines = templates @ rows.T / lengths.clamp(min=1e-6)  # (parts, steps)
     starts = max(1, len(rows) - len(example) + 1)
     total = torch.zeros(starts)
     for part, first, stop in zip(cosines, edges, edges[1:], strict=False):

@@ -1,27 +1,49 @@
 """The clips of a store, labelled or not, held in memory as the labelling loop needs them."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
+import torch
 
+from msf.decoders.catalogue import configure
+from msf.decoders.data.cache import Cache
 from msf.decoders.data.examples import Examples, Labels, relabel, usable_clips
 from msf.decoders.labelling.holdout import TRAIN, Holdout, Label
-from msf.decoders.labelling.vectors import SAMPLED_CLIPS, clip_statistics, clip_vectors
-from msf.decoders.labelling.words import Embeddings, require_word_streams, word_streams
+from msf.decoders.labelling.neighbours import Neighbours
+from msf.decoders.labelling.tables import has_no_rows
+from msf.decoders.labelling.vectors import Projection
+from msf.decoders.labelling.words import Descriptions, Embeddings, WordPrior, require_word_streams, word_streams
 from msf.decoders.scaling import unit
 from msf.decoders.scores.metrics import Floats, Positions
 from msf.decoders.splits.groups import find_groups
-from msf.pipeline.store.store import Store
+from msf.pipeline.datasets.labels import merge_spellings
+from msf.pipeline.store.changes import refuse_outdated
+from msf.pipeline.store.store import Store, StoredClip
 from msf.pipeline.system.files import PathLike
+
+
+def clips_with_labels(store: Store, streams: Sequence[str], manifest: PathLike | None) -> list[StoredClip]:
+    """Every usable clip. With a manifest, only those that it labels have labels."""
+    clips = usable_clips(store, streams)
+    if manifest is None:
+        refuse_outdated(store)
+        return clips
+    listed = {} if has_no_rows(manifest) else {clip.id: clip for clip in relabel(store, manifest, even_if_blank=True)}
+    return [listed.get(clip.id) or without_labels(clip) for clip in clips]
+
+
+def without_labels(clip: StoredClip) -> StoredClip:
+    return replace(clip, clip=replace(clip.clip, labels=())) if clip.clip.labels else clip
 
 
 class ClipPool:
     """A clip is named by its position in `clips`. Features are read when they are first needed, and then kept."""
 
-    def __init__(self, store: Store, streams: Sequence[str] = ()) -> None:
+    def __init__(self, store: Store, streams: Sequence[str] = (), clips: Sequence[StoredClip] | None = None) -> None:
         self.store, self.streams = store, store.filled(streams)
-        self.clips = usable_clips(store, self.streams)
+        self.clips = usable_clips(store, self.streams) if clips is None else list(clips)
         self.keys = [clip.key or "" for clip in self.clips]
         self.positions = {clip.id: position for position, clip in enumerate(self.clips)}
 
@@ -33,39 +55,57 @@ class ClipPool:
         return bool(word_streams(self.store, self.streams))
 
     @cached_property
+    def projection(self) -> Projection:
+        config = configure(self.store, "ridge", self.streams, {})
+        return Projection(config, Cache(self.store, self.keys, config.streams, max_steps=config.steps))
+
+    @cached_property
     def vectors(self) -> Floats:
-        return clip_vectors([self.store.index(name) for name in self.streams], self.keys)
+        return self.projection.of_cache()
 
     @cached_property
     def lengths(self) -> Floats:
-        return np.sqrt(np.einsum("ij,ij->i", self.vectors, self.vectors)).clip(min=1e-6)
+        return np.asarray(np.sqrt(np.einsum("ij,ij->i", self.vectors, self.vectors)).clip(min=1e-6))
 
     @cached_property
     def embeddings(self) -> Embeddings:
-        by_tower = []
-        for name, tower in require_word_streams(self.store, self.streams).items():
-            rows = np.empty((len(self), tower.dim), np.float32)
-            for start in range(0, len(self), SAMPLED_CLIPS):
-                means = clip_statistics(self.store.index(name), self.keys[start : start + SAMPLED_CLIPS], ["mean"])
-                rows[start : start + len(means)] = unit(np.nan_to_num(means[:, 0, : tower.dim]))
-            by_tower.append((tower, rows))
-        return Embeddings(by_tower)
+        towers, by_stream = require_word_streams(self.store, self.streams), {}
+        for name, tower in towers.items():
+            index, by_stream[name] = self.store.index(name), np.zeros((len(self), tower.dim), np.float32)
+            for key, row in zip(self.keys, torch.from_numpy(by_stream[name]), strict=True):
+                if index.steps(key):
+                    row[:] = torch.from_numpy(index.read(key).values[:, : tower.dim]).float().mean(0)
+        return Embeddings(towers, by_stream)
 
     @cached_property
     def groups(self) -> Positions:
-        return find_groups(Examples(self.store, self.clips, Labels(self.keys, [], [()] * len(self)))).groups
+        """Found without the labels, so that they stay the same while those change."""
+        clips = [without_labels(clip) for clip in self.clips]
+        return find_groups(Examples(self.store, clips, Labels(self.keys, [], [()] * len(self)))).groups
 
     @cached_property
     def holdout(self) -> Holdout:
-        return Holdout(self.keys, self.groups, np.array([clip.clip.split == "test" for clip in self.clips]))
+        splits = {clip.id: clip.clip.split for clip in self.store.clips}  # not a manifest's
+        return Holdout(self.keys, self.groups, [splits[clip.id] for clip in self.clips])
 
-    def read_labels(self, manifest: PathLike | None = None) -> dict[int, Label]:
-        """Those of a manifest, or else the store's own."""
-        clips = self.clips if manifest is None else relabel(self.store, manifest)
+    @cached_property
+    def neighbours(self) -> Neighbours:
+        return Neighbours(self.vectors, np.flatnonzero(~self.holdout.is_drawn))
+
+    def word_prior(self, classes: Sequence[str], descriptions: Descriptions) -> WordPrior:
+        """Words tell classes only from each other, so beside a single description the others' names stand in."""
+        if not descriptions or len(classes) < 2:
+            return WordPrior.none(len(self), len(classes))
+        names = {name: [name] for name in classes if len(descriptions) == 1}
+        return self.embeddings.prior(classes, {**names, **descriptions})
+
+    def read_labels(self) -> dict[int, Label]:
+        """Those that the clips came with."""
+        names = merge_spellings(name for clip in self.clips for name in clip.clip.labels)
         return {
-            self.positions[clip.id]: Label(clip.clip.labels, clip.clip.split or TRAIN)
-            for clip in clips
-            if clip.clip.labels and clip.id in self.positions
+            position: Label(tuple(dict.fromkeys(names[name] for name in clip.clip.labels)), clip.clip.split or TRAIN)
+            for position, clip in enumerate(self.clips)
+            if clip.clip.labels
         }
 
     def search(self, text: str) -> Floats:
@@ -73,5 +113,8 @@ class ClipPool:
         return self.embeddings.match(text)
 
     def search_like(self, position: int) -> Floats:
-        """Each clip's cosine with this one."""
-        return np.asarray(self.vectors @ unit(self.vectors[position]) / self.lengths)
+        return self.search_vector(self.vectors[position])
+
+    def search_vector(self, vector: Floats) -> Floats:
+        """Each clip's cosine with it."""
+        return np.asarray(self.vectors @ unit(vector) / self.lengths)

@@ -9,8 +9,7 @@ import numpy as np
 
 from msf.decoders.labelling.choosing import choose, mixed
 from msf.decoders.labelling.holdout import TEST, TRAIN, Score
-from msf.decoders.labelling.lessons import BACKGROUND, is_lone_bout, scored_lesson, with_weak_lessons, word_shares
-from msf.decoders.labelling.linear import Ridge
+from msf.decoders.labelling.lessons import BACKGROUND, Teacher, is_lone_bout, scored_lesson
 from msf.decoders.labelling.moments import MomentPool
 from msf.decoders.labelling.step_model import StepModel
 from msf.decoders.labelling.words import Descriptions
@@ -66,16 +65,19 @@ class RecordingLearner:
         """The guesses for a whole recording, each with its confidence."""
         duration_s = self.pool.recordings[recording].duration_s
         rows = self._model.bouts(self._states(recording), 0) if self.classes else ()
-        return Segmentation.of(rows, 0, duration_s)
+        found = Segmentation.of(rows, 0, duration_s)
+        if (seen := self.pool.seen[recording]) == [(0, duration_s)]:
+            return found
+        return Segmentation.of((row for span in seen for row in found.within(*span).rows()), 0, duration_s)
 
     def suggest(self, number: int, skipped: Sequence[Stretch] = ()) -> list[Stretch]:
         """Stretches to score, the most useful first, with random ones for the test spread among them."""
         pool, windows = self.pool, self.pool.windows
         passed = [at for each in skipped for at in windows.overlapping(each.recording, each.start_s, each.end_s)]
         free, tests = pool.holdout.next(self._labels, passed, number)
-        scored = pool.window_vectors[list(self._labels)]
-        known = Ridge(scored, np.empty((len(scored), 0), np.float32), np.ones(len(scored), np.float32))
-        picks = free[choose(known, pool.window_vectors[free], self._window_doubts(free), number - len(tests))]
+        scored, groups = np.array(list(self._labels), np.int64), pool.groups[windows.recordings]
+        doubts = self._window_doubts(free)
+        picks = choose(pool.window_vectors.__getitem__, scored, free, doubts, groups, number - len(tests))
         reason = "uncertain" if self.classes else "varied"
         chosen = mixed([(at, reason, TRAIN) for at in picks], [(at, "random", TEST) for at in tests])
         return [Stretch(*windows.span(at), *why) for at, *why in chosen]
@@ -116,20 +118,12 @@ class RecordingLearner:
         return [score for score in (*scores, self.score) if score]
 
     @cached_property
-    def _words(self) -> list[Floats] | None:
-        return word_shares(self.pool, self.classes, self.descriptions) if self.descriptions else None
-
-    def fit(self, excerpts: Sequence[Excerpt], held: Sequence[Excerpt] = ()) -> StepModel:
-        """It also learns from unscored time, but not from that of the groups that only `held` has."""
-        apart = np.setdiff1d(self._groups_of(held), self._groups_of(excerpts))
-        is_unscored = ~np.isin(self.pool.groups[self.pool.windows.recordings], apart)
-        is_unscored[list(self._labels)] = False
-        lessons = with_weak_lessons(self.pool, self.task, excerpts, np.flatnonzero(is_unscored), self._words)
-        return StepModel(self.pool, self.task, lessons, [excerpt.truth for excerpt in excerpts])
+    def _teacher(self) -> Teacher:
+        return Teacher(self.pool, self.recordings, self.classes, self.task, self.descriptions)
 
     @cached_property
     def _model(self) -> StepModel:
-        return self.fit(self.excerpts)
+        return self._teacher.fit(self.excerpts)
 
     def _states(self, recording: int) -> Floats:
         if recording not in self._guessed:
@@ -144,9 +138,6 @@ class RecordingLearner:
         states = (self._states(span[0])[self.pool.steps(*span)] for span in spans)
         return np.array([(part * (1 - part)).sum() / len(part) + 1e-3 for part in states], np.float32)
 
-    def _groups_of(self, excerpts: Sequence[Excerpt]) -> Positions:
-        return self.pool.groups[[self.pool.positions[excerpt.recording.id] for excerpt in excerpts]]
-
     @cached_property
     def _pieces(self) -> list[Excerpt]:
         """The scored time in pieces that can be held out. A lone bout may be an accepted guess, and is no test."""
@@ -159,42 +150,47 @@ class RecordingLearner:
 
     @cached_property
     def _is_by_group(self) -> bool:
-        return len(np.unique(self._groups_of(self._pieces))) >= FOLDS
+        return len(np.unique(self.pool.groups_of(self._pieces))) >= FOLDS
 
     @cached_property
     def _folds(self) -> list[Fold]:
         """Of whole groups or, where there are too few, of consecutive pieces."""
         if len(self._pieces) < FOLDS or not self.classes:
             return []
-        groups, lone = self._groups_of(self._pieces), [excerpt for excerpt in self.excerpts if is_lone_bout(excerpt)]
+        groups, lone = (
+            self.pool.groups_of(self._pieces),
+            [excerpt for excerpt in self.excerpts if is_lone_bout(excerpt)],
+        )
         by_time = np.arange(len(groups)) * FOLDS // len(groups)
         folds = np.unique(groups, return_inverse=True)[1] % FOLDS if self._is_by_group else by_time
         pairs = []
         for fold in range(FOLDS):
             rest, held = ([self._pieces[at] for at in np.flatnonzero(side)] for side in (folds != fold, folds == fold))
-            is_apart = ~np.isin(self._groups_of(lone), groups[folds == fold]) | (not self._is_by_group)
+            is_apart = ~np.isin(self.pool.groups_of(lone), groups[folds == fold]) | (not self._is_by_group)
             pairs.append((rest + [lone[at] for at in np.flatnonzero(is_apart)], held))
         return pairs
 
     @cached_property
     def _fold_models(self) -> list[StepModel]:
-        return [self.fit(*fold) for fold in self._folds]
+        return [self._teacher.fit(*fold) for fold in self._folds]
 
     @cached_property
     def _tests(self) -> list[Fold]:
         train = [excerpt for excerpt in self.excerpts if excerpt.recording.split != TEST]
-        is_apart = ~np.isin(self._groups_of(self._pieces), self._groups_of(train))
+        is_apart = ~np.isin(self.pool.groups_of(self._pieces), self.pool.groups_of(train))
         test = [self._pieces[at] for at in np.flatnonzero(is_apart)]
         return [(train, test)] if test else self._folds
 
     def _score(self, folds: Sequence[Fold], models: Sequence[StepModel] | None = None) -> Score | None:
         tested = [excerpt for _, held in folds for excerpt in held]
-        if not any(len(excerpt.truth) for excerpt in tested) or not all(train or self._words for train, _ in folds):
+        if not any(len(excerpt.truth) for excerpt in tested) or not all(
+            train or self.descriptions for train, _ in folds
+        ):
             return None
-        models = models or [self.fit(*fold) for fold in folds]
+        models = models or [self._teacher.fit(*fold) for fold in folds]
         found = [Labelling(model.label(e), None) for model, (_, held) in zip(models, folds, strict=True) for e in held]
         is_by_group = self._is_by_group or len(folds) == 1
-        groups = self._groups_of(tested) if is_by_group else np.arange(len(tested))
+        groups = self.pool.groups_of(tested) if is_by_group else np.arange(len(tested))
         interval = RecordingResults(tested, groups, found, self.classes).interval(SegmentScores.segment_f1)
         trained_s = sum(excerpt.truth.duration_s for train, _ in folds for excerpt in train) / len(folds)
         tested_s = sum(excerpt.truth.duration_s for excerpt in tested)

@@ -1,70 +1,76 @@
-"""One short vector for each clip: the principal components of its features' statistics over time."""
+"""One short vector for each clip: the principal components of what the `ridge` decoder reads."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from msf.decoders.data.batch import Batch
-from msf.decoders.models.ridge import MORE_STATISTICS, SHORT_DIM, STATISTICS
-from msf.decoders.models.statistics import statistics_over_time
-from msf.decoders.scaling import floored_scale
+from msf.decoders.config import Config
+from msf.decoders.data.alignment import Aligned
+from msf.decoders.data.cache import Cache
+from msf.decoders.data.standardise import Moments, Standardise
+from msf.decoders.learning.classifier import Classifier
+from msf.decoders.members import Members
+from msf.decoders.models.ridge import RidgeDecoder
 from msf.decoders.scores.metrics import Floats
-from msf.decoders.splits.similarity import rows_by_value
-from msf.pipeline.store.shards import StreamIndex
+from msf.decoders.task import SingleLabel
 from msf.pipeline.system.log import progress
 
-COMPONENTS, SAMPLED_CLIPS = 512, 2048
-VALUES_AT_ONCE = 1 << 21
+COMPONENTS, SAMPLED_CLIPS = 512, 1500
+CLIPS_AT_ONCE = 256
 
 
-def clip_statistics(index: StreamIndex, keys: Sequence[str], names: Sequence[str]) -> Floats:
-    """(clips, statistics, dim). NaN for a clip that lacks the stream."""
-    found = np.full((len(keys), len(names), index.dim), np.nan, np.float32)
-    lengths = np.array([index.steps(key) for key in keys])
-    for alike in rows_by_value(lengths):
-        steps = int(lengths[alike[0]])
-        size = max(1, VALUES_AT_ONCE // max(1, steps * index.dim))
-        for rows in (alike[start : start + size] for start in range(0, len(alike) if steps else 0, size)):
-            x = torch.from_numpy(np.stack([index.read(keys[row]).values for row in rows], axis=1)).float()[None]
-            batch = Batch([x], torch.full((1, len(rows)), steps), torch.ones(1, len(rows), 1, dtype=torch.bool))
-            found[rows] = torch.stack(statistics_over_time(x, batch, names), dim=2)[0].numpy()
-    return found
+class Projection:
+    """All of it is linear in the decoder's inputs, so a linear model of the vectors is such a decoder."""
 
+    @torch.no_grad()
+    def __init__(self, config: Config, cache: Cache) -> None:
+        self.config, self.cache, self._decoder = config, cache, RidgeDecoder(Members([0]), config, cache.dims, 1)
+        self._batches, probe = Classifier(self._decoder, SingleLabel()).batches, self._decoder.probe
+        positions = np.random.default_rng(0).permutation(len(cache.keys))[:SAMPLED_CLIPS].tolist()
+        chunks = [probe.blocks(batch) for batch in self._batches(map(cache.clip, positions))]
+        moments = [Moments() for _ in probe.block_dims]
+        for blocks in chunks:
+            for found, (values, present) in zip(moments, blocks, strict=True):
+                found.add(values[present])
+        # The spread and the trend of a photograph do not vary, and must not take weight from its mean.
+        varies = np.array([bool((found.mean_and_scale()[1] != 1).any()) for found in moments])
+        weights = np.repeat(list(probe.statistics.values()), probe.streams) * np.maximum(varies, 1e-6)
+        probe.scale_blocks(0, moments, weights.tolist())
+        self.axes = principal_axes(torch.cat([probe.inputs(blocks)[0] for blocks in chunks]), COMPONENTS)
 
-def clip_vectors(indexes: Sequence[StreamIndex], keys: Sequence[str]) -> Floats:
-    """(clips, at most COMPONENTS), of about unit length. Streams and statistics are weighted as by `ridge`."""
-    weights = STATISTICS | (MORE_STATISTICS if sum(index.dim for index in indexes) <= SHORT_DIM else {})
+    @torch.no_grad()
+    def __call__(self, clips: Iterable[Aligned], *, means_only: bool = False) -> Floats:
+        """(clips, at most COMPONENTS), of about unit length. `means_only` compares a photograph with videos."""
+        probe, used = self._decoder.probe, slice(sum(self.cache.dims) if means_only else None)
+        inputs = torch.cat([probe.inputs(probe.blocks(batch))[0] for batch in self._batches(clips)])
+        return (inputs[:, used] @ self.axes[used]).numpy()
 
-    def statistics(some: Sequence[str]) -> Floats:
-        return np.concatenate(
-            [clip_statistics(index, some, list(weights)).reshape(len(some), -1) for index in indexes], 1
-        )
+    def of_cache(self) -> Floats:
+        vectors = np.empty((len(self.cache.keys), self.axes.shape[1]), np.float32)
+        with progress("Reading", len(vectors), "clips") as advance:
+            for start in range(0, len(vectors), CLIPS_AT_ONCE):
+                positions = range(len(vectors))[start : start + CLIPS_AT_ONCE]
+                vectors[start : positions.stop] = self(map(self.cache.clip, positions))
+                advance(len(positions))
+        return vectors
 
-    sample = statistics(keys[:: -(-len(keys) // SAMPLED_CLIPS)])
-    known = np.ma.masked_invalid(sample)
-    mean, deviation = known.mean(0).filled(0).astype(np.float32), known.std(0).filled(0).astype(np.float32)
-    blocks = np.split(deviation, np.cumsum([index.dim for index in indexes for _ in weights])[:-1])
-    shares = np.tile(list(weights.values()), len(indexes)) * [block.mean() > 1e-5 for block in blocks]
-    shares /= max(shares.sum(), 1e-9)
-    scale = np.concatenate(
-        [floored_scale(b) * float(share / len(b)) ** 0.5 for b, share in zip(blocks, shares, strict=True)]
-    )
-
-    def standard(values: Floats) -> Tensor:
-        return torch.from_numpy((values - mean) * scale).nan_to_num_()
-
-    axes = principal_axes(standard(sample), COMPONENTS)
-    if len(sample) == len(keys):
-        return (standard(sample) @ axes).numpy()
-    vectors = np.empty((len(keys), axes.shape[1]), np.float32)
-    with progress("Reading", len(keys), "clips") as advance:
-        for start in range(0, len(keys), SAMPLED_CLIPS):
-            some = keys[start : start + SAMPLED_CLIPS]
-            vectors[start : start + len(some)] = standard(statistics(some)) @ axes
-            advance(len(some))
-    return vectors
+    @torch.no_grad()
+    def decoder(self, weights: Floats, bias: Floats, on_means: Mapping[str, Floats]) -> RidgeDecoder:
+        """The one whose scores are `vectors @ weights + bias`, plus the streams' first mean features @ `on_means`."""
+        decoder = RidgeDecoder(Members([0]), self.config, self.cache.dims, len(bias))
+        decoder.probe.standardise.load_state_dict(self._decoder.probe.standardise.state_dict())
+        on_inputs, offset = self.axes @ torch.from_numpy(weights).float(), torch.from_numpy(bias).float()
+        for name, matrix in on_means.items():
+            stream = self.config.streams.index(name)  # the means are the first blocks
+            standardise, first = decoder.probe.standardise[stream], sum(self.cache.dims[:stream])
+            assert isinstance(standardise, Standardise)
+            scaled = torch.from_numpy(matrix).float() / standardise.scale[0, : len(matrix), None]
+            on_inputs[first : first + len(matrix)] += scaled
+            offset = offset - standardise.shift[0, : len(matrix)] @ scaled
+        decoder.probe.set_solution(0, torch.cat([on_inputs, offset[None] + 0.5]))
+        return decoder.eval()
 
 
 def principal_axes(rows: Tensor, limit: int) -> Tensor:

@@ -19,6 +19,7 @@ from msf.decoders.runs.run import HELD_OUT, Run
 from msf.decoders.runs.seen import write_seen
 from msf.decoders.scores.metrics import Positions
 from msf.decoders.splits.plan import EvaluationPlan
+from msf.pipeline.store.store import StoredClip
 from msf.pipeline.system.errors import MsfError
 from msf.pipeline.system.files import write_json
 from msf.pipeline.system.log import progress
@@ -59,10 +60,12 @@ def write_run(
     refitted: Classifier | None,
     key: str,
     seed: int,
+    unlabelled: Sequence[StoredClip] = (),
 ) -> Run:
     """All of a run but its report. `tested` is the first split's model, and `refitted` one trained on every clip.
 
-    `tested_on` are the same clips in another store, if the first split's model reads that.
+    `tested_on` are the same clips in another store, if the first split's model reads that. `unlabelled` clips,
+    if it has learned from any, only tell how long a clip is.
     """
     assert results.plan
     plan, classifier = results.plan, refitted or tested
@@ -70,7 +73,10 @@ def write_run(
     everything = np.arange(len(plan.examples.clips))
     (folder / CONFIG_FILE).unlink(missing_ok=True)
     shutil.rmtree(folder / HELD_OUT, ignore_errors=True)
-    run = Run.of(folder, classifier, plan.examples, key=key, seed=seed)
+    keys = [*plan.examples.labels.keys, *(clip.key or "" for clip in unlabelled)]
+    run = Run.of(
+        folder, classifier, replace(plan.examples, labels=replace(plan.examples.labels, keys=keys)), key=key, seed=seed
+    )
     parts = parts_of(classifier.decoder)
     about = {
         "decoder": run.config.decoder,

@@ -103,9 +103,9 @@ def plan_splits(
     splits: list[Split] = []
     for name, test, unused in tests[:limit]:
         rest = np.setdiff1d(everything, np.concatenate([test, val, np.array(unused, int)]))
-        if not len(rest):
+        if not len(rest) and not labels.described:
             raise MsfError(f'the split "{name}" holds out every clip, which leaves none to train on.')
-        if untrained := _classes(labels, test) - _classes(labels, rest):
+        if untrained := _classes(labels, test) - _classes(labels, rest) - labels.described:
             names = [f'"{labels.classes[number]}"' for number in sorted(untrained)]
             fault = f'the split "{name}" has {preview(names)} only among its test clips, so no model can learn that.'
             if labels.targets(test)[:, sorted(untrained)].any(1).all() and len(test) >= FEW_TEST_CLIPS:

@@ -40,6 +40,9 @@ class EvaluationPlan:
         needs_score: bool = True,
     ) -> "EvaluationPlan":
         """Named groups that cannot be split are an error if it `needs_score`; found ones never are."""
+        if not examples.clips:  # a model from words alone
+            log.info("No clip has a label, so there is no score.")
+            return cls(examples, Grouping(*np.empty((2, 0), np.int64), is_inferred=False), SplitPlan([], "groups"), [])
         grouping = find_groups(examples)
         no_score_reason = grouping.no_score_reason
 
@@ -77,6 +80,8 @@ class EvaluationPlan:
 
     def describe(self) -> str:
         labels = self.examples.labels
+        if not labels.keys:
+            return f"{count(len(labels.classes), 'class')} from words alone."
         return (
             f"{count(len(labels.keys), 'clip')}, {count(len(labels.classes), 'class')}, {self.grouping.describe()}; "
             + (f"tested on {self.folds.describe()}." if self.splits else "none is held out.")

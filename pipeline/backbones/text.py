@@ -15,6 +15,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from msf.pipeline.recipes import Recipe
+from msf.pipeline.weights import hub_file
 
 HEAD_DIM, MOST_TOKENS, TEXTS_AT_ONCE = 64, 77, 64
 
@@ -75,7 +76,6 @@ def text_tower(recipe: Recipe) -> TextTower | None:
 
 class _Encoder:
     def __init__(self, tower: TextTower) -> None:
-        from huggingface_hub import hf_hub_download as hub_file
         from tokenizers import Tokenizer
 
         self.layers = tower.layers
