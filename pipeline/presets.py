@@ -5,13 +5,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import TypeVar
 
-from msf.pipeline.backbones.configuration import own_encoding
 from msf.pipeline.flow import METHODS
 from msf.pipeline.media.footage import PREPROCESSING_VERSION
 from msf.pipeline.media.region import Region
 from msf.pipeline.media.sampling import Sampling
-from msf.pipeline.recipes import Encoding, Flow, Kind, Recipe, SoundEncoding, Spectrogram
+from msf.pipeline.recipes import Encoding, Flow, Recipe, SoundEncoding, Spectrogram
 from msf.pipeline.streams import DEFAULT_STREAMS
+from msf.pipeline.streams.named import beside, check_name, recipe_with
 from msf.pipeline.system.arguments import check_fields
 from msf.pipeline.system.errors import UsageError, check_choice, check_range
 from msf.pipeline.system.files import PathLike
@@ -30,7 +30,6 @@ VIDEO = Recipe(
 )
 SOUND = Recipe("sound", "waveform", sound=SoundEncoding(Backbone("openai/whisper-tiny"), 16_000, 80_000, 1600))
 ACCURATE_STREAMS = {"video": ("video",), "image": (), "sound": ("sound",)}  # beside the default ones
-RESERVED_NAMES = ("flow_x", "flow_y", "spectrogram", "detections", "truth", "camera")
 
 
 def _preset(rgb: Recipe, flow: Recipe) -> dict[str, Recipe]:
@@ -171,23 +170,27 @@ class RecipeOptions:
         """The stream's recipe with its network, before the other options."""
         name, has_network, network = (part.strip() for part in stream.partition("="))
         preset = PRESETS[self._preset]
-        recipes = {**stored, **preset} if self.preset else {**_beside(stored, preset), **stored}
+        fitted = {other: beside(stored, recipe) for other, recipe in preset.items()}
+        recipes = {**stored, **preset} if self.preset else {**fitted, **stored}
         if has_network:
-            _check_name(name, network)
-            return _with_network(name, Backbone.named(network), recipes, stored)
+            check_name(name, network)
+            like = next(r for r in (recipes.get(name), recipes["rgb"], preset["rgb"]) if r and r.sampling)
+            return recipe_with(name, Backbone.named(network), like, stored.get(name))
         if name not in recipes and re.search(r"[./]", name):
             raise UsageError(f'unknown stream "{name}". A network needs a name of yours: --streams mine={name}')
         check_choice("stream", name, recipes)
-        recipe = recipes[name]
-        backbone, weights = (self.flow_backbone, self.flow_weights) if recipe.flow else (self.backbone, self.weights)
-        if not (recipe.encoding and (backbone or weights) and (recipe.flow or name == "rgb")):
+        return self._with_backbone(recipes[name], stored.get(name))
+
+    def _with_backbone(self, recipe: Recipe, stored: Recipe | None) -> Recipe:
+        """Flow keeps its small pictures, and the first preprocessing took every network at the preset's size."""
+        name, weights = (self.flow_backbone, self.flow_weights) if recipe.flow else (self.backbone, self.weights)
+        if not (recipe.encoding and (name or weights) and (recipe.flow or recipe.stream == "rgb")):
             return recipe
-        encoding = recipe.encoding.with_backbone(backbone, weights)
-        chosen = _with_network(name, encoding.backbone, recipes, stored) if name == "rgb" else recipe
-        if name == "rgb" and chosen.kind != "frames":
-            raise UsageError(f"--backbone takes a network for pictures; give this one as --streams NAME={backbone}")
-        # Flow keeps its small pictures. The first preprocessing took every network at the preset's size.
-        return replace(recipe, encoding=encoding) if recipe.flow or self.preprocessing == 1 else chosen
+        encoding = recipe.encoding.with_backbone(name, weights)
+        own = recipe_with(recipe.stream, encoding.backbone, recipe, stored)
+        if own.kind != "frames":
+            raise UsageError(f"a backbone is a network for pictures; give this one as --streams NAME={name}")
+        return replace(recipe, encoding=encoding) if recipe.flow or self.preprocessing == 1 else own
 
     def _vary(self, recipe: Recipe) -> Recipe:
         recipe = replace(recipe, version=self.preprocessing or recipe.version)
@@ -208,47 +211,6 @@ class RecipeOptions:
             encoding = replace(encoding, height_px=self.size, width_px=self.size)
         flow = recipe.flow and replace(recipe.flow, method=self.flow or recipe.flow.method)
         return replace(recipe, sampling=sampling, encoding=encoding, flow=flow, region=self._region or recipe.region)
-
-
-def _check_name(name: str, network: str) -> None:
-    if not network or not re.fullmatch(r"[a-z][a-z0-9_-]{0,39}", name):
-        raise UsageError(
-            f'--streams has "{name}={network}", but needs NAME=NETWORK, such as dino=facebook/dinov2-small. '
-            "A name starts with a letter, and has up to 40 lower-case letters, digits, _ and -."
-        )
-    if name in RESERVED_NAMES:
-        raise UsageError(f'"{name}" is the name of a built-in stream; choose another for {network}.')
-
-
-def _beside(stored: Mapping[str, Recipe], preset: Mapping[str, Recipe]) -> dict[str, Recipe]:
-    """The preset's recipes, showing the same region and reading folders at the same rate as the stored pictures."""
-    first = next((recipe for recipe in stored.values() if recipe.sampling), None)
-    return {
-        name: replace(recipe, region=first.region, sampling=replace(recipe.sampling, folder_fps=fps))
-        if recipe.sampling and first and first.sampling and (fps := first.sampling.folder_fps)
-        else recipe
-        for name, recipe in preset.items()
-    }
-
-
-def _with_network(name: str, backbone: Backbone, recipes: Mapping[str, Recipe], stored: Mapping[str, Recipe]) -> Recipe:
-    """A network for pictures sees the frames of `rgb`, so that backbones are compared on the same ones."""
-    kept = stored[name].network if name in stored else None
-    if kept and kept.backbone == backbone:
-        network = replace(kept, backbone=backbone)  # local weights may have moved
-    elif backbone in (CLIP_RESNET50, RESNET50, RESNET18):  # which spares the import of timm
-        network = Encoding(backbone, 224, 224)
-    else:
-        network = own_encoding(backbone)
-    if isinstance(network, SoundEncoding):
-        return Recipe(name, "waveform", sound=network, version=PREPROCESSING_VERSION)
-    kind: Kind = "stacks" if network.frames else "frames"
-    like = next(recipes[other] for other in (name, "rgb", "flow_x") if other in recipes and recipes[other].sampling)
-    assert like.sampling
-    sampling = like.sampling
-    if network.frames and network != kept:
-        sampling = Sampling("spread", network.frames, folder_fps=sampling.folder_fps)
-    return Recipe(name, kind, sampling, network, region=like.region, version=PREPROCESSING_VERSION)
 
 
 def _or(given: Value | None, default: Value) -> Value:

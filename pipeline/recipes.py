@@ -107,7 +107,7 @@ class SoundEncoding:
 
     def with_step(self, step_s: float) -> "SoundEncoding":
         """The window stays a whole number of steps, which are no finer than the networks' own."""
-        hop = round(max(step_s, FINEST_SOUND_STEP_S) * self.rate_hz)
+        hop = round(min(max(step_s, FINEST_SOUND_STEP_S), SOUND_WINDOW_S) * self.rate_hz)
         return replace(self, hop=hop, window=hop * round(SOUND_WINDOW_S * self.rate_hz / hop))
 
     def describe(self) -> str:

@@ -2,7 +2,10 @@
 
 import difflib
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -10,8 +13,9 @@ from msf.pipeline.system.errors import MsfError, UsageError, first_line
 from msf.pipeline.system.files import PathLike, read_json
 from msf.pipeline.system.hashing import digest_files
 
-WEIGHTS_FILE, SHARDS_FILE = "model.safetensors", "model.safetensors.index.json"
+WEIGHTS_FILE, SHARDS, SHARD_INDEX = "model.safetensors", "model-*-of-*.safetensors", "model.safetensors.index.json"
 CONFIG_FILE, PREPROCESSOR_FILES = "config.json", ("preprocessor_config.json", "video_preprocessor_config.json")
+SETTINGS_FILES = [CONFIG_FILE, *PREPROCESSOR_FILES]
 TORCHVISION_WEIGHTS = re.compile(r"(?P<architecture>\w+)_weights\.imagenet1k_v(?P<version>[12])")
 PICKLES = "other formats are pickles, which can run code"
 
@@ -50,7 +54,7 @@ class Backbone:
 
     @classmethod
     def _of_folder(cls, folder: Path) -> "Backbone":
-        if not (folder / CONFIG_FILE).is_file() or not any((folder / f).is_file() for f in (WEIGHTS_FILE, SHARDS_FILE)):
+        if not (folder / CONFIG_FILE).is_file() or not _has_weights(folder):
             raise UsageError(
                 f"{folder} is no folder with a {CONFIG_FILE} and a {WEIGHTS_FILE}, as `save_pretrained` writes them "
                 f"({PICKLES})."
@@ -66,6 +70,7 @@ class Backbone:
     def config(self) -> tuple[dict[str, Any], dict[str, Any]]:
         """The network's settings and its preprocessor's, if it has one. No weights are downloaded for them."""
         folder = Path(self.weights_file) if self.weights_file else _configured(self.name)
+        folder = folder if (folder / CONFIG_FILE).is_file() else self.locate()  # which says what is missing
         preprocessors = (read_json(folder / name) for name in PREPROCESSOR_FILES if (folder / name).is_file())
         return read_json(folder / CONFIG_FILE), next(preprocessors, {})
 
@@ -79,10 +84,14 @@ class Backbone:
         return path
 
 
+def _has_weights(folder: Path) -> bool:
+    return (folder / WEIGHTS_FILE).is_file() or (folder / SHARD_INDEX).is_file()
+
+
 def _digest(path: Path) -> str:
     if path.is_file():
         return digest_files(path)
-    settings = (path / name for name in (CONFIG_FILE, *PREPROCESSOR_FILES))
+    settings = (path / name for name in SETTINGS_FILES)
     return digest_files(*filter(Path.is_file, settings), *sorted(path.glob("model*.safetensors")))
 
 
@@ -115,37 +124,45 @@ def _timm_weights(name: str) -> Path:
     return hub_file(repository, WEIGHTS_FILE)
 
 
+@cache
 def _configured(repository: str) -> Path:
-    """Its folder in the cache, with its settings. Those of timm's networks include the preprocessing."""
+    """Its folder in the cache, with its settings. Another program may have left only the network's there."""
     found = _cached(repository, CONFIG_FILE)
-    if found and (any(found.with_name(f).is_file() for f in PREPROCESSOR_FILES) or "architecture" in read_json(found)):
+    if found and any(found.with_name(name).is_file() for name in PREPROCESSOR_FILES):
         return found.parent
-    for name in PREPROCESSOR_FILES:
-        if _download(repository, name):
-            break
-    if found := _download(repository, CONFIG_FILE):
-        return found.parent
-    raise UsageError(f"the hub's {repository} has no {CONFIG_FILE}, so it is no network of transformers or timm.")
+    from huggingface_hub import snapshot_download
+    from huggingface_hub.utils.tqdm import disable_progress_bars
+
+    with _hub_errors(repository), disable_progress_bars():
+        folder = Path(snapshot_download(repository, allow_patterns=SETTINGS_FILES))
+    if not (folder / CONFIG_FILE).is_file():
+        raise UsageError(f"the hub's {repository} has no {CONFIG_FILE}, so it is no network of transformers or timm.")
+    return folder
 
 
 def _repository(repository: str) -> Path:
-    _configured(repository)
-    names = (WEIGHTS_FILE, SHARDS_FILE)
-    found = next(filter(None, (find(repository, name) for find in (_cached, _download) for name in names)), None)
-    if found is None:
-        raise MsfError(f"the hub's {repository} has no {WEIGHTS_FILE} ({PICKLES}); save one, and name its folder.")
-    shards = set(read_json(found)["weight_map"].values()) if found.name == SHARDS_FILE else set()
-    for name in (CONFIG_FILE, *shards):  # the repository may have moved on since its settings were cached
-        if not (found.parent / name).is_file():
-            _download(repository, name)
-    return found.parent
+    if (folder := _configured(repository)).joinpath(WEIGHTS_FILE).is_file():
+        return folder
+    from huggingface_hub import snapshot_download
+
+    with _hub_errors(repository):
+        folder = Path(
+            snapshot_download(repository, allow_patterns=[*SETTINGS_FILES, WEIGHTS_FILE, SHARDS, SHARD_INDEX])
+        )
+    if not _has_weights(folder):
+        raise MsfError(
+            f"cannot get a {WEIGHTS_FILE} of {repository} ({PICKLES}). If the hub has one, run `msf fetch-weights` "
+            "where there is a network; else save one, and name its folder."
+        )
+    return folder
 
 
 def hub_file(repository: str, file: str) -> Path:
     """The hub is asked only if the file is not here yet."""
-    if found := _cached(repository, file) or _download(repository, file):
-        return found
-    raise MsfError(f"the hub's {repository} has no {file}; for a network in another format, give local weights.")
+    from huggingface_hub import hf_hub_download
+
+    with _hub_errors(repository):
+        return _cached(repository, file) or Path(hf_hub_download(repository, file))
 
 
 def _cached(repository: str, file: str) -> Path | None:
@@ -155,17 +172,16 @@ def _cached(repository: str, file: str) -> Path | None:
     return Path(found) if isinstance(found, str) else None
 
 
-def _download(repository: str, file: str) -> Path | None:
-    """None if the repository has no such file."""
-    from huggingface_hub import hf_hub_download
+@contextmanager
+def _hub_errors(repository: str) -> Iterator[None]:
     from huggingface_hub.errors import RemoteEntryNotFoundError, RepositoryNotFoundError
     from huggingface_hub.utils import logging
 
     logging.set_verbosity_error()  # its retry notices would bury the one line that matters
     try:
-        return Path(hf_hub_download(repository, file))
-    except RemoteEntryNotFoundError:
-        return None
+        yield
+    except RemoteEntryNotFoundError as error:
+        raise MsfError(f"the hub's {repository} has no weights as safetensors; give local ones.") from error
     except RepositoryNotFoundError as error:
         raise UsageError(
             f"{repository} is neither a folder here nor open to you on the hub; check the name, or run `hf auth login`."

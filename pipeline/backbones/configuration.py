@@ -11,11 +11,14 @@ VIDEO_TYPES = {"xclip": "num_frames", "videomae": "num_frames", "vjepa2": "frame
 SOUND_TYPES = ("whisper", "wav2vec2", "hubert", "wavlm")
 SOUND_RATE_HZ, SOUND_STEP_S = 16_000, 0.1
 USUAL_SIDE_PX = 224
+PRESET_RESNETS = ("resnet50_clip.openai", "resnet50.a1_in1k", "resnet18.a1_in1k")  # known without importing timm
 IMAGENET_MEAN, IMAGENET_STD = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
 
 
 def own_encoding(backbone: Backbone) -> Encoding | SoundEncoding:
     """Refuses a network that is of none of the three kinds."""
+    if backbone.name in PRESET_RESNETS:
+        return Encoding(backbone, USUAL_SIDE_PX, USUAL_SIDE_PX)
     if is_of_timm(backbone):
         name, config, _ = timm_config(backbone)
         _, height, width = config["input_size"]

@@ -11,7 +11,6 @@ STREAMS: dict[str, Stream] = {
     "frames": Rgb(),
     "stacks": Stacks(),
     "crops": Rgb(),
-    **dict.fromkeys(("rgb", "detections", "truth"), Rgb()),
     "flow_x": FlowAxis(0),
     "flow_y": FlowAxis(1),
 }

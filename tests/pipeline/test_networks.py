@@ -207,6 +207,6 @@ def test_bad_networks_are_refused_before_any_work(folders, videos, tmp_path):
     }.items():
         with pytest.raises(MsfError, match=reason):
             extract(videos, tmp_path / "store", streams=streams)
-    with pytest.raises(MsfError, match="takes a network for pictures"):
+    with pytest.raises(MsfError, match="is a network for pictures"):
         extract(videos, tmp_path / "store", backbone=str(folders / "xclip"))
     assert not (tmp_path / "store").exists()
