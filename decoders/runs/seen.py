@@ -142,7 +142,7 @@ class RunMemory:
         """
         reasons = [self._by_identity(clip, is_own_store=is_own_store) for clip in clips]
         undecided = [at for at, clip in enumerate(clips) if not reasons[at] and clip.key not in self.tested_keys]
-        if undecided and self.footage:
+        if undecided and self.footage and self.keys:  # a run from words alone has seen no labels
             suspects = [clips[at] for at in undecided]
             for at, reason in zip(undecided, self._by_content(suspects, summarise(suspects)), strict=True):
                 reasons[at] = reason

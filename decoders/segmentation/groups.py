@@ -58,13 +58,16 @@ def write_seen(folder: Path, excerpts: Sequence[Excerpt], margin_s: float | None
         "spans": spans,
     }
     write_json(folder / SEEN_FILE, seen, indent=None)
-    remember_recordings(folder, [excerpt.recording for excerpt in excerpts], streams)
-    write_sketches(folder, [excerpt.recording for excerpt in excerpts], streams)
+    if excerpts:  # a run from words alone has seen no labels
+        remember_recordings(folder, [excerpt.recording for excerpt in excerpts], streams)
+        write_sketches(folder, [excerpt.recording for excerpt in excerpts], streams)
 
 
 def unseen_excerpts(folder: Path, excerpts: Sequence[Excerpt], *, is_own_store: bool) -> list[Excerpt]:
     """What is left of them without the footage that the run in `folder` was trained on. Fails if nothing is."""
     seen, unseen = read_json(folder / SEEN_FILE), []
+    if not seen["keys"]:
+        return list(excerpts)
     originals = trained_originals(folder, [excerpt.recording for excerpt in excerpts])
     shared = shared_with_run(folder, [excerpt.recording for excerpt in excerpts])
     files, names = set(seen["keys"]), set(seen["groups"])

@@ -40,6 +40,7 @@ class StoredRecording:
     bouts: tuple[Bout, ...]  # by start; those of one class never overlap, and all lie in scored time
     scored: tuple[TimeSpan, ...]  # in order; none if the file is unlabelled
     store: Store = field(repr=False, compare=False)
+    is_scored_time_given: bool = True  # by its rows, as opposed to judged from where the labels lie
 
     @property
     def id(self) -> str:
@@ -119,7 +120,8 @@ def with_labels(store: Store, listed: Sequence[ListedRecording], *, quiet: bool 
         bouts = bouts_of(rows[name], scored.spans[name])
         whole = replace(recording.clip.clip, labels=tuple(sorted({bout.label for bout in bouts})))
         clip = replace(recording.clip, clip=whole)
-        recordings.append(StoredRecording(clip, durations_s[name], bouts, tuple(scored.spans[name]), store))
+        is_given = any(row.has_scored_time for row in rows[name])
+        recordings.append(StoredRecording(clip, durations_s[name], bouts, tuple(scored.spans[name]), store, is_given))
     if listed and not quiet:
         for warning in label_warnings(rows, durations_s, scored, max(stream.rate_hz for stream in listed[0].streams)):
             log.warning(warning)
