@@ -7,12 +7,13 @@ from collections.abc import Callable
 from typing import Generic, TypeVar
 
 from msf.pipeline.cluster.children import Child, connect_to_parent
+from msf.pipeline.cluster.compute import granted_cpus
 from msf.pipeline.system.errors import MsfError, first_line
 
 Value = TypeVar("Value")
 
 LONGEST_JOB_S = 7 * 24 * 3600
-NICENESS = 10
+NICENESS = 5
 
 
 class Latest(Generic[Value]):
@@ -61,7 +62,7 @@ class Latest(Generic[Value]):
 
 def in_child(job: Callable[[], Value]) -> Value:
     """Run a function that can be pickled in a process of its own, which ends with this one."""
-    child = Child(__name__, threads=len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else 4)
+    child = Child(__name__, threads=max(1, granted_cpus() - 1))  # one is left for the page
     try:
         child.send(job)
         result: Value

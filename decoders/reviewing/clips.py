@@ -158,8 +158,7 @@ class ClipSession(Session[ClipRows, ClipLearner]):
     def _learn(self) -> ClipLearner:
         with self.file.lock:
             labels = dict(self.labels)
-        descriptions = self.descriptions({name for label in labels.values() for name in label.classes})
-        learner = ClipLearner(self.pool, labels, descriptions)
+        learner = ClipLearner(self.pool, labels, self.descriptions())
         learner.probabilities  # noqa: B018 (computed here, and kept)
         return learner
 

@@ -149,8 +149,7 @@ class RecordingSession(Session[BoutRows, RecordingLearner]):
             clip = replace(recording.clip, clip=replace(recording.clip.clip, split=splits[item]))
             listed.append(ListedRecording(clip, rows[item], recording.duration_s, [], True, ""))
         labelled = with_labels(self.pool.store, listed, quiet=True)
-        descriptions = self.descriptions({bout.label for recording in labelled for bout in recording.bouts})
-        learner = RecordingLearner(self.pool, labelled, descriptions)
+        learner = RecordingLearner(self.pool, labelled, self.descriptions())
         self._guesses(learner, self._open)
         self.pool.holdout, self.pool.window_vectors  # noqa: B018 (computed once, and kept)
         return learner

@@ -4,7 +4,7 @@ import threading
 import uuid
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
@@ -17,7 +17,7 @@ from msf.decoders.labelling.words import Descriptions
 from msf.decoders.reviewing.background import Latest, in_child
 from msf.decoders.reviewing.classes import ClassList
 from msf.decoders.reviewing.labels.file import LabelsFile, SomeRows
-from msf.decoders.reviewing.labels.marks import Edit
+from msf.decoders.reviewing.labels.marks import Edit, Mark
 from msf.decoders.reviewing.media import Media
 from msf.pipeline.playback.readers import ReelReaders
 from msf.pipeline.system.errors import MsfError, UsageError
@@ -65,11 +65,11 @@ class Session(ABC, Generic[SomeRows, Learner]):
         self._id = uuid.uuid4().hex  # versions count from 0 in each session
         self._closed = threading.Event()
         self._counts: Counter[str] = Counter()
-        self._counted = self._followed = -1
+        self._followed = -1  # the version of the labels that the counts and the model go by
 
     def start(self) -> None:
         """Returns when the first guesses are there."""
-        self.state()
+        self._catch_up()
         self.model.wait()
         if self.model.error:
             raise MsfError(self.model.error)
@@ -85,9 +85,7 @@ class Session(ABC, Generic[SomeRows, Learner]):
     def current(self) -> Iterator[None]:
         """Holds the labels still, as the file now has them. The model learns of any change."""
         with self.file.lock:
-            self.file.refresh()
-            if self._followed != self.file.version:
-                self._follow(None)
+            self._catch_up()
             yield
 
     def edit(self, edit: Edit) -> Json:
@@ -116,12 +114,7 @@ class Session(ABC, Generic[SomeRows, Learner]):
     def state(self) -> Json:
         problem = ""
         try:
-            with self.current():
-                if self._counted != self.file.version:
-                    marks = self.file.rows.marks.values()
-                    self._counts = Counter([label for some in marks for mark in some for label in mark.labels])
-                    self.classes.include(self._counts)
-                    self._counted = self.file.version
+            self._catch_up()
         except MsfError as error:
             problem = str(error)
         findings = self.findings.value or Findings([], {})
@@ -145,10 +138,10 @@ class Session(ABC, Generic[SomeRows, Learner]):
             "offered": len(self.file.offered.items),
         }
 
-    def descriptions(self, labelled: set[str]) -> Descriptions:
+    def descriptions(self) -> Descriptions:
         """While some class has no label, the classes' names stand in for the descriptions that are not given."""
         given = self.setup.descriptions
-        if self.words.value and set(self.classes.names) - labelled - given.keys():
+        if self.words.value and set(self.classes.names) - self._counts.keys() - given.keys():
             return {name: given.get(name, [name]) for name in self.classes.names}
         return given
 
@@ -171,8 +164,19 @@ class Session(ABC, Generic[SomeRows, Learner]):
         if any(not self._counts[name] for name in self.classes.names):
             self.model.request()
 
+    def _catch_up(self) -> None:
+        with self.file.lock:
+            self.file.refresh()
+            if self._followed != self.file.version:
+                self._follow(None)
+
     def _follow(self, edit: Edit | None) -> None:
         """`edit` is what has just been written, or None if anything may have changed."""
+        if edit is None:
+            self._counts = _count_labels(mark for marks in self.file.rows.marks.values() for mark in marks)
+            self.classes.include(self._counts)
+        else:
+            self._counts = self._counts + _count_labels(edit.add) - _count_labels(edit.remove)
         self._followed = self.file.version
         self.model.request()
 
@@ -197,6 +201,10 @@ class Session(ABC, Generic[SomeRows, Learner]):
 
     @abstractmethod
     def _sizes(self) -> dict[str, float]: ...
+
+
+def _count_labels(marks: Iterable[Mark]) -> Counter[str]:
+    return Counter(label for mark in marks for label in mark.labels)
 
 
 def _point(score: Score) -> Json:

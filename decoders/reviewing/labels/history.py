@@ -39,30 +39,29 @@ class History:
         An older copy lacks all edits from some point on. Edits that are missing before that point were undone on
         purpose, and where the file has a version of its own, that wins.
         """
-        present = {
-            mark for item in {item for edit in self.edits for item in edit.items} for mark in marks.get(item, ())
-        }
-        known = {mark for edit in self.edits for mark in (*edit.remove, *edit.add)}
-        foreign = {item: [mark for mark in marks[item] if mark not in known] for item in {m.item for m in present}}
-        wanted: dict[Mark, bool] = {}  # whether the last edit of each mark left it in the file
-        evidence: dict[Mark, int] = {}  # for the file being older than the edit that has been reached
-        total, best_total, best_count = 0, 0, 0
-        for count, edit in enumerate(reversed(self.edits), 1):
-            for mark, is_added in (*((mark, True) for mark in edit.add), *((mark, False) for mark in edit.remove)):
-                is_changed = wanted.setdefault(mark, is_added) == is_added  # and not changed back since
-                total -= evidence.pop(mark, 0)
-                if is_changed and (mark in present or not any(map(mark.competes_with, foreign.get(mark.item, ())))):
-                    evidence[mark] = -SHOWN_WEIGHT if (mark in present) == is_added else 1
-                    total += evidence[mark]
+        steps = [_changes(edit) for edit in reversed(self.edits)]
+        wanted = {mark: is_added for step in reversed(steps) for mark, is_added in step}  # as its last edit left it
+        items = {mark.item for mark in wanted}
+        present = {mark for item in items for mark in marks.get(item, ())}
+        foreign = {item: [mark for mark in marks.get(item, ()) if mark not in wanted] for item in items}
+        rewritten = {mark for mark in wanted.keys() - present if any(map(mark.competes_with, foreign[mark.item]))}
+
+        def evidence(mark: Mark) -> int:
+            """For the file being older than the mark's last edit."""
+            if mark in rewritten:
+                return -wanted[mark]
+            return -SHOWN_WEIGHT if (mark in present) == wanted[mark] else 1
+
+        total, best_total, lacking = 0, 0, 0
+        for number, step in enumerate(steps, 1):  # an edit that was reversed later takes its evidence back
+            total += sum(evidence(mark) * (1 if is_added == wanted[mark] else -1) for mark, is_added in step)
             if total > best_total:
-                best_total, best_count = total, count
-        recent = list(self.edits)[len(self.edits) - best_count :]
-        lost = [
-            mark
-            for mark in dict.fromkeys(mark for edit in recent for mark in (*edit.remove, *edit.add))
-            if wanted[mark] != (mark in present)
-        ]
-        return Edit(
-            tuple(mark for mark in lost if not wanted[mark]),
-            tuple(m for m in lost if wanted[m] and not any(map(m.competes_with, foreign.get(m.item, ())))),
-        )
+                best_total, lacking = total, number
+        touched = dict.fromkeys(mark for step in reversed(steps[:lacking]) for mark, _ in step)
+        lost = [mark for mark in touched if wanted[mark] != (mark in present) and mark not in rewritten]
+        return Edit(tuple(mark for mark in lost if not wanted[mark]), tuple(mark for mark in lost if wanted[mark]))
+
+
+def _changes(edit: Edit) -> list[tuple[Mark, bool]]:
+    """Each mark, and whether it is added."""
+    return [*((mark, False) for mark in edit.remove), *((mark, True) for mark in edit.add)]
