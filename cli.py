@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from msf.pipeline.store.status import Tally
 
 FAILED, WRONG_USAGE, SOME_UNREADABLE = 1, 2, 3
-SHOWN_FAULTS = 100
+SHOWN_FAULTS, SHOWN_ROWS = 100, 5
 MERGE_SHARDS = "When all shards are done, rerun without --shard to merge."
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
@@ -147,6 +147,7 @@ manifest = options(
     columns,
     with_columns,
 )
+describe = option("--describe", metavar="CSV", help="Words for each class, in the columns label and text.")
 media = option("--source", metavar="DIR", help="Where the media are now, for the report's pictures.")
 epochs = option("--epochs", type=int, metavar="N", help="Run exactly N epochs.")
 learning = options(
@@ -296,6 +297,46 @@ def review(columns: dict[str, str], **arguments: Any) -> None:
         server.wait()
 
 
+@msf.command()
+@argument("store")
+@argument("text", required=False)
+@output("HITS.csv", default=None)
+@option("--like", metavar="FILE[@START-END]", help="Search by an example, in place of TEXT. Times are in seconds.")
+@option("-n", "--number", type=int, default=20, metavar="N", help="How many hits. Default: 20.")
+@option("--streams", metavar="A,B", help="Default: all in the store.")
+@device
+def search(**arguments: Any) -> None:
+    """Find clips, or moments of recordings, by words or by an example."""
+    rows = decoders.search(**arguments)
+    for row in rows[: SHOWN_ROWS if arguments["output"] else None]:
+        say(f"{row['score']:6.2f}  {place_of(row)}")
+    if arguments["output"]:
+        say(f"Wrote {count(len(rows), 'hit')} to {arguments['output']}.")
+
+
+@msf.command()
+@argument("store")
+@output("NEXT.csv")
+@manifest
+@option("-n", "--number", type=int, default=20, metavar="N", help="How many clips or stretches. Default: 20.")
+@describe
+@option("--streams", metavar="A,B", help="Default: all in the store.")
+def suggest(**arguments: Any) -> None:
+    """List what is most worth labelling next, and the labels that look wrong."""
+    result = decoders.suggest(**arguments)
+    if result.score:
+        say(result.score.describe())
+    if result.doubted:
+        say(f"Labels worth a second look: {result.files[1]}")
+    for row in [row for row in result.doubted if row.get("likely_wrong", True)][:SHOWN_ROWS]:
+        given = f", not {row['label']}" if "label" in row else ""
+        say(f"  {place_of(row)} looks like {row['guess'] or 'nothing'}{given}")
+    if result.rows:
+        say(f"Wrote {count(len(result.rows), 'row')} to {result.files[0]}. Fill in the labels, and keep every column.")
+    else:
+        say("Nothing is left to label.")
+
+
 @msf.command("train-decoder")
 @argument("store")
 @output("RUN")
@@ -309,6 +350,8 @@ def review(columns: dict[str, str], **arguments: Any) -> None:
 @option("--streams", metavar="A,B", help="Default: all in the store.")
 @option("--seed", type=int, default=0, metavar="N", help="Of the model; the split stays the same.")
 @option("--test-list", metavar="LIST", help="An official list of test clips: a file, folder or pattern.")
+@describe
+@option("--unlabelled", is_flag=True, help="Also learn from the clips without a label, as --describe does.")
 @learning
 @device
 def train_decoder(**arguments: Any) -> None:
@@ -537,6 +580,13 @@ def track_ablate(**arguments: Any) -> None:
 
 def say(text: str) -> None:
     click.echo(printable(text))
+
+
+def place_of(row: dict[str, Any]) -> str:
+    """As --like takes it."""
+    track = f"#{row['track']}" if "track" in row else ""
+    has_times = row.get("start_s") is not None or row.get("end_s") is not None
+    return f"{row['path']}{track}" + f"@{row.get('start_s') or 0}-{row.get('end_s') or ''}" * has_times
 
 
 def show_table(table: "Table") -> None:

@@ -7,7 +7,9 @@ from .commands.load_run import load_run as load_run
 from .commands.predict import predict as predict
 from .commands.predict_live import predict_live as predict_live
 from .commands.review import review as review
+from .commands.search import search as search
 from .commands.shape_filters import shape_filters as shape_filters
+from .commands.suggest import suggest as suggest
 from .commands.track import track as track
 from .commands.train import train_decoder as train_decoder
 from .commands.train_gate import train_gate as train_gate
