@@ -17,6 +17,7 @@ class Config:
     hidden: int = setting(256, within=(1, 8192))
     states: int = setting(0, within=(0, 64))  # of `combined`; 0 is one for each stream
     steps: int = setting(256, within=(1, 100_000))  # at most; longer clips are merged down to it
+    reduce: int = setting(0, within=(0, 4096))  # the principal components that training keeps; 0 keeps a stream whole
 
     state: str = setting("shared", among=("shared", "private"))
     gate_hidden: int = setting(0, within=(0, 8192))

@@ -1,17 +1,18 @@
 """What every clip classifier has in common."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
 from torch import Tensor, nn
 
 from msf.decoders.config import Config
-from msf.decoders.data.batch import Batch
+from msf.decoders.data.batch import Batch, is_surely_full
 from msf.decoders.data.standardise import Moments, Standardise
 from msf.decoders.members import Members
 from msf.decoders.scores.metrics import Positions
 from msf.decoders.task import Task
+from msf.pipeline.system.devices import to_device
 
 CLIPS_FOR_STATISTICS = 4096
 
@@ -28,6 +29,9 @@ class Sample(Protocol):
     def groups(self, limit: int) -> Positions: ...
 
     def class_counts(self, limit: int) -> Tensor: ...
+
+    def fit_once(self, module: nn.Module, fit: Callable[[], None]) -> None:
+        """Call `fit` to fill in this member of `module`, or copy its twin that was fitted to these clips."""
 
 
 @dataclass(frozen=True)
@@ -64,10 +68,14 @@ class Decoder(nn.Module):
 
     def prepare(self, member: int, sample: Sample) -> None:
         """Fit whatever needs no gradients, on this member's training clips."""
+        sample.fit_once(self.standardise, lambda: self._fit_standardisation(member, sample))
+
+    def _fit_standardisation(self, member: int, sample: Sample) -> None:
         moments = [Moments() for _ in self.dims]
         for batch, _ in sample(CLIPS_FOR_STATISTICS):
             for stream, features in enumerate(batch.features):
-                moments[stream].add(features[batch.valid & batch.present[:, None, :, stream]])
+                real = batch.valid & batch.present[:, None, :, stream]
+                moments[stream].add(features.flatten(0, 2) if is_surely_full(real) else features[real])
         for standardise, found in zip(self.standardise, moments, strict=True):
             assert isinstance(standardise, Standardise)
             standardise.fit(member, found)
@@ -80,7 +88,7 @@ class Decoder(nn.Module):
         features = batch.features
         if not batch.is_standard:
             features = [standardise(x, members) for standardise, x in zip(self.standardise, features, strict=True)]
-        if not batch.present.all():
+        if not is_surely_full(batch.present):
             features = [x * batch.present[:, None, :, stream, None] for stream, x in enumerate(features)]
         return Batch(features, batch.lengths, batch.present, is_standard=True)
 
@@ -92,7 +100,7 @@ class Decoder(nn.Module):
         if not (self.training and self.config.dropout):
             return x
         kept = (self.members.uniform(*x.shape[-2:]) >= self.config.dropout) / (1 - self.config.dropout)
-        return x * kept.to(x).view(len(x), *[1] * (x.ndim - 3), *x.shape[-2:])
+        return x * to_device(kept.to(x.dtype), x.device).view(len(x), *[1] * (x.ndim - 3), *x.shape[-2:])
 
     def count_parameters(self, *, projections: bool = True) -> int:
         named = self.named_parameters()
@@ -104,7 +112,7 @@ class Decoder(nn.Module):
 def mean_over_steps(x: Tensor, batch: Batch) -> Tensor:
     """(members, steps, clips, dim) to (members, clips, dim), without the padding."""
     valid = batch.valid
-    return (x if valid.all() else x * valid[..., None]).sum(1) / batch.lengths[..., None]
+    return (x if is_surely_full(valid) else x * valid[..., None]).sum(1) / batch.lengths[..., None]
 
 
 def last_step(x: Tensor, lengths: Tensor) -> Tensor:

@@ -4,7 +4,7 @@ Small models leave most of a processor idle, and a batched matrix product fills 
 random stream, so it trains as it would alone.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import torch
@@ -50,3 +50,10 @@ class Linear(nn.Module):
 def member_state(model: nn.Module, member: int) -> dict[str, Tensor]:
     """The state of a model that has only this member."""
     return {name: tensor[member : member + 1].detach().cpu().clone() for name, tensor in model.state_dict().items()}
+
+
+def load_member(model: nn.Module, member: int, state: Mapping[str, Tensor]) -> None:
+    """The reverse of `member_state`. What `state` lacks stays as it is."""
+    tensors = model.state_dict()
+    for name, tensor in state.items():
+        tensors[name][member : member + 1] = tensor

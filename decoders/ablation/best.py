@@ -116,7 +116,7 @@ class BestRun:
         parts, chosen_device = [], worker_resources(device).device
         for number, (variant, _) in enumerate(self.blend.parts):
             results = self.comparison.finished[variant].values() if self.comparison else ()
-            data = self._data(variant)
+            data = replace(self._data(variant), shared_fits=checkpoints)
             data.cache.load(chosen_device, training_dtype(chosen_device))
             trainings = [result.training for result in results]
             parts.append(fit_on_every_clip(data, variant.config, seed, trainings, checkpoints / str(number)))

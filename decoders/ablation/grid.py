@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Self
 
 from msf.decoders.catalogue import configure, default_decoder
 from msf.decoders.config import SETTINGS, Config
+from msf.decoders.learning.passes import sized
 from msf.pipeline.store.store import Store
 from msf.pipeline.system.arguments import split_names
 from msf.pipeline.system.errors import UsageError, check_choice, check_seed
@@ -63,7 +64,8 @@ class Grid:
             raise UsageError('streams must list subsets, such as ["rgb", "flow_x,flow_y"].')
         return cls(axes, seeds, folds[0])
 
-    def variants(self, stores: Sequence[Store]) -> list[Variant]:
+    def variants(self, stores: Sequence[Store], clips: int = 0) -> list[Variant]:
+        """For so many labelled `clips`. Their streams do not depend on that."""
         for seed in self.seeds:
             if type(seed) is not int:
                 raise UsageError(f"the seed {seed!r} is not a whole number.")
@@ -72,11 +74,11 @@ class Grid:
             raise UsageError(f"the grid has {size:,} configurations, past the limit of {MAX_VARIANTS:,}.")
         settings = {name: values for name, values in self.axes.items() if name in self.settings}
         variants = [
-            Variant(position, self._configure(store, decoder, streams, dict(zip(settings, values, strict=True))))
+            Variant(position, sized(self._configure(store, decoder, streams, given), store, clips, given))
             for position, store in enumerate(stores)
             for subset in self.axes.get("streams", [None])
             for decoder, streams in self._decoders(store, split_names(subset) or store.filled())
-            for values in product(*settings.values())
+            for given in (dict(zip(settings, values, strict=True)) for values in product(*settings.values()))
         ]
         return list(dict.fromkeys(variants))
 

@@ -2,7 +2,6 @@
 
 import math
 import shutil
-import uuid
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -22,8 +21,9 @@ from msf.decoders.data.examples import Examples, Labels
 from msf.decoders.learning.classification import TrainingData
 from msf.decoders.learning.classifier import Classifier
 from msf.decoders.learning.fold_result import FoldResult, score_fitted
-from msf.decoders.learning.resumable import run_missing_trials
-from msf.decoders.learning.tuning import fit
+from msf.decoders.learning.resumable import reported_progress, run_missing_trials
+from msf.decoders.learning.shared_fits import shared_fits
+from msf.decoders.learning.tuning import fit, models_to_train
 from msf.decoders.scores.metrics import Positions
 from msf.decoders.splits.folds import Split
 from msf.decoders.splits.plan import EvaluationPlan
@@ -71,7 +71,7 @@ class Pack:
     labels: Labels
     groups: Positions
     device: str
-    ablation: str  # tells a worker when what it has loaded is from another command
+    shared_fits: Path  # new for each command, so it also tells a worker when what it has loaded is from another
 
 
 def plan_trials(
@@ -98,19 +98,23 @@ def train_missing(
     outdated = {name.partition("-")[0] for name in on_disk - {trial.path.name for trial in trials}}
     if changed := sum(t.path.name.partition("-")[0] in outdated and t.path.name not in on_disk for t in trials):
         log.info(f"The clips, labels, split or recipes of {count(changed, 'finished trial')} have changed.")
-    token = uuid.uuid4().hex
 
     def describe(pack: list[Trial]) -> Pack:
         variant = pack[0].variant
         store, labels = examples[variant.store].store, examples[variant.store].labels
-        return Pack(pack, DECODERS[variant.config.decoder], store.path, labels, groups, compute.device, token)
+        return Pack(pack, DECODERS[variant.config.decoder], store.path, labels, groups, compute.device, fits)
 
     needs = [folder, *(of_store.store.path for of_store in examples)]
-    return run_missing_trials(pack_trials(trials, compute.device_kind()), describe, train_pack, compute, needs=needs)
+    with shared_fits(folder / TRIALS_FOLDER) as fits:
+        packs = pack_trials(trials, compute.device_kind())
+        return run_missing_trials(packs, describe, train_pack, compute, needs=needs)
 
 
 def pack_trials(trials: Sequence[Trial], device: str) -> list[list[Trial]]:
-    """The costliest first, so that no worker is left with a long pack at the end."""
+    """Those of most streams come first, so that no worker is left with a long pack at the end.
+
+    A configuration's packs are neighbours, so that workers compute what the folds' models share for different folds.
+    """
     alike: defaultdict[tuple[Variant, int], list[Trial]] = defaultdict(list)
     for trial in trials:
         alike[trial.variant, math.ceil(len(trial.split.train) / trial.variant.config.batch_size)].append(trial)
@@ -121,18 +125,20 @@ def pack_trials(trials: Sequence[Trial], device: str) -> list[list[Trial]]:
         most = 1 if is_cnn else max(1, PACK_WIDTH[device] // (config.hidden * config.batch_size))
         parts = math.ceil(len(of_variant) / most)
         packs += [of_variant[start::parts] for start in range(parts)]
-    return sorted(
-        packs, key=lambda pack: -len(pack) * len(pack[0].variant.config.streams) * pack[0].variant.config.epochs
-    )
+    return sorted(packs, key=lambda pack: -len(pack[0].variant.config.streams))
 
 
 def train_pack(pack: Pack) -> None:
     """Runs on a worker, and writes each trial's file. That of a trial whose loss turns NaN is empty."""
     config = pack.trials[0].variant.config
     DECODERS[config.decoder] = pack.entry
-    data = TrainingData(_loaded(pack, config, worker_resources(pack.device).device), pack.labels, pack.groups)
+    cache = _loaded(pack, config, worker_resources(pack.device).device)
+    data = TrainingData(cache, pack.labels, pack.groups, pack.shared_fits)
     checkpoints = pack.trials[0].path.with_name(f".{digest_json([trial.path.name for trial in pack.trials])}")
-    trained = fit(data, config, [(trial.seed, trial.split) for trial in pack.trials], checkpoints=checkpoints)
+    runs = [(trial.seed, trial.split) for trial in pack.trials]
+    epochs = config.epochs * sum(models_to_train(config, split) for _, split in runs)
+    with reported_progress(pack.trials, epochs) as advance:
+        trained = fit(data, config, runs, checkpoints=checkpoints, on_epoch=advance)
     for trial, fitted in zip(pack.trials, trained, strict=True):
         result = None if fitted.diverged else score_fitted(fitted, data, trial.split)
         if result is None or not np.isfinite(result.probabilities).all():
@@ -149,15 +155,15 @@ _recent: dict[tuple[object, ...], Cache] = {}
 
 def _loaded(pack: Pack, config: Config, device: torch.device) -> Cache:
     """Packs of one subset of streams mostly come together, so a worker loads each subset about once."""
-    key = (pack.ablation, pack.store, config.streams, config.steps, config.augment, device)
+    key = (pack.shared_fits, pack.store, config.streams, config.steps, config.augment, device)
     if (cache := _recent.get(key)) is None:
         _recent.clear()
-        cache = open_cache(_store(pack.store, pack.ablation), pack.labels.keys, config)
+        cache = open_cache(_store(pack.store, pack.shared_fits), pack.labels.keys, config)
         cache.load(device, training_dtype(device))
         _recent[key] = cache
     return cache
 
 
 @lru_cache(maxsize=4)
-def _store(path: Path, ablation: str) -> Store:
+def _store(path: Path, command: Path) -> Store:
     return Store(path)

@@ -91,9 +91,9 @@ def ablate(
             test_lists=as_paths(test_list), refit=refit, keep_case=keep_case, source=source, overwrite=overwrite,
         ))  # fmt: skip
     layout = Grid.read(grid, overrides)
-    variants = layout.variants(opened)
     compute.device_kind()  # refuses a device that is not here
-    examples = shared_examples(opened, variants, manifest, keep_case)
+    examples = shared_examples(opened, layout.variants(opened), manifest, keep_case)
+    variants = layout.variants(opened, len(examples[0].clips))
     plan = EvaluationPlan.of(examples[0], test_lists=as_paths(test_list), folds=layout.folds, needs_score=not refit)
     inputs = [manifest, *as_paths(test_list)]
     with ablation_folder(folder, opened, inputs, overwrite=overwrite, is_shard=shard is not None):

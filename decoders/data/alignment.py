@@ -58,4 +58,4 @@ def resample(values: Tensor, values_s: Times, times_s: Times, edges_s: Times) ->
     rows = np.repeat(firsts - offsets, counts) + np.arange(counts.sum())
     return torch.nn.functional.embedding_bag(
         torch.from_numpy(rows), values.float(), torch.from_numpy(offsets), mode="mean"
-    )
+    ).to(values.dtype)

@@ -33,7 +33,8 @@ class Cache:
         self.longest = max(self.lengths)
         self.device, self.dtype = torch.device("cpu"), torch.float32
         self.resident: Packed | None = None
-        self.copies = 0  # how many of the whole cache fit on the device
+        self.spare_bytes = 0  # on the device, beside the resident clips
+        self.identity = [str(store.path), list(streams), max_steps, list(views)]
 
     def load(self, device: torch.device, dtype: torch.dtype) -> None:
         """Prepare for many batches on the device."""
@@ -41,21 +42,31 @@ class Cache:
             return
         self.device, self.dtype = device, dtype
         lengths = self.lengths * len(self.views)
-        size = sum(lengths) * sum(self.dims) * dtype.itemsize
-        self.copies = (torch.cuda.mem_get_info(device)[0] // 2 if device.type == "cuda" else RESIDENT_BYTES) // size
-        if self.copies:
-            self.resident = Packed(map(self.clip, range(len(lengths))), lengths, self.dims, device, dtype)
+        free_bytes = torch.cuda.mem_get_info(device)[0] // 2 if device.type == "cuda" else RESIDENT_BYTES
+        self.spare_bytes = free_bytes - sum(lengths) * sum(self.dims) * torch.float16.itemsize
+        if self.spare_bytes >= 0:
+            self.resident = Packed(map(self._read, range(len(lengths))), lengths, self.dims, device)
 
     def standard_batches(
-        self, members: int, standardise: Sequence[Callable[[Tensor], Tensor]]
+        self, members: int, transforms: Sequence[Callable[[Tensor], Tensor]], dims: Sequence[int]
     ) -> Callable[[Tensor], Batch]:
-        """Like `batch`. Where there is room, the features are standardised once here instead of in every batch."""
-        if not self.resident or self.copies <= members:
-            return self.batch
-        packed = self.resident.transformed(members, standardise)
-        return lambda positions: replace(packed.batch(positions), is_standard=True)
+        """Like `batch`, with each stream transformed to its `dims`: once if there is room, else in each batch."""
+
+        def transformed_batch(positions: Tensor) -> Batch:
+            batch = self.batch(positions)
+            features = [transform(x) for transform, x in zip(transforms, batch.features, strict=True)]
+            return replace(batch, features=features, is_standard=True)
+
+        size = members * len(self.views) * sum(self.lengths) * sum(dims) * self.dtype.itemsize
+        if not self.resident or size > self.spare_bytes:
+            return transformed_batch
+        packed = self.resident.transformed(members, transforms, dims, self.dtype)
+        return lambda positions: replace(packed.batch(positions, self.dtype), is_standard=True)
 
     def clip(self, position: int) -> Aligned:
+        return self.resident.clip(position) if self.resident and self.device.type == "cpu" else self._read(position)
+
+    def _read(self, position: int) -> Aligned:
         view, key = self.views[position // len(self.keys)], self.keys[position % len(self.keys)]
         indexes = view if all(key in index for index in view) else self.views[0]
         return align(
@@ -66,11 +77,9 @@ class Cache:
 
     def batch(self, positions: Tensor) -> Batch:
         if self.resident:
-            return self.resident.batch(positions)
+            return self.resident.batch(positions, self.dtype)
         distinct, places = positions.unique(return_inverse=True)
-        return Packed.of(
-            [self.clip(position) for position in distinct.tolist()], self.dims, self.device, self.dtype
-        ).batch(places)
+        return Packed.of(list(map(self._read, distinct.tolist())), self.dims, self.device).batch(places, self.dtype)
 
 
 def _most_steps(indexes: Sequence[StreamIndex], key: str) -> int:

@@ -4,13 +4,14 @@ import math
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
 from msf.decoders.catalogue import build
@@ -21,10 +22,13 @@ from msf.decoders.data.examples import Labels
 from msf.decoders.decoder import Head
 from msf.decoders.learning.familiarity import REFERENCE_CLIPS, ClipSummaries, Familiarity
 from msf.decoders.learning.loop import History, Schedule, train
-from msf.decoders.members import Members, member_state
+from msf.decoders.learning.reduction import Reduction
+from msf.decoders.learning.shared_fits import fit_once
+from msf.decoders.members import Members, load_member, member_state
 from msf.decoders.scores.metrics import Positions
 from msf.decoders.selection.calibration import calibrate
 from msf.decoders.task import Task
+from msf.pipeline.system.devices import to_device
 
 CHUNK_STEPS = 1024  # for each member, in a batch without gradients
 
@@ -36,6 +40,7 @@ class TrainingData:
     cache: Cache
     labels: Labels
     groups: Positions
+    shared_fits: Path | None = None  # where models of the same clips share what needs no gradients
 
     @cached_property
     def summaries(self) -> ClipSummaries:
@@ -111,16 +116,17 @@ def _train_pack(
             averaging=config.averaging,
             stop_after=max(assignment.epoch or config.epochs for assignment in assignments),
         )
-        history = train(
-            model,
-            model.members,
-            problem.batches,
-            problem.loss,
-            problem.metric,
-            schedule,
-            checkpoint=checkpoint,
-            on_epoch=lambda epochs: on_epoch(epochs * members),
-        )
+        with problem.ready_to_train():
+            history = train(
+                model,
+                model.members,
+                problem.batches,
+                problem.loss,
+                problem.metric,
+                schedule,
+                checkpoint=checkpoint,
+                on_epoch=lambda epochs: on_epoch(epochs * members),
+            )
     else:
         history = History(best_epochs=[0] * members, seconds=time.monotonic() - started)
     val_logits = {}
@@ -148,6 +154,7 @@ class _Sample:
 
     data: TrainingData
     positions: Positions
+    member: int
 
     @property
     def task(self) -> Task:
@@ -164,6 +171,15 @@ class _Sample:
     def class_counts(self, limit: int) -> Tensor:
         return torch.from_numpy(self.data.labels.targets(self._views(limit) % len(self.data.groups)).sum(0)).float()
 
+    def fit_once(self, module: nn.Module, fit: Callable[[], None]) -> None:
+        def fitted() -> dict[str, Tensor]:
+            fit()
+            return member_state(module, self.member)
+
+        shapes = {name: tensor.shape[1:] for name, tensor in module.state_dict().items()}
+        key = [shapes, self.data.cache.identity, self.positions.tolist()]
+        load_member(module, self.member, fit_once(self.data.shared_fits, key, fitted))
+
     def _views(self, limit: int) -> Positions:
         cache = self.data.cache
         views = np.concatenate([self.positions + view * len(cache.keys) for view in range(len(cache.views))])
@@ -178,13 +194,24 @@ class _Problem:
         cache, classes = data.cache, len(data.labels.classes)
         self.model = build(Members([assignment.seed for assignment in assignments]), config, cache.dims, classes)
         self.model.to(cache.device)
+        self.reduction = Reduction(self.model, cache.device)
         self.class_weights = torch.ones(len(assignments), classes, 1, device=cache.device)
         for member, assignment in enumerate(assignments):
-            self.model.prepare(member, _Sample(data, assignment.train))
+            sample = _Sample(data, assignment.train, member)
+            self.model.prepare(member, sample)
+            self.reduction.prepare(member, sample)
             if config.balance:
                 counts = data.labels.targets(assignment.train).sum(0)
                 self.class_weights[member, :, 0] = torch.from_numpy(counts.mean() / counts.clip(min=1))
-        self.batch = cache.standard_batches(len(assignments), list(self.model.standardise))
+        self.batch: Callable[[Tensor], Batch] = cache.batch
+
+    @contextmanager
+    def ready_to_train(self) -> Iterator[None]:
+        cache, reduction = self.data.cache, self.reduction
+        self.batch = cache.standard_batches(len(self.assignments), reduction.transforms(), reduction.dims)
+        with reduction.applied():
+            yield
+        self.batch = cache.batch
 
     def batches(self) -> Iterator[tuple[Batch, Tensor, Tensor]]:
         """Each member's clips in even batches, padded to one size with clips of no weight."""
@@ -199,7 +226,8 @@ class _Problem:
             real = positions >= 0
             positions = positions.where(real, positions[:, :1])
             targets = self.data.targets(positions.flatten().numpy() % len(cache.keys)).view(*positions.shape, -1)
-            yield self.batch(positions), targets.to(cache.device), (real / real.sum(1, keepdim=True)).to(cache.device)
+            weights = real / real.sum(1, keepdim=True)
+            yield self.batch(positions), to_device(targets, cache.device), to_device(weights, cache.device)
 
     def loss(self, item: tuple[Batch, Tensor, Tensor], epoch: int) -> Tensor:
         batch, targets, weights = item

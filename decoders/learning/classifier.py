@@ -1,5 +1,6 @@
-"""A trained decoder, ready to predict. Scores and predictions both come from here, in float32 on the CPU."""
+"""A trained decoder, ready to predict. Scores and predictions both come from here, in float32."""
 
+import copy
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -18,6 +19,7 @@ from msf.decoders.scores.metrics import Floats
 from msf.decoders.task import Task
 
 CHUNK_STEPS = 2048
+CPU = torch.device("cpu")
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,7 @@ class Classifier:
     task: Task
     temperature: float = 1.0
     familiarity: Familiarity | None = None
+    device: torch.device = CPU
 
     @classmethod
     def restore(
@@ -48,6 +51,12 @@ class Classifier:
     def probabilities(self, logits: Tensor) -> Floats:
         return self.task.probabilities(logits.float() / self.temperature).numpy()
 
+    def on(self, device: torch.device) -> "Classifier":
+        """Itself on the CPU, or else a copy that computes on the device. Its results are on the CPU either way."""
+        if device.type == "cpu":
+            return self
+        return replace(self, decoder=copy.deepcopy(self.decoder).to(device), device=device)
+
     @torch.no_grad()
     def predict_logits(self, clips: Iterable[Aligned], *, withhold: bool = False) -> Logits:
         streams = len(self.decoder.dims)
@@ -58,22 +67,20 @@ class Classifier:
             batch = self._batch(chunk)
             familiarity.append(self.familiarity(chunk) if self.familiarity else np.ones(len(chunk), np.float32))
             output = self.decoder(batch)
-            logits.append(output.logits[0])
+            logits.append(output.logits[0].cpu())
             if self.decoder.gates_streams:
-                gates += [
-                    output.gate[0, :length, clip].numpy() for clip, length in enumerate(batch.lengths[0].tolist())
-                ]
+                gate = output.gate[0].cpu().numpy()  # (steps, clips, streams)
+                gates += [gate[: len(clip.times_s), number] for number, clip in enumerate(chunk)]
             for stream, parts in enumerate(without):
-                parts.append(
-                    self.decoder(replace(batch, present=batch.present & (torch.arange(streams) != stream))).logits[0]
-                )
+                others = torch.arange(streams, device=self.device) != stream
+                parts.append(self.decoder(replace(batch, present=batch.present & others)).logits[0].cpu())
         return Logits(torch.cat(logits), gates, [torch.cat(parts) for parts in without], np.concatenate(familiarity))
 
     def batches(self, clips: Iterable[Aligned]) -> Iterator[Batch]:
         return map(self._batch, _chunks(clips))
 
     def _batch(self, clips: Sequence[Aligned]) -> Batch:
-        packed = Packed.of(clips, self.decoder.dims, torch.device("cpu"), torch.float32)
+        packed = Packed.of(clips, self.decoder.dims, self.device)
         return packed.batch(torch.arange(len(clips))[None])
 
 

@@ -48,7 +48,7 @@ class FoldResult:
 
 
 def score_classifier(classifier: Classifier, cache: Cache, labels: Labels, test: Positions) -> FoldResult:
-    output = classifier.predict_logits(map(cache.clip, test.tolist()), withhold=True)
+    output = classifier.on(cache.device).predict_logits(map(cache.clip, test.tolist()), withhold=True)
     every = [classifier.probabilities(logits) for logits in (output.logits, *output.logits_without)]
     score, *without = (classifier.task.score(probabilities, labels.targets(test)) for probabilities in every)
     return FoldResult(test, output.logits.numpy(), every[0], output.familiarity, score, output.gates, without)

@@ -89,9 +89,9 @@ def ridge(chunks: Iterable[tuple[Tensor, Tensor]], penalty: float = RIDGE) -> Te
     if rows:
         x, y = map(torch.cat, zip(*rows, strict=True))
         if not gram.ndim:  # fewer rows than inputs: the dual problem is the smaller one
-            return x.T @ _solve(gram_of(x), y, penalty)
+            return x.T @ solve_ridge(gram_of(x), y, penalty)
         gram, moment = gram + gram_of(x.T), moment + x.T @ y
-    return _solve(gram, moment, penalty)
+    return solve_ridge(gram, moment, penalty)
 
 
 def gram_of(x: Tensor) -> Tensor:
@@ -105,7 +105,8 @@ def solve_each(matrices: Tensor, right: Tensor) -> Tensor:
     return torch.from_numpy(np.linalg.solve(matrices.numpy(), right.numpy()))
 
 
-def _solve(gram: Tensor, right: Tensor, penalty: float) -> Tensor:
+def solve_ridge(gram: Tensor, right: Tensor, penalty: float) -> Tensor:
+    """It adds the penalty to `gram` in place."""
     gram.diagonal().add_(penalty)
     return torch.cholesky_solve(right, torch.linalg.cholesky(gram))
 

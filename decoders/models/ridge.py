@@ -69,8 +69,11 @@ class RidgeProbe(Probe):
         super().__init__(members, dims, classes, STATISTICS | (MORE_STATISTICS if sum(dims) <= SHORT_DIM else {}))
         self.requires_grad_(False)
 
-    @torch.no_grad()
     def prepare(self, member: int, sample: Sample, standardised: Standardised) -> None:
+        sample.fit_once(self, lambda: self._solve(member, sample, standardised))
+
+    @torch.no_grad()
+    def _solve(self, member: int, sample: Sample, standardised: Standardised) -> None:
         only = slice(member, member + 1)
         chunks = [(self.blocks(standardised(b, only)), y.cpu()) for b, y in sample(CLIPS_FOR_STATISTICS)]
         moments = [Moments() for _ in self.block_dims]

@@ -10,11 +10,12 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from msf.decoders.config import Config
-from msf.decoders.data.batch import Batch
+from msf.decoders.data.batch import Batch, is_surely_full
 from msf.decoders.decoder import Decoder, Output, Sample
 from msf.decoders.members import Linear, Members
 from msf.decoders.shaping.convolution import shaped_conv2d
 from msf.decoders.shaping.lasso import SQUARE, Taps, candidates, learn_shapes
+from msf.pipeline.system.devices import to_device
 
 CLIPS_FOR_SHAPES = 128
 RANDOM_REACH = 3
@@ -31,6 +32,7 @@ class Block(nn.Module):
     def __init__(self, members: Members, inputs: int, outputs: int, *, pooling: tuple[int, int] = (2, 2)) -> None:
         super().__init__()
         self.pooling = pooling
+        self.listed_taps: dict[int, list[list[int]]] = {}  # while training: reading them would wait for a GPU
         self.weight = members.parameter(outputs, inputs, len(SQUARE), fan_in=inputs * len(SQUARE))
         self.scale = nn.Parameter(torch.ones(len(members), outputs))
         self.shift = nn.Parameter(torch.zeros(len(members), outputs))
@@ -39,7 +41,9 @@ class Block(nn.Module):
         self.register_buffer("variance", torch.ones(len(members), outputs))
 
     def forward(self, x: Tensor, member: int) -> Tensor:
-        x = shaped_conv2d(x, self.weight[member].to(x.dtype), self.taps[member].tolist())
+        if not self.training or member not in self.listed_taps:
+            self.listed_taps[member] = self.taps[member].tolist()
+        x = shaped_conv2d(x, self.weight[member].to(x.dtype), self.listed_taps[member])
         x = F.max_pool2d(x.contiguous(memory_format=torch.channels_last), self.pooling, ceil_mode=True)
         mean, variance = self.mean[member].data, self.variance[member].data  # updated in place
         learns = self.training and x[:, 0].numel() > 1
@@ -94,7 +98,7 @@ class Cnn(Decoder):
         for member, x in enumerate(images[:, :, None]):  # (clips, channels, steps, bands)
             for block in self.blocks:
                 x = block(x, member)
-                if not valid[member].all():
+                if not is_surely_full(valid[member]):
                     x = x * valid[member].repeat_interleave(x.shape[2] // valid.shape[2], 1)[:, None, :, None]
             maps.append(x.permute(0, 2, 3, 1).flatten(2))
         h = self.project[0](torch.stack(maps)).relu() * valid[..., None]  # (members, clips, steps, hidden)
@@ -103,7 +107,7 @@ class Cnn(Decoder):
     def _augmented(self, images: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
         """A crop about a step that is drawn by its loudness, a little louder or softer, with some bands hidden."""
         _, clips, steps, bands = images.shape
-        pick, place, gain, low, width = self.members.uniform(5, clips, 1).to(images.device).unbind(1)
+        pick, place, gain, low, width = to_device(self.members.uniform(5, clips, 1), images.device).unbind(1)
         valid = torch.arange(steps, device=images.device) < lengths[..., None]
         chances = images.float().mean(-1).masked_fill(~valid, -torch.inf).softmax(-1)
         centre, crop = (chances.cumsum(-1) < pick).sum(-1, keepdim=True), min(steps, self.config.crop)

@@ -9,12 +9,13 @@ import torch
 from torch import Tensor
 
 from msf.decoders.config import Config
-from msf.decoders.data.batch import Batch
+from msf.decoders.data.batch import Batch, is_surely_full
 from msf.decoders.decoder import Output
 from msf.decoders.members import Members
 from msf.decoders.models.lstm import Cells, fuse
 from msf.decoders.models.recurrent import Recurrent, side_by_side
 from msf.decoders.models.stream_gate import StreamGate, gumbel, select, temperature_at
+from msf.pipeline.system.devices import to_device
 
 SAMPLED_PATHS = 16
 
@@ -38,11 +39,11 @@ class Stochastic(Recurrent):
         cells = self.cells.start(
             x if self.gates_streams else side_by_side(x).unsqueeze(1), shared=config.state == "shared"
         )
-        gate = self.gate.start(x, batch.present if self.gates_streams and not batch.present.all() else None)
+        gate = self.gate.start(x, batch.present if self.gates_streams and not is_surely_full(batch.present) else None)
         fused = each = self.cells.zeros(x)
         states, all_logits = [], []
         # fmt: off
-        for noise in self.noise(*x.shape[2:4]).to(x.device).unbind(1):
+        for noise in to_device(self.noise(*x.shape[2:4]), x.device).unbind(1):
             logits = gate(fused)                                       # (members, clips, states)              Eq 8
             z = select(logits, noise, mode, temperature)               # (members, clips, states)              Eq 7
             each = cells(fused if config.state == "shared" else each)  # (members, states, clips, 2 * hidden)  Eq 5

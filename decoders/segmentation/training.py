@@ -22,7 +22,7 @@ from msf.decoders.segmentation.segmenter import Segmenter
 from msf.decoders.segmentation.tape import Tape
 from msf.decoders.segmentation.task import StepLabels
 from msf.decoders.segmentation.validation import Validation, choose_decoding, validation_f1
-from msf.pipeline.system.devices import training_dtype
+from msf.pipeline.system.devices import to_device, training_dtype
 from msf.pipeline.system.errors import MsfError
 
 BATCHES = (8, 100)  # the fewest and the most in an epoch, which otherwise covers the tape once
@@ -122,9 +122,9 @@ class _CropProblem:
 
     def loss(self, batch: TrainingBatch, epoch: int) -> Tensor:
         config, self.network.epoch = self.config, epoch
-        output = self.network(batch.rows.to(self.device, self.dtype))
-        weights = batch.weights.to(self.device)  # (members, labels, crops)
-        targets, losses = batch.targets.to(self.device), torch.zeros_like(weights)
+        output = self.network(to_device(batch.rows.to(self.dtype), self.device))
+        weights = to_device(batch.weights, self.device)  # (members, labels, crops)
+        targets, losses = to_device(batch.targets, self.device), torch.zeros_like(weights)
         for logits in output.stages:
             losses = losses + self.task.losses(logits, targets, smoothing=config.label_smoothing).sum(-1)
             if config.smoothing:

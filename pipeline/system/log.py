@@ -67,17 +67,17 @@ def warnings_so_far() -> list[str]:
 
 
 @contextmanager
-def progress(title: str, total: int, unit: str) -> Iterator[Callable[[int], None]]:
+def progress(title: str, total: int, unit: str) -> Iterator[Callable[[float], None]]:
     """Yield a function that advances a bar on a terminal, and writes a line now and then elsewhere."""
     started = logged = time.monotonic()
-    done = 0
+    done: float = 0
 
     def status() -> str:
         rate = done / max(time.monotonic() - started, 1e-9)
         left = timedelta(seconds=round((total - done) / rate)) if rate else "?"
-        return f"{done:,}/{total:,} {unit}, {rate:,.{1 if rate >= 1 else 2}f} {unit}/s, {left} left"
+        return f"{round(done, 1):,}/{total:,} {unit}, {rate:,.{1 if rate >= 1 else 2}f} {unit}/s, {left} left"
 
-    def advance(amount: int) -> None:
+    def advance(amount: float) -> None:
         nonlocal done, logged
         done += amount
         if bar is not None:

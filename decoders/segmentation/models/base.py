@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from msf.decoders.members import Members
 from msf.decoders.segmentation.config import StepConfig
 from msf.decoders.segmentation.task import StepLabels
+from msf.pipeline.system.devices import to_device
 
 
 @dataclass(frozen=True)
@@ -55,4 +56,4 @@ class StepNetwork(nn.Module):
         if not (self.training and self.config.dropout):
             return x
         kept = self.members.uniform(1, *x.shape[2:]) >= self.config.dropout
-        return x * (kept / (1 - self.config.dropout)).to(x)
+        return x * to_device((kept / (1 - self.config.dropout)).to(x.dtype), x.device)
