@@ -5,6 +5,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from msf.decoders.labelling.tables import read_descriptions
+from msf.decoders.labelling.words import Descriptions, require_word_streams
 from msf.decoders.reviewing.clips import ClipSession
 from msf.decoders.reviewing.guards import token_in
 from msf.decoders.reviewing.labels.table import ELSEWHERE
@@ -21,6 +23,7 @@ from msf.pipeline.system.files import PathLike
 from msf.pipeline.system.outputs import sole_writer
 
 READERS = 3
+SCORE_NAMES = {"segment_f1": "segment F1", "map": "mAP", "accuracy": "accuracy"}  # the first that a run has
 
 
 @command
@@ -41,6 +44,8 @@ def review(
     check_range("--port", port, 0, 65535)
     opened, path = Store(store), Path(labels)
     _check_labels_path(path, has_manifest=manifest is not None)
+    if descriptions := {} if describe is None else read_descriptions(describe):
+        require_word_streams(opened)
     folder = path.resolve().with_name(f".{path.resolve().name}.review")
     with ExitStack() as resources:
         listener = resources.enter_context(listen(port))
@@ -53,7 +58,9 @@ def review(
             ) from error
         readers = resources.enter_context(closing(ReelReaders(READERS)))
         run = Path(output) if output else path.with_name(f"{path.stem}-run")
-        setup = Setup(labels, folder, readers, run, partial(_train, store, labels, source), manifest, source)
+        setup = Setup(
+            labels, folder, readers, run, partial(_train, opened.path, labels, source), manifest, source, descriptions
+        )
         session = RecordingSession(opened, setup) if has_recordings(opened) else ClipSession(opened, setup)
         resources.callback(session.close)
         session.start()
@@ -71,10 +78,15 @@ def _check_labels_path(path: Path, *, has_manifest: bool) -> None:
         raise UsageError(f"{path} exists, and --manifest gives only a new file its first labels; leave --manifest out.")
 
 
-def _train(store: PathLike, labels: PathLike, source: PathLike | None, output: Path) -> dict[str, Any]:
-    """Scored on the test labels, and then trained on all."""
+def _train(
+    store: PathLike, labels: PathLike, source: PathLike | None, output: Path, descriptions: Descriptions
+) -> dict[str, Any]:
+    """Scored on the test labels, and then trained on all. On clips, it is the model that the page scores."""
     from msf.decoders.commands.train import train_decoder  # only in the process that trains
 
-    metrics = train_decoder(store, output, manifest=labels, refit=True, source=source).metrics
-    name = next(name for name in ("segment_f1", "map", "accuracy") if name in metrics)
-    return {"score_name": {"segment_f1": "segment F1", "map": "mAP"}.get(name, name), "score": metrics[name]}
+    metrics = train_decoder(
+        store, output, manifest=labels, describe=descriptions or None, unlabelled=not has_recordings(Store(store)),
+        refit=True, source=source,
+    ).metrics  # fmt: skip
+    key = next(key for key in SCORE_NAMES if key in metrics)
+    return {"score_name": SCORE_NAMES[key], "score": metrics[key]}

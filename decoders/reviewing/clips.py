@@ -21,7 +21,6 @@ from msf.pipeline.store.store import Store
 from msf.pipeline.system.errors import check_range
 
 MOST_CARDS = 200
-DOUBTED = 0.1  # a label is doubted where the others give it a lower probability
 
 
 @dataclass(frozen=True)
@@ -51,6 +50,10 @@ class ClipSession(Session[ClipRows, ClipLearner]):
 
         file = LabelsFile(setup.labels, setup.folder, items, ClipRows, label_first, of_recordings=False)
         super().__init__(setup, file, media, knows_words=pool.knows_words)
+
+    def start(self) -> None:
+        super().start()
+        self.page(Query("suggested", 1))  # the first suggestions need much that later ones keep
 
     def page(self, query: Query) -> Json:
         """The next clips of a view, and how many come after them."""
@@ -123,26 +126,21 @@ class ClipSession(Session[ClipRows, ClipLearner]):
 
     def _checked(self, edit: Edit) -> Edit:
         seen, wanted = ({mark.item: mark.labels for mark in marks} for marks in (edit.remove, edit.add))
-        marks, given, cleared = self.file.rows.marks, {}, []
+        marks, after = self.file.rows.marks, {}
         for item in edit.items:
-            now, labels = marks[item][0].labels if item in marks else (), tuple(dict.fromkeys(wanted.get(item, ())))
-            if set(now) not in (set(seen.get(item, ())), set(labels)):
+            now = marks[item][0] if item in marks else Mark(item, (), split=self.file.rows.stated_split(item))
+            labels = tuple(dict.fromkeys(wanted.get(item, ())))
+            if set(now.labels) not in (set(seen.get(item, ())), set(labels)):
                 raise ConflictError(item)
-            if labels and set(labels) != set(now):
-                given[self.pool.positions[item]] = labels
-            elif not labels:
-                cleared.append(item)
-        is_new = any(position not in self.labels for position in given)
-        changed = self.pool.holdout.edit(self.labels, given) if is_new else {}
-        splits = {at: label.split for at, label in changed.items() if at not in given or at not in self.labels}
-        after = []
-        for position in given | splits:
+            after[item] = now._replace(labels=labels)
+        # A new label is for training or for the test, and it may complete a random sample of earlier ones.
+        new = {item: mark for item, mark in after.items() if mark.labels and item not in marks and not mark.split}
+        given = {self.pool.positions[item]: mark.labels for item, mark in new.items()}
+        for position, label in self.pool.holdout.edit(self.labels, given).items() if given else ():
             item = self.pool.clips[position].id
-            mark = marks[item][0] if item in marks else Mark(item, ())
-            after.append(mark._replace(labels=given.get(position, mark.labels), split=splits.get(position, mark.split)))
-        return Edit.between(
-            [old for item in (*cleared, *(m.item for m in after)) for old in marks.get(item, ())], after
-        )
+            after[item] = (after.get(item) or marks[item][0])._replace(split=label.split)
+        before = (mark for item in after for mark in marks.get(item, ()))
+        return Edit.between(before, (mark for mark in after.values() if mark.labels))
 
     def _follow(self, edit: Edit | None) -> None:
         marks = self.file.rows.marks
@@ -163,11 +161,7 @@ class ClipSession(Session[ClipRows, ClipLearner]):
         return learner
 
     def _examine(self, learner: ClipLearner) -> Findings:
-        doubted = {
-            doubt.position: doubt.instead
-            for doubt in learner.doubts
-            if doubt.probability < DOUBTED and set(doubt.instead) != set(learner.labels[doubt.position].classes)
-        }
+        doubted = {doubt.position: doubt.instead for doubt in learner.doubts if doubt.is_likely}
         return Findings(learner.curve, {"mistaken": learner.mistakes, "doubted": doubted})
 
     def _load_words(self) -> bool:

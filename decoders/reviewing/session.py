@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 from msf.decoders.labelling.holdout import Score
+from msf.decoders.labelling.tables import spelt_like
 from msf.decoders.labelling.words import Descriptions
 from msf.decoders.reviewing.background import Latest, in_child
 from msf.decoders.reviewing.classes import ClassList
@@ -36,7 +37,7 @@ class Setup:
     folder: Path  # for what the page remembers beside the labels
     readers: ReelReaders
     output: Path  # the first RUN; later ones are numbered
-    train: Callable[[Path], Json]  # writes a RUN there, and returns its metrics; it is called in another process
+    train: Callable[[Path, Descriptions], Json]  # writes a RUN and returns its score, in another process
     manifest: PathLike | None = None  # the labels that a new file starts with, in place of the store's
     source: PathLike | None = None
     descriptions: Descriptions = field(default_factory=dict)
@@ -57,7 +58,6 @@ class Session(ABC, Generic[SomeRows, Learner]):
     def __init__(self, setup: Setup, file: LabelsFile[SomeRows], media: Media, *, knows_words: bool) -> None:
         self.setup, self.file, self.media, self.knows_words = setup, file, media, knows_words
         self.classes = ClassList(setup.folder / "classes.json")
-        self.classes.include(setup.descriptions)
         self.findings = Latest(self._find)
         self.model = Latest(self._learn, then=self.findings.request)
         self.words = Latest(self._load_words, then=self._use_words)
@@ -70,6 +70,7 @@ class Session(ABC, Generic[SomeRows, Learner]):
     def start(self) -> None:
         """Returns when the first guesses are there."""
         self._catch_up()
+        self.classes.include(self.descriptions())
         self.model.wait()
         if self.model.error:
             raise MsfError(self.model.error)
@@ -140,7 +141,7 @@ class Session(ABC, Generic[SomeRows, Learner]):
 
     def descriptions(self) -> Descriptions:
         """While some class has no label, the classes' names stand in for the descriptions that are not given."""
-        given = self.setup.descriptions
+        given = spelt_like(self.setup.descriptions, self.classes.names)
         if self.words.value and set(self.classes.names) - self._counts.keys() - given.keys():
             return {name: given.get(name, [name]) for name in self.classes.names}
         return given
@@ -184,7 +185,7 @@ class Session(ABC, Generic[SomeRows, Learner]):
         first = self.setup.output
         names = (first.with_name(f"{first.name}-{number}") if number > 1 else first for number in count(1))
         path = next(path for path in names if not path.exists())
-        return {"path": str(path), **in_child(partial(self.setup.train, path))}
+        return {"path": str(path), **in_child(partial(self.setup.train, path, self.descriptions()))}
 
     @abstractmethod
     def _checked(self, edit: Edit) -> Edit:

@@ -32,6 +32,9 @@ class Rows:
     def apply(self, edit: Edit) -> None:
         raise NotImplementedError
 
+    def stated_split(self, item: str) -> str:
+        return self._splits.get(item) or ""
+
     def split_of(self, item: str) -> str:
         is_overridden = self._gives_splits and self._rows.get(item)
         return (self._splits.get(item) if is_overridden else self.items[item].clip.split) or ""

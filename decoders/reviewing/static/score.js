@@ -5,10 +5,10 @@ import { byId, count, duration, element, percent, render, sentence, shape } from
 
 const [WIDTH, HEIGHT, LEFT, BOTTOM] = [224, 100, 26, 16];
 
-export function showScore({ mode, curve, learning, examining, run, classes }) {
+export function showScore({ mode, curve, learning, examining, run, classes, counts }) {
   const amount = mode === "clips" ? (value) => count(value, "label") : (value) => duration(Math.round(value));
   byId("learning").hidden = !learning;
-  const waiting = examining && mode === "recordings" && classes.some((each) => each.count) ? "Working it out…" : WAITING[mode];
+  const waiting = examining && mode === "recordings" && classes.some((each) => each.count) ? "Working it out…" : WAITING[counts.unlabelled === 0 ? "nothing" : mode];
   render(byId("score"), curve.length ? curve : waiting, () => (curve.length ? summary(curve, amount, mode) : [element("p", {}, waiting)]));
   byId("train").disabled = run.busy || classes.filter((each) => each.count).length < (mode === "clips" ? 2 : 1);
   byId("train").textContent = run.busy ? "Training…" : "Train a run";
@@ -18,6 +18,7 @@ export function showScore({ mode, curve, learning, examining, run, classes }) {
 
 const WAITING = {
   clips: "Label the suggested clips. Some are drawn at random as a test, and the score comes from those alone.",
+  nothing: "No clip has the split “test”, so there is none here. A run is scored on held-out groups.",
   recordings: "Score a few suggested stretches. The score comes from time that the model has not seen.",
 };
 

@@ -59,6 +59,12 @@ def test_new_rows_and_columns_keep_the_groups_and_splits_of_the_store(labels, tm
     assert [(row["group"], row["split"]) for row in read_csv(labels)] == [("own", "test"), ("a-1", "train")]
 
 
+def test_a_split_that_the_sheet_gives_is_kept(toy_store, labels, session_of):
+    labels.write_text(f"path,label,split\n{A},,val\n")
+    give(session_of(toy_store, labels), A, "a")
+    assert labels.read_text() == f"path,label,split\n{A},a,val\n"
+
+
 def test_a_second_tab_overwrites_nothing_that_it_has_not_seen(toy_store, labels, session_of):
     session = session_of(toy_store, labels)
     give(session, A, "a")

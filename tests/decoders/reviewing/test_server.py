@@ -83,11 +83,13 @@ def test_a_wrong_label_is_doubted_and_one_request_trains_a_run(server, labels):
 
 def test_bad_input_gets_a_message(server, labels, toy_store, recordings_store, tmp_path):
     (tmp_path / "sheet.xlsx").write_text("a workbook")
+    (tmp_path / "classes.csv").write_text("label,text\na,a dog\nb,a cat\n")
     with socket.create_server(("127.0.0.1", 0)) as taken:
         cases = {
             "is in use; choose another with --port": (toy_store, "new.csv", {"port": taken.getsockname()[1]}),
             "another msf command is writing to .*labels.csv": (toy_store, labels, {}),
             "cannot write .*new.csv": (toy_store, "sheet.xlsx/new.csv", {}),
+            "no stream that knows words": (toy_store, "new.csv", {"describe": tmp_path / "classes.csv"}),
             "writes only CSV.*--manifest": (toy_store, "sheet.xlsx", {}),
             "no file .*a.mp4. If they have moved, pass --source": (recordings_store, "new.csv", {"source": tmp_path}),
         }

@@ -32,6 +32,6 @@ export function commandsOf(page) {
     { keys: ["b", "PageUp"], text: "Back a page", run: () => page.turn(-1) },
     { keys: ["v", "Shift+v"], text: "Next view; with Shift, the one before", hint: "Next view", run: (_, back) => page.cycleViews(back ? -1 : 1) },
     { keys: ["f"], text: "Find clips like this one", hint: "Find similar", when: hasClips, run: () => page.findSimilar() },
-    { keys: ["Escape"], text: "Leave the search", when: () => !isViewing() && page.isSearching, run: () => page.open({ view: "suggested" }) },
+    { keys: ["Escape"], text: "Leave the search", when: () => !isViewing() && page.isSearching, run: () => page.open(page.home) },
   ];
 }

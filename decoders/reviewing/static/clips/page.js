@@ -13,13 +13,13 @@ const VIEWS = {
   unlabelled: { text: "Unlabelled", about: "With a class chosen, its surest guesses come first", empty: "No unlabelled clip is here." },
   labelled: { text: "Labelled", about: "The newest first", empty: "No labelled clip is here." },
   doubted: { text: "Doubted", about: "Labels that the other labels speak against", empty: "No label looks wrong." },
-  mistaken: { text: "Mistaken", about: "Test clips that the model gets wrong", empty: "The model gets no test clip wrong." },
+  mistaken: { text: "Mistaken", about: "Test clips that the model gets wrong", empty: "No test clip is mistaken." },
   all: { text: "All", empty: "No clip is here." },
 };
 const marksOf = (cards, labelsOf) => cards.map((card) => [card.item, labelsOf(card)]).filter(([, labels]) => labels.length);
 
 export class Page {
-  query = memory.get("query") ?? { view: "suggested" };
+  query = {};
   pages = [];
   at = 0;
   tabs = element("nav", { class: "tabs", "aria-label": "Views" });
@@ -37,6 +37,10 @@ export class Page {
 
   get isSearching() {
     return Boolean(this.query.text || this.query.like);
+  }
+
+  get home() {
+    return { view: this.state.counts.unlabelled ? "suggested" : "all" };
   }
 
   focus = () => this.grid.node.focus();
@@ -162,7 +166,7 @@ export class Page {
 
   async update(state) {
     this.state = state;
-    if (!this.pages.length && !this.request) await this.open(this.query).catch(() => this.open({ view: "suggested" }));
+    if (!this.pages.length && !this.request) await this.open(memory.get("query") ?? this.home).catch(() => this.open(this.home));
     this.grid.loadPreviews(this.grid.tiles.filter((tile) => tile.hasFailed));
     const versions = String([state.session, state.labels_version, state.model_version, state.findings_version]);
     const { cards } = this.grid;
