@@ -42,24 +42,24 @@ def cpu_seconds() -> np.ndarray:
 
 
 def main() -> None:
-    options = arguments(__doc__, source="ucf12", versions="2,3", repeats=2)
+    options = arguments(__doc__, source="ucf12", flows="dis,dis-shared", repeats=2)
     videos, clips = sorted((options.data / options.source).rglob("*.mp4")), CLIPS_PER_TASK["cuda"]
     videos = videos[:: max(1, len(videos) // clips)][:clips]
-    show("preprocessing", "worker, ms a clip", "readers, ms a clip")
+    show("flow", "worker, ms a clip", "readers, ms a clip")
     collect_garbage_seldom()  # as every worker does
     with (
         patch("torch.empty", cache(torch.empty)),  # as CUDA's allocator keeps pinned memory
         patch("msf.pipeline.encoder.task.runner_for", lambda encoding, *_, **__: FreeRunner(encoding)),
         patch("msf.pipeline.encoder.task.allows_integers", lambda *_: False),
     ):
-        for version in options.versions.split(","):
-            recipes = tuple(RecipeOptions(preprocessing=int(version)).recipes(DEFAULT_STREAMS["video"]))
+        for flow in options.flows.split(","):
+            recipes = tuple(RecipeOptions(flow=flow).recipes(DEFAULT_STREAMS["video"]))
             task = WorkerTask(tuple(FileJob(video, (Segment(),), recipes) for video in videos), "cpu", 60)
             encode_task(task)  # starts the reader, and takes the memory
             started = cpu_seconds()
             for _ in range(options.repeats):
                 encode_task(task)
-            show(version, *(1000 * (cpu_seconds() - started) / (options.repeats * len(videos))).tolist())
+            show(flow, *(1000 * (cpu_seconds() - started) / (options.repeats * len(videos))).tolist())
 
 
 if __name__ == "__main__":

@@ -10,6 +10,7 @@ from common import arguments, msf, scratch, show
 from msf.pipeline.backbones.runner import runner_for
 from msf.pipeline.media.segment import Segment
 from msf.pipeline.presets import PRESETS
+from msf.pipeline.reader.composing import composed
 from msf.pipeline.reader.decode import read_job
 from msf.pipeline.reader.protocol import FileJob
 from msf.pipeline.streams import DEFAULT_STREAMS
@@ -17,13 +18,13 @@ from msf.pipeline.system.devices import choose_device
 
 
 def main() -> None:
-    options = arguments(__doc__, device="cuda", flows="dis,tvl1-torch,raft")
+    options = arguments(__doc__, device="cuda", flows="dis,dis-shared,tvl1-torch,raft")
     videos = sorted((options.data / "ucf12").glob("*/*"))
     recipes = tuple(PRESETS["default"][name] for name in DEFAULT_STREAMS["video"])
     cv2.setNumThreads(1)
     started = time.perf_counter()
     for video in videos[::20]:
-        list(read_job(FileJob(video, (Segment(),), recipes)))
+        list(composed(read_job(FileJob(video, (Segment(),), recipes))))
     decode_s, network_s = (time.perf_counter() - started) / len(videos[::20]), 0.0
     for recipe in recipes:
         runner = runner_for(recipe.encoding, choose_device(options.device))

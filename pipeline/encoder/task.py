@@ -1,5 +1,6 @@
 """The network half of stage one: one task's jobs, from the readers' messages to features."""
 
+import threading
 from collections import defaultdict
 from contextlib import closing
 from dataclasses import dataclass, replace
@@ -39,6 +40,8 @@ from msf.pipeline.system.allocator import keep_freed_memory
 
 CPUS_PER_READER = 3  # where the network runs on the same CPUs
 ClipResult = dict[str, Features] | str  # a clip's features by stream, or why it has none
+
+_loading = threading.Lock()  # or each of a worker's threads would load a network of its own
 
 
 @dataclass(frozen=True)
@@ -86,15 +89,17 @@ class Batchers:
 
     def flow(self, method: str, shape: tuple[int, ...]) -> Batcher:
         if (method, shape) not in self.flows:
-            self.flows[method, shape] = Batcher(partial(torch_flow, method, self.device), BATCH_PAIRS[self.device.type])
+            estimate = partial(torch_flow, method, self.device)
+            self.flows[method, shape] = Batcher(estimate, BATCH_PAIRS[self.device.type], self.device)
         return self.flows[method, shape]
 
     def backbone(self, recipe: Recipe, picture: NDArray[Any]) -> Batcher:
         assert recipe.network
         integer = bool(recipe.encoding and not recipe.flow and allows_integers(recipe.encoding, self.device, picture))
-        runner = runner_for(recipe.network, self.device, integer=integer, small_batches=self.small)
+        with _loading:
+            runner = runner_for(recipe.network, self.device, integer=integer, small_batches=self.small)
         if runner not in self.backbones:
-            self.backbones[runner] = Batcher(runner, runner.batch_size)
+            self.backbones[runner] = Batcher(runner, runner.batch_size, self.device)
         return self.backbones[runner]
 
     def flush(self) -> None:

@@ -9,24 +9,25 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from msf.pipeline.flow import SHARED_DIS
 from msf.pipeline.media.footage import Pixels
 
 CV2: Any = cv2  # its type stubs lack the factories of the contrib modules
 
 
-def light_dis(*, stride_px: int = 4, refinements: int = 1) -> Any:
-    """DIS with fewer patches and iterations than its medium preset, down to the size of the frames that it gets."""
+def unscaled_dis(*, stride_px: int = 3, iterations: int = 12, refinements: int = 5) -> Any:
+    """DIS down to the size of the frames that it gets. Its presets stop at half of that, or sooner."""
     dis = CV2.DISOpticalFlow_create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM)
     dis.setFinestScale(0)
     dis.setPatchStride(stride_px)
-    dis.setGradientDescentIterations(8)
+    dis.setGradientDescentIterations(iterations)
     dis.setVariationalRefinementIterations(refinements)
     return dis
 
 
 ESTIMATORS: dict[str, Callable[[], Any]] = {
     "dis": partial(CV2.DISOpticalFlow_create, cv2.DISOPTICAL_FLOW_PRESET_MEDIUM),
-    "dis-light": light_dis,
+    SHARED_DIS: unscaled_dis,
     "farneback": partial(CV2.FarnebackOpticalFlow_create, numLevels=3, winSize=15, numIters=3, polyN=5, polySigma=1.2),
     "tvl1": lambda: CV2.optflow.DualTVL1OpticalFlow_create(),
 }

@@ -11,8 +11,10 @@ from msf.pipeline.encoder.pictures import pictures_of
 from msf.pipeline.flow import OPENCV_METHODS
 from msf.pipeline.flow.batched import torch_flow
 from msf.pipeline.flow.opencv import opencv_flow
+from msf.pipeline.media.sampling import FrameSpan
 from msf.pipeline.media.segment import Segment
 from msf.pipeline.presets import RecipeOptions
+from msf.pipeline.streams.motion import FlowAxis
 
 CPU = torch.device("cpu")
 
@@ -62,7 +64,7 @@ def test_two_threads_get_their_own_raft_flow(monkeypatch):
     assert np.allclose(together, [flow("raft", pair) for pair in pairs], atol=1e-3)
 
 
-@pytest.mark.parametrize("method", ["dis", "tvl1-torch"])
+@pytest.mark.parametrize("method", ["dis", "dis-shared", "tvl1-torch"])
 @pytest.mark.parametrize(
     ("label", "moving", "still", "sign"), [("disc_right", "flow_x", "flow_y", 1), ("disc_up", "flow_y", "flow_x", -1)]
 )
@@ -86,3 +88,14 @@ def test_a_mirrored_view_equals_a_mirrored_video(tmp_path):
         view, plain = (store.index(stream).read(store.clips[0].key).values for stream in (f"{name}.mirror", name))
         assert cosine(view, features.values) > 0.9
         assert name == "flow_y" or cosine(view, features.values) > cosine(plain, features.values)
+
+
+@pytest.mark.parametrize(("length_s", "most_fields"), [(1, 25), (2, 23), (5, 17), (7, 31), (60, 45)])
+def test_shared_fields_are_few_and_lie_near_the_context(length_s, most_fields):
+    (recipe,) = RecipeOptions(flow="dis-shared").recipes(["flow_x"])
+    span = FrameSpan.of(Segment(), np.arange(30 * length_s) / 30, length_s)
+    steps = FlowAxis(0).parts(recipe, span, recipe.sampling.frames(span))
+    assert len({field for step in steps for field in step}) <= most_fields
+    starts_s = np.array(steps)[..., 0] / 30  # (steps, channels)
+    inner = (starts_s[:, 1] > 0.36) & (starts_s[:, 1] < length_s - 0.44)
+    assert np.abs(np.diff(starts_s[inner]) - recipe.flow.context_s).max() <= recipe.flow.context_s / 2

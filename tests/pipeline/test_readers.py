@@ -10,6 +10,7 @@ import torch
 from helpers import SMALL, STREAMS, cosine, make_clip
 
 from msf.pipeline.backbones.runner import resize, runner_for
+from msf.pipeline.encoder.batcher import Batcher
 from msf.pipeline.encoder.pictures import pictures_of
 from msf.pipeline.flow.opencv import opencv_flow
 from msf.pipeline.media.segment import Segment
@@ -116,3 +117,18 @@ def test_threads_share_a_network_and_a_flow_method():
     for (field, features), (lone_field, lone_features) in zip(together, map(work, frames), strict=True):
         assert np.array_equal(field, lone_field)
         assert cosine(features, lone_features) > 0.9999
+
+
+def test_a_batch_halves_on_the_plain_error_of_mps_and_on_no_other():
+    def total(pictures):
+        if len(pictures) > 2:
+            raise RuntimeError(message)
+        return np.sum(pictures, axis=1)
+
+    batcher, sums, message = Batcher(total, 8), [], "MPS backend out of memory"
+    for number in range(8):
+        batcher.add(np.full(2, number), sums.append)
+    assert (sums, batcher.size) == (list(range(0, 16, 2)), 2)
+    batcher, message = Batcher(total, 3), "shapes do not match"
+    with pytest.raises(RuntimeError, match="shapes"):
+        [batcher.add(np.ones(2), sums.append) for _ in range(3)]

@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 from helpers import MSF, ROOT, SMALL_ARGS, assert_same_features, msf, read_csv, require, wait_for
 
-from msf.pipeline import inspect
+from msf.pipeline import MsfError, inspect
 from msf.pipeline.cluster.compute import Compute
 from msf.pipeline.cluster.pool import run_tasks
 
@@ -134,7 +134,7 @@ def test_the_chain_of_extraction_ablation_and_merge(videos):
     assert any("Training 0 of 10" in log.read_text() for log in Path().glob("slurm-*.out"))
 
 
-def test_the_gpu_script_with_its_flow_on_the_cpu(videos):
+def test_the_gpu_script_on_the_cpu(videos):
     clip = videos / "disc_up" / "disc_up_00.mp4"
     output_of(
         "sbatch",
@@ -148,7 +148,7 @@ def test_the_gpu_script_with_its_flow_on_the_cpu(videos):
         "--device=cpu",
     )
     drained()
-    assert (inspect("store").clips, inspect("store").streams["flow_x"]["recipe"]["flow"]["method"]) == (1, "tvl1-torch")
+    assert (inspect("store").clips, inspect("store").streams["flow_x"]["recipe"]["flow"]["method"]) == (1, "dis")
 
 
 def test_jobqueue_workers_use_tls_and_are_replaced_when_cancelled(videos, store):
@@ -188,4 +188,12 @@ def test_a_worker_near_its_memory_is_not_paused():
     compute = Compute(cluster=cluster_file(("jobs = 2", "jobs = 1"), ('"8GB"', '"40MB"')))
     with run_tasks(time.sleep, [0.3] * 3, compute) as results:
         assert sum(len(finished) for finished in islice(results, 300)) == 3
+    drained()
+
+
+def test_jobs_that_die_as_they_start(monkeypatch):
+    monkeypatch.setattr("msf.pipeline.cluster.fleet.SOONEST_LOOK_S", 0.5)
+    compute = Compute(cluster=cluster_file(("jobs = 2", 'jobs = 1\npython = "/no/python"')))
+    with pytest.raises(MsfError, match="/no/python: No such file"), run_tasks(abs, [1], compute) as results:
+        list(islice(results, 600))
     drained()
