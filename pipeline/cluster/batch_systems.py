@@ -22,7 +22,7 @@ from msf.pipeline.system.errors import UsageError
 LISTING_TIMEOUT_S = 20
 
 
-class WorkerJob(Job):  # type: ignore[misc]
+class WorkerJob(Job):
     """A batch job of msf's workers. dask-jobqueue joins their command line with spaces, so paths are quoted here."""
 
     list_command: ClassVar[tuple[str, ...]]  # with a user's name after it, prints a line a job, its number first
@@ -32,9 +32,10 @@ class WorkerJob(Job):  # type: ignore[misc]
         self.run_folder = run_folder
         self.users_options = [str(word) for word in settings.pop("worker_extra_args", [])]
         self.keys = security.get_tls_config_for_role("worker")
-        self.wall_s = walltime_seconds(walltime, self.config_name)
+        self.wall_s = walltime_seconds(walltime, str(self.config_name))
         settings.setdefault("python", shlex.quote(sys.executable))
-        super().__init__(scheduler, walltime=self.written_walltime(), **settings)
+        settings["walltime"] = self.written_walltime()
+        super().__init__(scheduler, **settings)  # type: ignore[no-untyped-call]
 
     def written_walltime(self) -> str:
         return f"{self.wall_s // 3600:02}:{self.wall_s // 60 % 60:02}:{self.wall_s % 60:02}"
@@ -55,7 +56,8 @@ class WorkerJob(Job):  # type: ignore[misc]
             **{f"tls-{part.replace('_', '-')}": self.keys[part] for part in ("ca_file", "cert", "key")},
         }
         ours = [f"--{name} {shlex.quote(str(value))}" for name, value in options.items()]
-        words = [super().job_script().rstrip(), *ours, "--no-dashboard", *self.users_options]  # the last value counts
+        script: str = super().job_script()  # type: ignore[no-untyped-call]
+        words = [script.rstrip(), *ours, "--no-dashboard", *self.users_options]  # the last value counts
         return f"{' '.join(words)} 2>&1 | tee {shlex.quote(str(self.log))}\n"
 
     @classmethod
@@ -74,16 +76,16 @@ class WorkerJob(Job):  # type: ignore[misc]
         return {number[1] for line in lines if (number := re.match(r"\s*(\d+)", line))}
 
 
-class SlurmWorkers(WorkerJob, SLURMJob):  # type: ignore[misc]
+class SlurmWorkers(WorkerJob, SLURMJob):
     list_command = ("squeue", "--all", "--noheader", "--format=%i", "--user")
 
 
-class PbsWorkers(WorkerJob, PBSJob):  # type: ignore[misc]
+class PbsWorkers(WorkerJob, PBSJob):
     list_command = ("qstat", "-u")
     ended_line = r"\s[CF]\s+\S+\s*$"
 
 
-class SgeWorkers(WorkerJob, SGEJob):  # type: ignore[misc]
+class SgeWorkers(WorkerJob, SGEJob):
     list_command = ("qstat", "-u")
     ended_line = r"\sE\w*qw\s"
 
@@ -100,7 +102,7 @@ class SgeWorkers(WorkerJob, SGEJob):  # type: ignore[misc]
         self.job_header: str = "\n".join(lines)
 
 
-class LsfWorkers(WorkerJob, LSFJob):  # type: ignore[misc]
+class LsfWorkers(WorkerJob, LSFJob):
     list_command = ("bjobs", "-a", "-w", "-u")
     ended_line = r"^\d+\s+\S+\s+(DONE|EXIT)\s"
 
@@ -111,7 +113,8 @@ class LsfWorkers(WorkerJob, LSFJob):  # type: ignore[misc]
     async def _submit_job(self, script_filename: str) -> Any:
         """dask-jobqueue discards what bsub says when it refuses a job."""
         redirection = "<" if self.use_stdin else ""
-        return await self._call([f"{self.submit_command} {redirection} {shlex.quote(script_filename)}"], shell=True)
+        command = f"{self.submit_command} {redirection} {shlex.quote(script_filename)}"
+        return await self._call([command], shell=True)  # type: ignore[no-untyped-call]
 
 
 SYSTEMS: dict[str, type[WorkerJob]] = {"slurm": SlurmWorkers, "pbs": PbsWorkers, "sge": SgeWorkers, "lsf": LsfWorkers}

@@ -24,7 +24,7 @@ START_TIMEOUT_S = 3600
 def batch_cluster(file: Path, jobs: int | None) -> Iterator[tuple[Client, Callable[[], None]]]:
     """Yields a client, and a function to call now and then that replaces jobs, and fails if none can be had."""
     try:
-        from dask_jobqueue import JobQueueCluster
+        from dask_jobqueue.core import JobQueueCluster
     except ImportError as error:
         raise MsfError("--cluster needs dask-jobqueue: install msf with its `cluster` extra.") from error
     from msf.pipeline.cluster.batch_systems import SYSTEMS
@@ -40,7 +40,7 @@ def batch_cluster(file: Path, jobs: int | None) -> Iterator[tuple[Client, Callab
     with _run_folder(settings.pop("shared_temp_directory", Path.cwd())) as folder:
         try:
             cluster = JobQueueCluster(
-                job_cls=SYSTEMS[system],
+                job_cls=SYSTEMS[system],  # type: ignore[arg-type]
                 run_folder=Path(folder),
                 security=_keys_in(Path(folder)),
                 silence_logs=logging.CRITICAL,

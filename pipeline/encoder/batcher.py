@@ -9,7 +9,6 @@ import torch
 from numpy.typing import NDArray
 
 from msf.pipeline.cluster.compute import TASKS_AT_ONCE_ON_GPU
-from msf.pipeline.media.footage import Pixels
 from msf.pipeline.system.devices import exclusive, is_out_of_memory
 from msf.pipeline.system.errors import MsfError
 
@@ -21,14 +20,14 @@ class Batcher:
     """Collects inputs, runs `function` on many at once, and hands each output to the receiver given with its input."""
 
     def __init__(
-        self, function: Callable[[Sequence[Pixels]], NDArray[Any]], size: int, device: torch.device = CPU
+        self, function: Callable[[Sequence[NDArray[Any]]], NDArray[Any]], size: int, device: torch.device = CPU
     ) -> None:
         self.function = function
         self.size = size
         self.device = device
-        self.waiting: list[tuple[Pixels, Callable[[NDArray[Any]], None]]] = []
+        self.waiting: list[tuple[NDArray[Any], Callable[[NDArray[Any]], None]]] = []
 
-    def add(self, pixels: Pixels, receiver: Callable[[NDArray[Any]], None]) -> None:
+    def add(self, pixels: NDArray[Any], receiver: Callable[[NDArray[Any]], None]) -> None:
         self.waiting.append((pixels, receiver))
         if len(self.waiting) >= self.size:
             self.flush()

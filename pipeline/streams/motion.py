@@ -73,7 +73,8 @@ class FlowAxis(Stream):
         return list(zip(*channels, strict=True))
 
     def picture(self, recipe: Recipe, parts: Sequence[Pixels]) -> Pixels:
-        picture = np.atleast_3d(cv2.merge([cv2.extractChannel(field, self.axis) for field in parts]))
+        channels = [cv2.extractChannel(field, self.axis) for field in parts]
+        picture = np.atleast_3d(np.asarray(cv2.merge(channels), np.uint8))
         if recipe.view == "mirror":
             return 255 - picture[:, ::-1] if self.axis == 0 else picture[:, ::-1]  # rightward becomes leftward
         return picture
