@@ -19,7 +19,7 @@ from msf.decoders.scores.metrics import Floats, Positions, Targets
 from msf.decoders.selection.calibration import calibrate
 from msf.decoders.task import SingleLabel, Task
 
-GUESS_WEIGHT = 0.2  # of an unlabelled clip, beside a labelled one
+GUESS_WEIGHT = 0.3  # of an unlabelled clip, beside a labelled one
 LABEL_SHARPNESS, WORD_SHARPNESS = 3.0, 2.0  # from scores with a deviation of 1 to logits
 EVENNESS = 0.25  # how far guesses are moved towards classes of equal size, from 0 to 1
 WORDS_IN_TEACHER, WORDS_IN_CLASSIFIER = 0.5, 0.15

@@ -17,10 +17,9 @@ from msf.pipeline.system.hashing import digest_bytes
 from msf.pipeline.system.log import count
 
 TRAIN, TEST, UNUSED = "train", "test", "unused"
-RESERVED_SHARE = 0.2  # of the clips
+TEST_SHARE, MOST_TESTS = 0.15, 1000  # of the clips, so many are set aside; of the labels, asked for at random
 LARGEST_RESERVED_GROUP = 1 / 3  # of the clips
 HEAVIEST_GROUP = 4  # in median groups: a larger one is asked for no more often, or it would be the whole test
-TEST_SHARE, MOST_TESTS = 0.2, 1000  # of all labels, so many are asked for at random
 SKIPPED_SHARE = 0.1  # of the randomly asked clips, this many may stay without a label
 
 
@@ -63,7 +62,7 @@ class Holdout:
         order = np.argsort(group_draws, kind="stable")
         order = order[sizes[order] <= LARGEST_RESERVED_GROUP * len(groups)]
         weights = np.minimum(sizes, HEAVIEST_GROUP * np.median(sizes))
-        drawn = order[np.cumsum(weights[order]) - weights[order] / 2 <= RESERVED_SHARE * weights.sum()]
+        drawn = order[np.cumsum(weights[order]) - weights[order] / 2 <= TEST_SHARE * weights.sum()]
         given = groups[[split == TEST for split in splits]]
         self.is_drawn = np.isin(groups, given if len(given) and all(splits) else drawn)
         # Every clip is as likely as any other to come early, and a group's clips come far apart.
