@@ -14,6 +14,7 @@ from msf.decoders.labelling.tables import read_descriptions
 from msf.decoders.learning.classification import TrainingData
 from msf.decoders.learning.classifier import Classifier
 from msf.decoders.learning.fold_result import FoldResult, score_fitted
+from msf.decoders.learning.passes import sized
 from msf.decoders.learning.tuning import fit, models_to_train
 from msf.decoders.reports.run import write_run_report
 from msf.decoders.runs.finishing import diverged, fit_on_every_clip, write_run
@@ -81,6 +82,7 @@ def train_decoder(
         )  # fmt: skip
     config = configure(opened, decoder, split_names(streams), settings)
     examples = Examples.of(opened, labelled_clips(opened, config.streams, manifest=manifest), keep_case=keep_case)
+    config = sized(config, opened, len(examples.clips), settings)
     plan = EvaluationPlan.of(examples, test_lists=as_paths(test_list), single_run=True, needs_score=not refit)
     key = decoder_digest(config, seed, refit, plan.inputs_digest(examples, config, plan.splits))
     if is_finished(folder, key) and not overwrite:
