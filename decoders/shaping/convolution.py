@@ -12,6 +12,7 @@ from torch.nn import functional as F
 from torch.nn.grad import conv2d_weight
 
 from msf.pipeline.system.arguments import checked
+from msf.pipeline.system.devices import to_device
 
 DENSE_UP_TO = 1.7  # a dense kernel with this many places for each tap is still the quicker way
 GATHERED_FROM = 5  # input channels
@@ -59,7 +60,7 @@ def shaped_conv2d(x: Tensor, weight: Tensor, taps: Sequence[Sequence[int]], bias
     if height * width <= DENSE_UP_TO * len(offsets):  # a square, a dilated square or a line
         places = [(row + reach[0]) // steps[0] * width + (column + reach[1]) // steps[1] for row, column in offsets]
         kernel = weight.new_zeros(*weight.shape[:2], height * width)
-        kernel[..., places] = weight
+        kernel = kernel.index_copy(2, to_device(torch.tensor(places), weight.device), weight)
         return F.conv2d(x, kernel.unflatten(2, (height, width)), bias, padding=reach, dilation=steps)
     if x.shape[1] < GATHERED_FROM:
         return _on_planes(x, weight, bias, offsets)
