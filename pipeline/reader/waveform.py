@@ -1,5 +1,6 @@
 """A clip's sound, in the windows that a sound network takes."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, nullcontext
 from itertools import chain, islice, repeat
@@ -8,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from msf.pipeline.features import Features
-from msf.pipeline.media.chunks import Chunk, step_times_s, steps_before
+from msf.pipeline.media.chunks import Chunk, step_times_s
 from msf.pipeline.media.container import open_container
 from msf.pipeline.media.segment import Segment
 from msf.pipeline.media.sound import Samples, Sound, main_sound_stream
@@ -28,8 +29,8 @@ def read_windows(
         is_mute = container is None or main_sound_stream(container) is None
         for at, segment in enumerate(segments):
             start_s, end_s = segment.start_s or 0, min(segment.end_s or length_s, length_s)
-            steps, origin_s = range(steps_before(end_s - start_s, rate_hz)), start_s
-            duration_s = max(0, end_s - start_s)
+            duration_s, origin_s = max(0, end_s - start_s), start_s
+            steps = range(max(duration_s > 0, round(duration_s * rate_hz)))
             if isinstance(segment, Chunk):  # its steps lie on the recording's grid
                 steps, origin_s, duration_s = segment.steps(rate_hz), 0, length_s
                 start_s, end_s = steps.start / rate_hz, steps.stop / rate_hz
@@ -37,7 +38,8 @@ def read_windows(
                 steps = range(0)
             elif steps:
                 with closing(sound_from(sound, container, round(start_s * encoding.rate_hz), length_s)) as blocks:
-                    windows = windows_of(blocks, max(1, round((end_s - start_s) * encoding.rate_hz)), encoding.window)
+                    length = min(math.ceil((end_s - start_s) * encoding.rate_hz), len(steps) * encoding.hop)
+                    windows = windows_of(blocks, length, encoding.window)
                     yield from (WindowReady(at, recipe, samples) for samples in windows)
             values, times_s = np.empty((len(steps), 0), np.float16), origin_s + step_times_s(steps, rate_hz)
             yield FeaturesReady(at, recipe.name, Features(values, times_s, duration_s, sound.damage))
