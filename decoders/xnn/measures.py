@@ -137,7 +137,7 @@ def measure(
                 for key, value in orthogonality(heats).items():
                     found[name][key].append(value)
             photographs = [stream for stream in heatmaps.values() if len(stream.pictures) == 1]
-            if file in parts and len(photographs) == len(heatmaps):
+            if file in parts and len(photographs) == len(heatmaps) and not clip.segment.individual:
                 size = survey(clip.path).size
                 for name, heats in zip(found, photographs[0].heats[0].split(counts), strict=True):
                     if heats.any():

@@ -28,7 +28,8 @@ def read_windows(
     with open_container(path) if length_s and path.is_file() else nullcontext() as container:
         is_mute = container is None or main_sound_stream(container) is None
         for at, segment in enumerate(segments):
-            start_s, end_s = segment.start_s or 0, min(segment.end_s or length_s, length_s)
+            seen = segment if isinstance(segment, Chunk) else segment.trimmed()
+            start_s, end_s = seen.start_s or 0, min(seen.end_s or length_s, length_s)
             duration_s, origin_s = max(0, end_s - start_s), start_s
             steps = range(max(duration_s > 0, round(duration_s * rate_hz)))
             if isinstance(segment, Chunk):  # its steps lie on the recording's grid
