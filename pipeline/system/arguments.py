@@ -2,10 +2,10 @@
 
 import inspect
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from functools import cache, wraps
-from typing import Any, ParamSpec, TypeVar, get_args, get_type_hints
+from typing import Any, ParamSpec, TypeVar, get_args, get_origin, get_type_hints
 
 from msf.pipeline.system.argument_types import conform
 from msf.pipeline.system.files import PathLike
@@ -64,6 +64,8 @@ def check_fields(options: Any) -> None:
 
 def _table(name: str, value: Any, annotation: Any, stack: ExitStack) -> Any:
     """Where one path is expected, a list of paths is a table of them."""
+    if isinstance(value, Mapping) and Mapping in map(get_origin, get_args(annotation)):
+        return conform(name, value, annotation)
     takes_several = Sequence[PathLike] in get_args(annotation)
     if takes_several and isinstance(value, list | tuple) and not rows_of(value):
         value = [item if rows_of(item) is None else _table(name, item, PathLike, stack) for item in value]
