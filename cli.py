@@ -118,7 +118,7 @@ networks = options(
         metavar="A,B",
         help="rgb, flow_x, flow_y, video, spectrogram, sound, or NAME=NETWORK. Default: the store's, or the preset's.",
     ),
-    option("--flow", metavar="METHOD", help="dis, farneback, tvl1, or on a GPU tvl1-torch or raft."),
+    option("--flow", metavar="METHOD", help="dis, dis-shared, farneback, tvl1, or on a GPU tvl1-torch or raft."),
     option("--backbone", metavar="NAME", help="For rgb: a name of timm, torchvision or the hub, or a folder."),
     option("--weights", metavar="FILE", help="The backbone's weights, as a local .safetensors file."),
     option("--flow-backbone", metavar="NAME", help="The backbone for flow."),

@@ -19,7 +19,7 @@ from msf.decoders.config import Config
 from msf.decoders.data.batch import Batch
 from msf.decoders.data.cache import Cache
 from msf.decoders.data.examples import Labels
-from msf.decoders.decoder import Head
+from msf.decoders.decoder import Decoder, Head
 from msf.decoders.learning.familiarity import REFERENCE_CLIPS, ClipSummaries, Familiarity
 from msf.decoders.learning.loop import History, Schedule, train
 from msf.decoders.learning.reduction import Reduction
@@ -29,8 +29,10 @@ from msf.decoders.scores.metrics import Positions
 from msf.decoders.selection.calibration import calibrate
 from msf.decoders.task import Task
 from msf.pipeline.system.devices import to_device
+from msf.pipeline.system.torch_threads import at_most_threads
 
 CHUNK_STEPS = 1024  # for each member, in a batch without gradients
+WORK_FOR_A_THREAD = 20_000_000  # trained weights times the clips of a batch
 
 OnEpoch = Callable[[int], None]
 
@@ -148,6 +150,12 @@ def _train_pack(
     ]
 
 
+def _useful_threads(model: Decoder) -> int | None:
+    """Small operations are slower on many threads, and much slower where other programs share the cores."""
+    weights = sum(parameter.numel() for parameter in model.parameters() if parameter.requires_grad)
+    return None if model.reads_images else max(1, model.config.batch_size * weights // WORK_FOR_A_THREAD)
+
+
 @dataclass(frozen=True)
 class _Sample:
     """A member's training clips in all their views, as `Decoder.prepare` takes them."""
@@ -209,7 +217,7 @@ class _Problem:
     def ready_to_train(self) -> Iterator[None]:
         cache, reduction = self.data.cache, self.reduction
         self.batch = cache.standard_batches(len(self.assignments), reduction.transforms(), reduction.dims)
-        with reduction.applied():
+        with reduction.applied(), at_most_threads(_useful_threads(self.model)):
             yield
         self.batch = cache.batch
 

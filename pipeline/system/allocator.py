@@ -1,6 +1,7 @@
-"""Tuning Python's garbage collector and the C allocator for torch."""
+"""Tuning Python's garbage collector, the C allocator and OpenMP for torch."""
 
 import gc
+import os
 from functools import cache
 
 M_TRIM_THRESHOLD, M_TOP_PAD, M_MMAP_THRESHOLD = -1, -2, -3  # from glibc's malloc.h
@@ -20,3 +21,8 @@ def keep_freed_memory() -> None:
 def collect_garbage_seldom() -> None:
     """At Python's threshold of 700 new objects, the collector searches all of torch many times during its import."""
     gc.set_threshold(200_000)
+
+
+def spin_briefly() -> None:
+    """OpenMP's idle threads otherwise spin for milliseconds, on cores that others need. Call it before torch loads."""
+    os.environ.setdefault("GOMP_SPINCOUNT", "10000")
