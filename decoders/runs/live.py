@@ -7,11 +7,11 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from msf.pipeline.live.arrays import ArrayPictures
 from msf.pipeline.live.feed import Feed
 from msf.pipeline.live.frames import Frame, frame_of
 from msf.pipeline.live.pace import Pace
 from msf.pipeline.live.sound import as_samples
-from msf.pipeline.live.whole import picture_of
 from msf.pipeline.media.sound import Samples
 from msf.pipeline.system.argument_types import conform
 from msf.pipeline.system.errors import UsageError
@@ -50,7 +50,7 @@ class Live:
         self.latest: Label | None = None
         self.dropped_s = 0.0  # of the source, which no label has seen in full
         self._labeller, self._pace, self._scaling = start(), Pace(), Pace()
-        self._size: tuple[int, int] | None = None
+        self._pictures = ArrayPictures(self._labeller.feed.recipes)
         self._origin_s: float | None = None  # the caller's time of the feed's start
         self._frames, self._warned_at = 0, -math.inf
 
@@ -62,8 +62,7 @@ class Live:
         feed = self._labeller.feed
         if all(recipe.is_audio for recipe in feed.recipes):
             return self.push_sound(frame)
-        picture = picture_of(frame, self._size)
-        self._size, time_s, shrunk = picture.size, self._feed_time_s(time_s), None
+        picture, time_s, shrunk = self._pictures.of(frame), self._feed_time_s(time_s), None
         self._scaling.advance(time_s - feed.frames.latest_s)
         if self.drop and self._scaling.behind_s > DROP_BEHIND_S:
             self.note_dropped(1 / self.fps)

@@ -14,6 +14,7 @@ from msf.pipeline.media.segment import Segment
 from msf.pipeline.reader.decode import plan_clip
 
 NEAR_S = 0.25  # a frame this near to one that a window needs at the usual frame rate may be needed at the real one
+WORK_AHEAD_EVERY_S = 0.15
 
 
 class WindowLabeller:
@@ -23,7 +24,7 @@ class WindowLabeller:
         self, feed: Feed, length_s: float, stride_s: float, label: Callable[[Mapping[str, Features]], Label]
     ) -> None:
         self.feed, self.length_s, self.stride_s, self.label = feed, length_s, stride_s, label
-        self.next, self.skipped_s = 0, 0.0
+        self.next, self.skipped_s, self.worked_at_s = 0, 0.0, 0.0
         times_s = np.arange(math.ceil(length_s * USUAL_FPS) + 1, dtype=np.float64) / USUAL_FPS
         visual = tuple(recipe for recipe in feed.recipes if not recipe.is_audio)
         plan = plan_clip(HeldFootage([], times_s, length_s), Segment(), visual, 0)
@@ -35,10 +36,15 @@ class WindowLabeller:
         return bool(((self.needed_s - time_s + NEAR_S) % self.stride_s).min() <= length_s + 2 * NEAR_S)
 
     def labels(self) -> Iterator[tuple[float, Label]]:
+        """Between labels it works on the next window, which then waits only for its last steps."""
+        start_s, now_s = self.next * self.stride_s, self.feed.end_s
         if (latest := self._latest_complete) >= self.next:
             self.skipped_s += (latest - self.next) * self.stride_s
             self.next = latest + 1
             yield from self._of(latest * self.stride_s, latest * self.stride_s + self.length_s)
+        elif max(start_s, self.worked_at_s + WORK_AHEAD_EVERY_S) < now_s < start_s + self.length_s - WORK_AHEAD_EVERY_S:
+            self.worked_at_s = now_s
+            self.feed.work_ahead(start_s, start_s + self.length_s)
 
     def last_labels(self) -> Iterator[tuple[float, Label]]:
         """A source that is shorter than a window is one clip."""

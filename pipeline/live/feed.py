@@ -74,7 +74,9 @@ class Feed:
             plan = plan_clip(footage, segment, tuple(recipes), 0)
             if plan.failure:
                 raise UnreadableError(plan.failure)
-            streams |= self._encode_once(footage, plan)
+            for recipe, keys in self._compute_new(footage, plan).items():
+                values = np.stack([self.computed[key] for key in keys]) if keys else np.empty((0, 0), np.float16)
+                streams[recipe.name] = Features(values, plan.times_s[recipe], plan.duration_s)
         for recipe, sound in self.sounds.items():
             start_s, end_s = segment.start_s or 0, min(segment.end_s or sound.end_s, sound.end_s)
             if start_s < end_s:
@@ -82,6 +84,13 @@ class Feed:
                 times_s = start_s + step_times_s(range(steps_before(end_s - start_s, rate_hz)), rate_hz)
                 streams[recipe.name] = Features(self._hear(recipe, start_s, end_s), times_s, end_s - start_s)
         return streams
+
+    def work_ahead(self, start_s: float, end_s: float) -> None:
+        """Compute what can be of a clip that has not ended, supposing that frames go on at their latest rate."""
+        coming_s = np.arange(self.frames.end_s, end_s, self.frames.end_s - self.frames.latest_s or 1)
+        for footage, recipes in self._footages(self.recipes):
+            foreseen = replace(footage, times_s=np.append(footage.times_s, coming_s), end_s=end_s)
+            self._compute_new(foreseen, plan_clip(foreseen, Segment(start_s, end_s), tuple(recipes), 0))
 
     def steps(self, wanted: Mapping[Recipe, range]) -> dict[str, Rows]:
         """Steps of a recording, which count from its start."""
@@ -98,26 +107,32 @@ class Feed:
         return streams
 
     def _batchers(self) -> Batchers:
-        return Batchers(self.device)
+        return Batchers(self.device, small=self.small_batches)
 
     def _footages(self, recipes: Sequence[Recipe]) -> Iterator[tuple[HeldFootage, list[Recipe]]]:
         for region, readers in by_region(recipes).items() if self.frames.frames else ():
             yield self.frames.footage(region), readers
 
-    def _encode_once(self, footage: HeldFootage, plan: ClipPlan) -> dict[str, Features]:
+    def _compute_new(self, footage: HeldFootage, plan: ClipPlan) -> dict[Recipe, list[StepKey]]:
+        """The steps that are not computed yet, and whose frames have arrived. Returns the keys of all."""
         keys = {recipe: _keys(recipe, steps, footage.times_s) for recipe, steps in plan.steps.items()}
-        new = {recipe: [at for at, key in enumerate(keys[recipe]) if key not in self.computed] for recipe in keys}
+        new = {
+            recipe: [
+                at
+                for at, step in enumerate(steps)
+                if keys[recipe][at] not in self.computed and max(map(max, step)) < len(footage.shown)
+            ]
+            for recipe, steps in plan.steps.items()
+        }
         missing = replace(
             plan,
             steps={recipe: [plan.steps[recipe][at] for at in new[recipe]] for recipe in keys},
             times_s={recipe: plan.times_s[recipe][new[recipe]] for recipe in keys},
         )
-        streams = encode_footage(footage, missing, self._batchers())
-        for recipe in (recipe for recipe in keys if keys[recipe]):
+        streams = encode_footage(footage, missing, self._batchers()) if any(new.values()) else {}
+        for recipe in (recipe for recipe in new if new[recipe]):
             self.computed |= zip((keys[recipe][at] for at in new[recipe]), streams[recipe.name].values, strict=True)
-            values = np.stack([self.computed[key] for key in keys[recipe]])
-            streams[recipe.name] = Features(values, plan.times_s[recipe], plan.duration_s)
-        return streams
+        return keys
 
     def _hear(self, recipe: Recipe, start_s: float, end_s: float) -> Rows:
         """The steps from `start_s` on that start before `end_s`."""

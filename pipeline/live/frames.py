@@ -8,29 +8,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from msf.pipeline.media.cropping import CroppedPicture, FullSizePicture
-from msf.pipeline.media.footage import Picture, Pixels, check_pixels
+from msf.pipeline.media.footage import Picture, Pixels
 from msf.pipeline.media.region import Region
 from msf.pipeline.recipes import Recipe
 from msf.pipeline.streams import stream_of
-from msf.pipeline.system.argument_types import describe_value
-from msf.pipeline.system.errors import MsfError, UsageError
+from msf.pipeline.system.errors import MsfError
 
 USUAL_FPS = 25
 MAX_HELD_BYTES = 4e9
 
 Frame = Mapping[Region | None, Picture]  # each part of it that some stream reads
-
-
-def as_pixels(frame: object) -> Pixels:
-    """Of an array, a tensor on the CPU or a PIL image."""
-    pixels = np.asarray(frame) if hasattr(frame, "__array__") or hasattr(frame, "__array_interface__") else None
-    if pixels is None or pixels.ndim != 3 or pixels.shape[2] != 3 or not pixels.size:
-        found = describe_value(frame if pixels is None else pixels)
-        raise UsageError(f"a frame must be an RGB array of shape (height, width, 3), not {found}.")
-    if pixels.dtype != np.uint8:
-        raise UsageError(f"a frame must be uint8, from 0 to 255, not {pixels.dtype}.")
-    check_pixels(pixels.shape[1], pixels.shape[0])
-    return pixels
 
 
 class ShrunkPicture:

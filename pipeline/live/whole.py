@@ -6,14 +6,13 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from msf.pipeline.features import Features, why_empty
+from msf.pipeline.live.arrays import ArrayPictures
 from msf.pipeline.live.feed import Feed, Rows
-from msf.pipeline.live.frames import as_pixels, frame_of
+from msf.pipeline.live.frames import frame_of
 from msf.pipeline.live.sound import as_samples
 from msf.pipeline.live.steps import HeldStream, reach_s
 from msf.pipeline.media.chunks import CHUNK_S, Chunk, count_chunks
-from msf.pipeline.media.footage import Picture, Pixels
 from msf.pipeline.media.segment import Segment
-from msf.pipeline.media.stills import Still
 from msf.pipeline.recordings.features import rate_of
 from msf.pipeline.system.argument_types import describe_value
 from msf.pipeline.system.errors import UsageError
@@ -28,14 +27,6 @@ def add_whole_sound(feed: Feed, samples: object, rate_hz: int) -> None:
         sound.finish()
 
 
-def picture_of(frame: object, size: tuple[int, int] | None) -> Picture:
-    """`size` is that of the earlier frames."""
-    pixels: Pixels = as_pixels(frame)
-    if size not in (None, pixels.shape[1::-1]):
-        raise UsageError(f"a frame has the shape {pixels.shape}, but the first had {(*size[::-1], 3)}.")
-    return Still(pixels, None)
-
-
 def adding_frames(feed: Feed, frames: Iterable[object], fps: float) -> Iterator[float]:
     """Adds a frame each time that it is advanced, and yields its time. An iterator may reuse its buffer."""
     if isinstance(frames, str | bytes) or getattr(frames, "ndim", 4) != 4:
@@ -43,12 +34,15 @@ def adding_frames(feed: Feed, frames: Iterable[object], fps: float) -> Iterator[
             "frames must be an array of shape (frames, height, width, 3), or a list or iterator of frames, "
             f"not {describe_value(frames)}."
         )
-    size, is_held = None, isinstance(frames, list | tuple | np.ndarray)
+    pictures, count = (
+        ArrayPictures(feed.recipes),
+        len(frames) if isinstance(frames, list | tuple | np.ndarray) else None,
+    )
     for number, frame in enumerate(frames):
-        size = (picture := picture_of(frame, size)).size
-        feed.frames.add(frame_of(picture, feed.recipes, shrink=not is_held), number / fps, 1 / fps)
+        picture = pictures.of(frame, is_photograph=count == 1)
+        feed.frames.add(frame_of(picture, feed.recipes, shrink=count is None), number / fps, 1 / fps)
         yield number / fps
-    if size is None:
+    if pictures.shape is None:
         raise UsageError("there are no frames.")
 
 
