@@ -27,6 +27,8 @@ FEATURES = 1024
 
 @cache
 class FreeRunner:
+    precision = "float16"
+
     def __init__(self, encoding: Encoding) -> None:
         self.encoding = encoding
         self.batch_size = BATCH_PIXELS["cuda"] // (encoding.height_px * encoding.width_px)
@@ -49,8 +51,7 @@ def main() -> None:
     collect_garbage_seldom()  # as every worker does
     with (
         patch("torch.empty", cache(torch.empty)),  # as CUDA's allocator keeps pinned memory
-        patch("msf.pipeline.encoder.task.runner_for", lambda encoding, *_, **__: FreeRunner(encoding)),
-        patch("msf.pipeline.encoder.task.allows_integers", lambda *_: False),
+        patch("msf.pipeline.encoder.task.runner_of", lambda recipe, *_: FreeRunner(recipe.encoding)),
     ):
         for flow in options.flows.split(","):
             recipes = tuple(RecipeOptions(flow=flow).recipes(DEFAULT_STREAMS["video"]))

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 from common import arguments, msf, scratch, show
 
-from msf.pipeline.backbones.runner import runner_for
+from msf.pipeline.backbones.runner import runner_of
 from msf.pipeline.media.segment import Segment
 from msf.pipeline.presets import PRESETS
 from msf.pipeline.reader.composing import composed
@@ -27,7 +27,7 @@ def main() -> None:
         list(composed(read_job(FileJob(video, (Segment(),), recipes))))
     decode_s, network_s = (time.perf_counter() - started) / len(videos[::20]), 0.0
     for recipe in recipes:
-        runner = runner_for(recipe.encoding, choose_device(options.device))
+        runner = runner_of(recipe, choose_device(options.device))
         pictures = [np.zeros((recipe.encoding.height_px, recipe.encoding.width_px, 3), np.uint8)] * runner.batch_size
         runner(pictures)
         started = time.perf_counter()

@@ -16,7 +16,7 @@ import numpy as np
 import torch
 from common import arguments, show
 
-from msf.pipeline.backbones.runner import runner_for
+from msf.pipeline.backbones.runner import runner_of
 from msf.pipeline.flow.opencv import ESTIMATORS, unscaled_dis
 from msf.pipeline.media.sampling import FrameSpan
 from msf.pipeline.media.segment import Segment
@@ -55,7 +55,7 @@ def summaries(path: Path, candidates: list[str], seconds: Counter[str]) -> dict[
     steps = {name: FlowAxis(0).parts(recipe, span, frames) for name, recipe in recipes.items()}
     needed = np.unique([*steps.values()]).tolist()
     pictures = dict(zip(needed, footage.pictures(needed), strict=True))
-    runner, found = runner_for(RECIPE.encoding, torch.device("cpu")), {}
+    runner, found = runner_of(RECIPE, torch.device("cpu")), {}
     for name in candidates:
         side_px = CANDIDATES[name][0]
         limit_px = RECIPE.flow.limit_px * side_px / RECIPE.flow.short_side_px

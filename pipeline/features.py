@@ -15,6 +15,7 @@ class Features:
     times_s: NDArray[np.float64]  # (steps,) from the start of the file
     duration_s: float  # of the clip; 0 for a single frame
     damage: str = ""  # why the clip is only partly decoded
+    precision: str = ""  # the lowest that its network ran in, such as int8
 
     def __post_init__(self) -> None:
         if self.values.ndim != 2 or self.times_s.shape != self.values.shape[:1]:

@@ -4,11 +4,12 @@ import os
 import re
 from dataclasses import dataclass
 
-from msf.pipeline.system.errors import UsageError, check_range
+from msf.pipeline.system.errors import UsageError, check_choice, check_range
 from msf.pipeline.system.files import PathLike
 from msf.pipeline.system.hashing import digest_json
 
 CPU_GRANTS = ("SLURM_CPUS_PER_TASK", "SLURM_CPUS_ON_NODE", "NCPUS", "PBS_NUM_PPN", "NSLOTS", "LSB_DJOB_NUMPROC")
+PRECISIONS = ("auto", "float32")
 CPUS_RESOURCE = "msf_cpus"  # how many CPUs a worker that msf starts may use; any other worker has one a thread
 TASKS_AT_ONCE_ON_GPU = 2  # one decodes while the other ends on the GPU
 
@@ -27,12 +28,14 @@ class Compute:
     start. With neither, an embedded cluster serves. `shard` is "I/N", with I from 1."""
 
     device: str = "auto"
+    precision: str = "auto"  # of the frozen networks
     workers: int | None = None
     scheduler: str | None = None
     cluster: PathLike | None = None
     shard: str | None = None
 
     def __post_init__(self) -> None:
+        check_choice("precision", self.precision, PRECISIONS)
         check_range("--workers", self.workers, 1, 10_000)
         if self.scheduler and self.cluster:
             raise UsageError("give --scheduler or --cluster, not both.")

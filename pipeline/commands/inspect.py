@@ -62,6 +62,7 @@ class StoreSummary(Tally):
             *(f"Sequence {name}: {facts['summary']}" for name, facts in self.sequences.items()),
             *(
                 f"Stream {name}: {stream['summary']}; {stream['dim']} values a step"
+                + "".join(f"; in {precision}" for precision in stream["precisions"])
                 for name, stream in self.streams.items()
             ),
             *([f"{count(len(self.classes), 'class')}: {classes}"] if self.classes else []),
@@ -88,6 +89,7 @@ def inspect(store: PathLike) -> StoreSummary:
                 "dim": index.dim,
                 "clips": sum(index.steps(clip.key) > 0 for clip in opened.clips) + recordings.with_stream[name],
                 "shards": len(index.shards),
+                "precisions": index.precisions(),
                 "summary": index.recipe.describe(),
                 "recipe": index.recipe.to_dict(),
             }

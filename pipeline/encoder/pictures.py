@@ -19,7 +19,7 @@ from msf.pipeline.system.errors import UnreadableError
 
 
 class _KeepPictures(Batchers):
-    def backbone(self, recipe: Recipe, picture: Pixels) -> Batcher:
+    def backbone(self, recipe: Recipe) -> Batcher:
         return Batcher(np.stack, 1)
 
 

@@ -6,7 +6,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from msf.pipeline.backbones.runner import fetch_backbone
+import torch
+
+from msf.pipeline.backbones.runner import runner_of
 from msf.pipeline.cluster.compute import Compute, TaskRoom
 from msf.pipeline.cluster.pool import run_tasks
 from msf.pipeline.encoder.task import ClipResult, WorkerTask, count_readers, encode_task
@@ -18,7 +20,7 @@ from msf.pipeline.reader.individuals import into_jobs
 from msf.pipeline.reader.process import DECODE_TIMEOUT_S, stop_readers
 from msf.pipeline.reader.protocol import FileJob
 from msf.pipeline.recipes import Recipe
-from msf.pipeline.system.devices import choose_device
+from msf.pipeline.system.devices import announce, choose_device
 from msf.pipeline.system.errors import MsfError
 from msf.pipeline.system.log import progress
 
@@ -47,9 +49,15 @@ def compute_features(
         )
     if compute.is_embedded:
         fetch_weights_of(recipes)
+        device = choose_device(compute.device)  # networks are prepared here, so that the workers need not each do it
+        _announce(
+            device, {runner_of(recipe, device, compute.precision).precision for recipe in recipes if recipe.network}
+        )
+    remote: list[str] = []  # where other machines' workers run, until their first results tell the precision
 
     def tasks(room: TaskRoom) -> list[WorkerTask]:
-        return [WorkerTask(jobs, compute.device, timeout_s) for jobs in plan_tasks(requests, room)]
+        remote.extend([] if compute.is_embedded else [f"the workers' {room.device.upper()} devices"])
+        return [WorkerTask(jobs, compute.device, timeout_s, compute.precision) for jobs in plan_tasks(requests, room)]
 
     def finished(
         results: Iterator[list[tuple[WorkerTask, list[list[ClipResult]]]]],
@@ -62,6 +70,8 @@ def compute_features(
                 for segment, result in zip(job.segments, job_results, strict=True)
             ]
             advance(len(done))
+            if remote and (streams := [result for _, result in done if not isinstance(result, str)]):
+                _announce(remote.pop(), {features.precision for each in streams for features in each.values()} - {""})
             yield done
 
     needs = [request.path for request in (*requests[:1], *requests[-1:])]
@@ -75,10 +85,14 @@ def compute_features(
         stop_readers()
 
 
+def _announce(device: torch.device | str, precisions: set[str]) -> None:
+    if precisions:
+        announce(device, " and ".join(sorted(precisions)))
+
+
 def fetch_weights_of(recipes: Sequence[Recipe]) -> None:
-    """Download the weights and fold their batch norms once, so that the workers need not each do it."""
     for backbone in {recipe.network.backbone for recipe in recipes if recipe.network}:
-        fetch_backbone(backbone)
+        backbone.locate()
     if any(recipe.flow and recipe.flow.method == "raft" for recipe in recipes):
         load_raft(choose_device("cpu"))
 

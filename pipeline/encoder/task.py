@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from msf.pipeline.backbones.runner import Runner, allows_integers, runner_for
+from msf.pipeline.backbones.runner import Runner, runner_of
 from msf.pipeline.cluster.compute import TaskRoom
 from msf.pipeline.cluster.resources import worker_resources
 from msf.pipeline.encoder.batcher import Batcher
@@ -49,6 +49,7 @@ class WorkerTask:
     jobs: tuple[FileJob, ...]
     device: str
     timeout_s: float
+    precision: str = "auto"
 
 
 def encode_task(task: WorkerTask) -> list[list[ClipResult]]:
@@ -57,7 +58,7 @@ def encode_task(task: WorkerTask) -> list[list[ClipResult]]:
     keep_freed_memory()
     resources = worker_resources(task.device)
     readers = count_readers(TaskRoom(resources.device.type, resources.cpus))
-    batchers = Batchers(resources.device)
+    batchers = Batchers(resources.device, task.precision)
     states_by_job = [[JobState(part, batchers) for part in job.by_decoding()] for job in task.jobs]
     states = [state for job_states in states_by_job for state in job_states]
     with closing(read_ahead([state.job for state in states], readers=readers, timeout_s=task.timeout_s)) as arrivals:
@@ -82,10 +83,11 @@ def _merge(*results: ClipResult) -> ClipResult:
 
 
 class Batchers:
-    def __init__(self, device: torch.device, *, small: bool = False) -> None:
-        self.device, self.small = device, small
+    def __init__(self, device: torch.device, precision: str = "auto") -> None:
+        self.device, self.precision = device, precision
         self.flows: dict[tuple[str, tuple[int, ...]], Batcher] = {}
         self.backbones: dict[Runner, Batcher] = {}
+        self.precisions: dict[str, str] = {}  # by stream
 
     def flow(self, method: str, shape: tuple[int, ...]) -> Batcher:
         if (method, shape) not in self.flows:
@@ -93,11 +95,10 @@ class Batchers:
             self.flows[method, shape] = Batcher(estimate, BATCH_PAIRS[self.device.type], self.device)
         return self.flows[method, shape]
 
-    def backbone(self, recipe: Recipe, picture: NDArray[Any]) -> Batcher:
-        assert recipe.network
-        integer = bool(recipe.encoding and not recipe.flow and allows_integers(recipe.encoding, self.device, picture))
+    def backbone(self, recipe: Recipe, *_: object) -> Batcher:
         with _loading:
-            runner = runner_for(recipe.network, self.device, integer=integer, small_batches=self.small)
+            runner = runner_of(recipe, self.device, self.precision)
+        self.precisions[recipe.name] = runner.precision
         if runner not in self.backbones:
             self.backbones[runner] = Batcher(runner, runner.batch_size, self.device)
         return self.backbones[runner]
@@ -133,7 +134,7 @@ class JobState:
             case PartReady():
                 self._use(message.maker, message.part, message.pixels)
             case WindowReady(clip, recipe, samples):
-                self.batchers.backbone(recipe, samples).add(samples, self.heard[clip, recipe.name].append)
+                self.batchers.backbone(recipe).add(samples, self.heard[clip, recipe.name].append)
             case FeaturesReady():
                 self.computed[message.clip][message.stream] = message.features
             case Ended():
@@ -149,7 +150,7 @@ class JobState:
             self._encode(recipe, step, picture)
 
     def _encode(self, recipe: Recipe, step: tuple[Part, ...], picture: Pixels) -> None:
-        self.batchers.backbone(recipe, picture).add(picture, partial(self.rows[recipe.name].__setitem__, step))
+        self.batchers.backbone(recipe).add(picture, partial(self.rows[recipe.name].__setitem__, step))
 
     def results(self) -> list[ClipResult]:
         if self.ended.failure:
@@ -168,5 +169,7 @@ class JobState:
             streams[recipe.name] = Features(
                 values, clip.times_s[recipe], clip.duration_s, self.ended.damage or clip.damage
             )
+        for name in streams.keys() & self.batchers.precisions:
+            streams[name] = replace(streams[name], precision=self.batchers.precisions[name])
         unusable = [name for name, features in streams.items() if not np.isfinite(features.values).all()]
         return f"its {unusable[0]} features are not finite" if unusable else streams

@@ -32,6 +32,7 @@ class Shard:
     times_at: int  # likewise; in memory, the times of ten hours of sound would take 100 MB
     durations_s: list[float]
     damage: list[str]
+    precisions: list[str]  # of all its clips; none if no network made them, or an earlier msf did
 
 
 class StreamIndex:
@@ -71,6 +72,10 @@ class StreamIndex:
         shards = [self.places[key][0].path.name for key in keys if key in self] if self.recipe.is_imported else []
         return digest_json([keys, [key in self for key in keys], shards])
 
+    def precisions(self) -> list[str]:
+        """Those that the network ran in. A stream that several machines made may have several."""
+        return sorted({precision for shard in self.shards for precision in shard.precisions})
+
     def duration_s(self, key: str) -> float:
         shard, row = self.places[key]
         return shard.durations_s[row]
@@ -97,6 +102,7 @@ def write_shard(folder: Path, recipe: Recipe, clips: Mapping[str, Features]) -> 
     content = io.BytesIO()  # HDF5 never touches the disk, so it takes no locks and cannot half-write
     with h5py.File(content, "w") as file:
         file.attrs.update(format_version=FORMAT_VERSION, recipe=json.dumps(recipe.to_dict()), written_at=time.time())
+        file.attrs["precisions"] = json.dumps(sorted({clip.precision for clip in clips.values()} - {""}))
         file["features"] = np.concatenate(filled, dtype="<f2") if filled else np.empty((0, 0), "<f2")
         file["times_s"] = np.concatenate([clip.times_s for clip in clips.values()], dtype="<f8")
         file["offsets"] = np.cumsum([0, *(len(clip.values) for clip in clips.values())])
@@ -129,4 +135,5 @@ def _open_shard(path: Path) -> Shard:
             file["times_s"].id.get_offset() or 0,
             file["durations_s"][:].tolist(),
             [text.decode() for text in file["damage"][:].tolist()],
+            json.loads(file.attrs.get("precisions", "[]")),
         )

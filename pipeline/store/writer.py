@@ -25,6 +25,26 @@ ABANDONED_AFTER_S = 3600
 KEEP_TABLE_FROM_SHARE = 0.1  # of a source's files that have gone
 
 
+def precision_for(path: PathLike, recipes: Sequence[Recipe], asked: str, *, overwrite: bool) -> str:
+    """A stream that was asked for in float32 stays so. One with fewer bits is not passed off as float32."""
+    if not is_store(path):
+        return asked
+    store = Store(path)
+    rounded = [recipe.name for recipe in _rounded(store, recipes)]
+    if asked == "float32" and rounded and not overwrite:
+        raise MsfError(
+            f"{path} holds {preview(rounded)} with fewer bits than float32; choose another store, or pass --overwrite."
+        )
+    kept = [recipe.name for recipe in recipes if store.recipes.get(recipe.name) == recipe]
+    return "float32" if any(store.made_with[name].get("precision") == "float32" for name in kept) else asked
+
+
+def _rounded(store: Store, recipes: Sequence[Recipe]) -> list[Recipe]:
+    """Those that the store holds, but not surely in float32."""
+    stored = [(recipe, store.index(recipe.name)) for recipe in recipes if recipe.name in store.recipes]
+    return [recipe for recipe, index in stored if recipe.network and index.shards and index.precisions() != ["float32"]]
+
+
 def check_destination(path: PathLike, recipes: Sequence[Recipe], *, overwrite: bool) -> None:
     """Refuse a folder that is something else, and a stream that is stored with another recipe."""
     folder = Path(path)
@@ -67,8 +87,12 @@ class StoreWriter:
         # Format 2 only adds to format 1, so older files stay as they are. The marker makes an older msf refuse them.
         if not is_store(self.path) or Store(self.path).format_version < FORMAT_VERSION:
             write_json(self.path / MARKER, {"format": "msf store", "format_version": FORMAT_VERSION})
-        stored = Store(self.path).recipes
-        replaced = {recipe.stream for recipe in recipes if overwrite and stored.get(recipe.name, recipe) != recipe}
+        before = Store(self.path)
+        stored = before.recipes
+        changed = [recipe for recipe in recipes if stored.get(recipe.name, recipe) != recipe]
+        if made_with.get("precision") == "float32":
+            changed += _rounded(before, recipes)
+        replaced = {recipe.stream for recipe in changed if overwrite}
         for name in (name for name, recipe in stored.items() if recipe.stream in replaced):  # its views too
             shutil.rmtree(self.path / "streams" / name)
         for name, recipe in self.recipes.items():

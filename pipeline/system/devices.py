@@ -4,7 +4,7 @@ import re
 import threading
 import warnings
 from contextlib import AbstractContextManager, nullcontext
-from functools import cache
+from functools import cache, lru_cache
 
 import torch
 from torch import Tensor
@@ -80,6 +80,20 @@ def _computes_correctly(device: torch.device) -> bool:
         return (sums @ sums).round().tolist() == [[79, 90], [135, 154]]
 
 
+@lru_cache(maxsize=1)
+def announce(device: torch.device | str, precision: torch.dtype | str) -> None:
+    """A command's one line. It is not repeated until it changes."""
+    log.info(f"Running on {device if isinstance(device, str) else device_name(device)} in {dtype_name(precision)}.")
+
+
+def announce_training(device: torch.device) -> None:
+    announce(device, training_dtype(device))
+
+
+def dtype_name(dtype: str | torch.dtype) -> str:
+    return str(dtype).removeprefix("torch.")
+
+
 def device_name(device: torch.device) -> str:
     if device.type == "cuda":
         return f"{device} ({torch.cuda.get_device_name(device)})"
@@ -91,10 +105,6 @@ def has_bfloat16(device: torch.device) -> bool:
     if device.type == "cuda":
         return torch.cuda.get_device_capability(device) >= (8, 0)
     return device.type == "cpu" and works("bfloat16")
-
-
-def has_onednn(device: torch.device) -> bool:
-    return device.type == "cpu" and works("convolution")
 
 
 def inference_dtype(device: torch.device) -> torch.dtype:

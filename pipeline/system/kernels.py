@@ -6,23 +6,14 @@ flags promise. Where the answer is no, public calls take their place.
 The oneDNN calls are those that `torch.compile` would emit, without its compile time or its need for a C++ compiler.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import cache
-from typing import Literal, NamedTuple
+from typing import Literal
 
 import torch
 from torch import Tensor
 
-Group = Literal["convolution", "bfloat16", "integers", "linear", "elementwise"]
-
-
-class Geometry(NamedTuple):
-    """Of a convolution, in the order of `F.conv2d`'s arguments."""
-
-    stride: Sequence[int] = (1, 1)
-    padding: Sequence[int] = (0, 0)
-    dilation: Sequence[int] = (1, 1)
-    groups: int = 1
+Group = Literal["bfloat16", "linear", "elementwise"]
 
 
 @cache
@@ -35,62 +26,6 @@ def works(group: Group) -> bool:
             return TRIALS[group]()
     except (AttributeError, RuntimeError, TypeError):
         return False
-
-
-def pack_convolution(weight: Tensor, geometry: Geometry, input_shape: torch.Size) -> Tensor:
-    stride, padding, dilation, groups = geometry
-    packed: Tensor = torch.ops.mkldnn._reorder_convolution_weight(
-        weight, padding, stride, dilation, groups, input_shape
-    )
-    return packed
-
-
-def convolve(
-    x: Tensor, packed: Tensor, bias: Tensor, geometry: Geometry, *, shortcut: Tensor | None, relu: bool
-) -> Tensor:
-    """The sum goes into `shortcut`, if there is one, and the bias is then rounded to the type of `x`."""
-    stride, padding, dilation, groups = geometry
-    shape, activation = (padding, stride, dilation, groups), "relu" if relu else "none"
-    if shortcut is None:
-        y: Tensor = torch.ops.mkldnn._convolution_pointwise(x, packed, bias, *shape, activation, [], "")
-    else:
-        y = torch.ops.mkldnn._convolution_pointwise_.binary(
-            shortcut, x, packed, bias.to(x.dtype), *shape, "add", 1.0, activation, [], ""
-        )
-    return y
-
-
-class IntegerWeight(NamedTuple):
-    packed: Tensor
-    scales: Tensor  # what one level stands for, for each output channel
-    zeros: Tensor
-
-
-def pack_integers(levels: Tensor, scales: Tensor, geometry: Geometry, input_shape: torch.Size) -> IntegerWeight:
-    packed = torch.ops.onednn.qconv_prepack(levels.contiguous(), scales, 1.0, 0, *geometry, input_shape)
-    return IntegerWeight(packed, scales, torch.zeros(len(levels), dtype=torch.int64))
-
-
-def convolve_integers(
-    x: Tensor,
-    weight: IntegerWeight,
-    bias: Tensor,
-    geometry: Geometry,
-    *,
-    shortcut: Tensor | None,
-    relu: bool,
-    to_bytes: bool,
-) -> Tensor:
-    """From bytes, to bytes or to bfloat16."""
-    inputs, output = (x, 1.0, 0, *weight), (1.0, 0, None if to_bytes else torch.bfloat16)
-    activation = "relu" if relu else "none"
-    if shortcut is None:
-        y: Tensor = torch.ops.onednn.qconv_pointwise(*inputs, bias, *geometry, *output, activation, [], "")
-    else:
-        y = torch.ops.onednn.qconv2d_pointwise.binary(
-            *inputs, shortcut, bias, *geometry, *output, 1.0, 0, "sum", 1.0, activation, [], ""
-        )
-    return y
 
 
 def pack_linear(weight: Tensor, rows: int) -> Tensor:
@@ -129,30 +64,10 @@ def lerp_all(tensors: list[Tensor], goals: list[Tensor], weight: float) -> None:
             tensor.lerp_(goal, weight)
 
 
-def _filled(value: float, dtype: torch.dtype) -> Tensor:
-    """A batch of images, or the weights of a 1x1 convolution, with four channels."""
-    return torch.full((4, 4, 1, 1), value, dtype=dtype).contiguous(memory_format=torch.channels_last)
-
-
-def _try_convolution(dtype: torch.dtype = torch.float32) -> bool:
-    x, bias = _filled(1, dtype), torch.zeros(4)
-    packed = pack_convolution(x, Geometry(), x.shape)
-    y = convolve(x, packed, bias, Geometry(), shortcut=None, relu=True)
-    return convolve(x, packed, bias, Geometry(), shortcut=y, relu=True).flatten().tolist() == [8] * 16
-
-
 def _try_bfloat16() -> bool:
-    """oneDNN also emulates it, but that is slower than float32."""
-    return torch.cpu._is_avx512_bf16_supported() and _try_convolution(torch.bfloat16)
-
-
-def _try_integers() -> bool:
-    """Without VNNI, the sum of two products this large saturates at 16 bits."""
-    x, bias = _filled(200, torch.uint8), torch.zeros(4)
-    weight = pack_integers(_filled(125, torch.int8), torch.full((4,), 1e-3), Geometry(), x.shape)
-    y = convolve_integers(x, weight, bias, Geometry(), shortcut=None, relu=True, to_bytes=False)
-    y = convolve_integers(x, weight, bias, Geometry(), shortcut=y, relu=True, to_bytes=False)
-    return y.flatten().tolist() == [200] * 16
+    """oneDNN also emulates it, more slowly than float32. Only the real instructions take a subnormal number for 0."""
+    x, weight = (torch.full((32, 32), value).bfloat16() for value in (2.0**-130, 2.0**100))
+    return not packed_linear(x, pack_linear(weight, len(x))).any()
 
 
 def _try_linear() -> bool:
@@ -169,9 +84,7 @@ def _try_elementwise() -> bool:
 
 
 TRIALS: dict[Group, Callable[[], bool]] = {
-    "convolution": _try_convolution,
     "bfloat16": _try_bfloat16,
-    "integers": _try_integers,
     "linear": _try_linear,
     "elementwise": _try_elementwise,
 }

@@ -11,48 +11,11 @@ from helpers import SMALL, SMALL_ARGS, cosine, features_of, make_clip, msf, real
 from safetensors.torch import save_file
 
 from msf.pipeline import MsfError, extract, fetch_weights
-from msf.pipeline.backbones.resnet.folding import NotFoldableError, fold, load_folded
-from msf.pipeline.backbones.resnet.network import FastBackbone
-from msf.pipeline.backbones.runner import allows_integers, resize, runner_for
-from msf.pipeline.backbones.timm_network import PlainBackbone, normalise
+from msf.pipeline.backbones.timm_network import PlainBackbone
 from msf.pipeline.encoder.batcher import Batcher
-from msf.pipeline.encoder.pictures import pictures_of
-from msf.pipeline.media.segment import Segment
-from msf.pipeline.presets import CLIP_RESNET50, RESNET50, RecipeOptions
-from msf.pipeline.recipes import Encoding
-from msf.pipeline.system.devices import has_onednn
-from msf.pipeline.system.kernels import works
 from msf.pipeline.weights import Backbone
 
 CPU = torch.device("cpu")
-
-
-@pytest.fixture(autouse=True)
-def private_cache(tmp_path, monkeypatch):
-    monkeypatch.setattr("huggingface_hub.constants.HF_ASSETS_CACHE", tmp_path / "assets")
-
-
-def random_backbone(architecture, folder):
-    torch.manual_seed(0)
-    network = timm.create_model(architecture)
-    for module in network.modules():
-        if isinstance(module, torch.nn.BatchNorm2d):
-            for tensor in (module.weight, module.running_var):
-                tensor.data.uniform_(0.5, 1)
-            module.running_mean.normal_(0, 0.1)
-    save_file(network.state_dict(), folder / "weights.safetensors")
-    return Backbone.named(architecture, folder / "weights.safetensors")
-
-
-@pytest.mark.parametrize("architecture", ["resnet18", "resnet26d", "resnext50_32x4d", "resnet50_clip"])
-def test_the_fast_form_equals_the_plain_one(architecture, tmp_path):
-    plain = PlainBackbone(random_backbone(architecture, tmp_path))
-    images = torch.randn(2, 3, 96, 64).contiguous(memory_format=torch.channels_last)
-    for plain.stage in (None, 3):
-        for onednn in {False, has_onednn(CPU)}:
-            with torch.inference_mode():
-                fast = FastBackbone(fold(plain), plain.stage, CPU, torch.float32, onednn=onednn)(images)
-            torch.testing.assert_close(fast, plain(images), atol=1e-3, rtol=1e-3)
 
 
 def test_paper_features_match_plain_timm():
@@ -64,47 +27,6 @@ def test_paper_features_match_plain_timm():
     with torch.no_grad():
         expected = network(torch.from_numpy(images).float().permute(0, 3, 1, 2))
     assert cosine(features_of(path, ["rgb"], preset="paper", backbone=None, size=None)["rgb"].values, expected) > 0.995
-
-
-@pytest.mark.parametrize(("backbone", "stream"), [(RESNET50, "rgb"), (RESNET50, "flow_x"), (CLIP_RESNET50, "rgb")])
-def test_bfloat16_and_integers_keep_the_features_of_all_kinds_of_picture(backbone, stream, tmp_path):
-    random = np.random.default_rng(0)
-    pictures = [np.full((9, 9, 3), 0, np.uint8), random.integers(0, 2, (224, 224, 3), np.uint8) * 255]
-    pictures += [cv2.imread(str(path)) for path in sorted(real_data("cub10").glob("*/*"))[::100]]
-    pictures.append(cv2.putText(np.full((224, 224, 3), 255, np.uint8), "Some text", (9, 99), 0, 1, (0, 0, 0), 2))
-    pictures += [picture // 10 for picture in pictures[2:4]]
-    pictures += [((np.indices((224, 224, 3))[:2] // side).sum(0) % 2 * 255).astype(np.uint8) for side in (1, 4)]
-    for clip in (make_clip(tmp_path / "clip.mp4"), *sorted(real_data("ucf12").glob("*/*"))[::300]):
-        recipes = RecipeOptions(preset="paper", sampling="spread", steps=2).recipes([stream])
-        pictures += [picture for _, shown in pictures_of(clip, Segment(), recipes).values() for picture in shown]
-    encoding, plain = Encoding(backbone, 224, 224), PlainBackbone(backbone)
-    expected = plain(normalise(resize(pictures, encoding), plain.mean, plain.std))
-    integer = [stream == "rgb" and allows_integers(encoding, CPU, picture) for picture in pictures]
-    runners = [runner_for(encoding, CPU, torch.bfloat16, integer=flag) for flag in integer]  # emulated, if need be
-    features = [runner([picture])[0] for runner, picture in zip(runners, pictures, strict=True)]
-    assert cosine(features, expected) > 0.995
-    assert runners[0].maps(pictures[:1]).dtype == torch.bfloat16
-    if stream == "rgb" and works("bfloat16") and works("integers"):
-        assert 3 < sum(integer) < len(pictures) - 3  # photographs take integers, and graphics do not
-
-
-def test_a_network_without_a_fast_form_runs_plainly(tmp_path):
-    backbone = random_backbone("seresnet50", tmp_path)
-    with pytest.raises(NotFoldableError):
-        fold(PlainBackbone(backbone))
-    features = features_of(
-        make_clip(tmp_path / "clip.mp4"), ["rgb"], backbone="seresnet50", weights=backbone.weights_file
-    )
-    assert features["rgb"].values.shape == (1, 2048)
-
-
-@pytest.mark.parametrize("preset", ["default", "paper"])
-def test_a_gpus_float16_keeps_the_features(preset, tmp_path):
-    for recipe in RecipeOptions(preset=preset, steps=1).recipes(["rgb", "flow_x"]):
-        _, pictures = pictures_of(make_clip(tmp_path / "clip.mp4"), Segment(), [recipe])[recipe.name]
-        half = FastBackbone(load_folded(recipe.encoding.backbone), recipe.encoding.stage, CPU, torch.half, onednn=False)
-        features = half(normalise(resize(pictures, recipe.encoding), half.mean, half.std))
-        assert cosine(features, runner_for(recipe.encoding, CPU)(pictures)) > 0.995
 
 
 def test_names_and_local_files(tmp_path):

@@ -11,24 +11,14 @@ from helpers import ROOT
 
 from msf.pipeline.system import kernels
 
-CAPPED_RUN = """
-import numpy as np, torch
-from msf.pipeline.backbones.runner import allows_integers, runner_for
-from msf.pipeline.presets import CLIP_RESNET50
-from msf.pipeline.recipes import Encoding
-
-cpu, encoding = torch.device("cpu"), Encoding(CLIP_RESNET50, 224, 224)
-picture = (np.indices((224, 224, 3)).sum(0) // 2).astype(np.uint8)
-integer = allows_integers(encoding, cpu, picture)
-runner = runner_for(encoding, cpu, integer=integer)
-print(runner.dtype, integer, np.isfinite(runner([picture])).all())
-"""
+CAPPED_RUN = "from msf.pipeline.system.kernels import works; print(works('bfloat16'))"
 
 
-def test_an_engine_held_to_avx2_runs_in_float32():
-    capped = os.environ | {"ONEDNN_MAX_CPU_ISA": "AVX2"}
+@pytest.mark.parametrize("instructions", ["AVX2", "AVX512_CORE_VNNI"])
+def test_an_engine_that_is_held_below_bfloat16_does_not_emulate_it(instructions):
+    capped = os.environ | {"ONEDNN_MAX_CPU_ISA": instructions}
     result = subprocess.run([sys.executable, "-c", CAPPED_RUN], env=capped, capture_output=True, text=True)
-    assert result.stdout.split() == ["torch.float32", "False", "True"], result.stderr
+    assert result.stdout.split() == ["False"], result.stderr
 
 
 def test_a_call_that_torch_lacks_fails_its_trial(monkeypatch):

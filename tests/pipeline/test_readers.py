@@ -9,7 +9,7 @@ import pytest
 import torch
 from helpers import SMALL, STREAMS, cosine, make_clip
 
-from msf.pipeline.backbones.runner import resize, runner_for
+from msf.pipeline.backbones.runner import resize, runner_of
 from msf.pipeline.encoder.batcher import Batcher
 from msf.pipeline.encoder.pictures import pictures_of
 from msf.pipeline.flow.opencv import opencv_flow
@@ -105,7 +105,7 @@ def test_jobs_whose_messages_are_lost_with_a_reader_are_read_again(job, monkeypa
 
 
 def test_threads_share_a_network_and_a_flow_method():
-    runner, random = runner_for(RECIPES[1].encoding, torch.device("cpu")), np.random.default_rng(0)
+    runner, random = runner_of(RECIPES[1], torch.device("cpu")), np.random.default_rng(0)
     frames = [np.kron(random.integers(0, 256, (2, 12, 16), np.uint8), np.ones((8, 8), np.uint8)) for _ in range(8)]
 
     def work(pair):

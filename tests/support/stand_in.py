@@ -110,7 +110,7 @@ class StandIn(TorchDispatchMode):
             return operation(*args, **kwargs)
         if operation.has_kernel_for_dispatch_key("CompositeImplicitAutograd"):  # whole only in inference mode
             with self:
-                return operation.decompose(*args, **kwargs)
+                return operation._op_dk(torch._C.DispatchKey.CompositeImplicitAutograd, *args, **kwargs)
         to_gpu = isinstance(args[0], GpuTensor) if name == "copy_" else from_gpu if target is None else target == HIDDEN
         self.operations += 1
         if _waits(name, args, kwargs, tensors, to_gpu):

@@ -1,0 +1,88 @@
+"""A convolution or a linear layer in 8 bits, written in float32 as the pattern that OpenVINO runs in integers."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+Layer = nn.Conv2d | nn.Linear
+RECTIFIED_LOW = -0.3  # ReLU, GELU and SiLU give nothing lower
+TOKEN_ZERO = 32  # the level of 0 where each token has its own scale
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """What a layer was given, for each channel."""
+
+    low: Tensor
+    high: Tensor
+    mean: Tensor
+
+    @property
+    def is_rectified(self) -> bool:
+        return bool(self.low.min() > RECTIFIED_LOW)
+
+
+class IntegerLayer:
+    """Stands in for a layer's `forward`. Its inputs' levels span `headroom` times what was seen.
+
+    In a transformer, the inputs after a GELU have tails too long for that, so there each token is scaled by its peak.
+    """
+
+    def __init__(self, layer: Layer, inputs: Inputs, headroom: float) -> None:
+        self.layer, self.headroom = layer, headroom
+        self.by_token = isinstance(layer, nn.Linear) and inputs.is_rectified
+        self.channels = (-1, 1, 1) if isinstance(layer, nn.Conv2d) else (-1,)  # the shape of a value for each channel
+        low = inputs.low.clamp(max=0)
+        span = inputs.high.clamp(min=0) - low
+        # A channel that the samples hardly woke may be strong on real footage.
+        unit = span.clamp(min=span.quantile(0.9).item() + 1e-6) * headroom / 255
+        zero = (-low.min() / unit).ceil() if inputs.is_rectified else 127.5 - (low + span / 2) / unit
+        if self.by_token:
+            unit, zero = torch.ones_like(unit), torch.full_like(zero, TOKEN_ZERO)
+            self.least_step = max(-low.min().item() / TOKEN_ZERO, 1e-6)
+        self.per_unit, self.zero = (1 / unit).view(self.channels), zero.view(self.channels)
+        self.weight, self.scales = _round_weight(layer.weight / self.per_unit)
+        rounded = self.weight * self.scales
+        self.offset = -self._summed(rounded * self.zero)
+        # Most of what rounded weights get wrong is a constant for each output, which the bias takes back.
+        self.bias = self._summed((layer.weight - rounded * self.per_unit) * inputs.mean.view(self.channels))
+        if layer.bias is not None:
+            self.bias += layer.bias.view(self.channels)
+
+    def __call__(self, x: Tensor) -> Tensor:
+        weight = self.weight.float() * self.scales
+        if not self.by_token:
+            return self.product(_to_levels(x * self.per_unit + self.zero), weight) + (self.offset + self.bias)
+        step = (x.amax(-1, keepdim=True) / (255 - TOKEN_ZERO)).clamp(min=self.least_step)
+        return (self.product(_to_levels(x * (1 / step) + TOKEN_ZERO), weight) + self.offset) * step + self.bias
+
+    def rounding(self, x: Tensor) -> Tensor:
+        """The part of its error that grows with the headroom."""
+        levels = x * self.per_unit + self.zero
+        return self.product((levels.round() - levels) / self.per_unit * (not self.by_token), self.layer.weight)
+
+    def product(self, x: Tensor, weight: Tensor) -> Tensor:
+        if isinstance(self.layer, nn.Linear):
+            return F.linear(x, weight)
+        return F.conv2d(x, weight, None, self.layer.stride, self.layer.padding, self.layer.dilation)
+
+    def _summed(self, weight: Tensor) -> Tensor:
+        return weight.flatten(1).sum(1).view(self.channels)
+
+
+def _to_levels(x: Tensor) -> Tensor:
+    return torch.fake_quantize_per_tensor_affine(x, 1.0, 0, 0, 255)
+
+
+def _round_weight(weight: Tensor) -> tuple[Tensor, Tensor]:
+    """Levels, and their scale for each output.
+
+    Without VNNI, the products of two neighbouring channels are summed in 16 bits. They cannot overflow that while
+    the two levels add up to at most 128, which costs far less than the usual remedy of 7 bits.
+    """
+    pairs = weight[:, 0::2] + weight[:, 1::2]
+    peak = torch.maximum(weight.abs().flatten(1).amax(1), pairs.abs().flatten(1).amax(1))
+    scales = (peak / 127).clamp(min=1e-20).view(-1, *[1] * (weight.ndim - 1))
+    return (weight / scales).round().to(torch.int8), scales
