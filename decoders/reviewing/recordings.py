@@ -20,7 +20,7 @@ from msf.pipeline.recordings.stored import StoredRecording, stored_recordings, w
 from msf.pipeline.store.store import Store
 from msf.pipeline.system.errors import UsageError
 
-STRETCHES = 10  # that a query gives
+STRETCHES = 5  # that a query gives
 DIGITS = 6  # of times, as manifests are read
 
 

@@ -47,7 +47,8 @@ def make_app(session: ClipSession | RecordingSession, token: str) -> Flask:
         return name if (name := request.args.get("item", "")) in session.media.items else abort(404, "No such clip.")
 
     @app.errorhandler(MsfError)
-    def refuse(error: MsfError) -> tuple[Json, int]:
+    @app.errorhandler(OSError)
+    def refuse(error: Exception) -> tuple[Json, int]:
         return {"error": str(error)}, next((code for kind, code in STATUSES.items() if isinstance(error, kind)), 503)
 
     @app.errorhandler(HTTPException)

@@ -116,7 +116,7 @@ class Session(ABC, Generic[SomeRows, Learner]):
         problem = ""
         try:
             self._catch_up()
-        except MsfError as error:
+        except (MsfError, OSError) as error:
             problem = str(error)
         findings = self.findings.value or Findings([], {})
         return {

@@ -109,7 +109,7 @@ def write_store(path, clips, *, source="generated"):
         for clip, arrays in clips:
             values = {name: np.asarray(arrays.get(name, np.empty((0, 0))), np.float16) for name in streams}
             features = {name: Features(v, np.arange(len(v), dtype=float), len(v)) for name, v in values.items()}
-            writer.add(stamps[clip.file].token, features)
+            writer.add(stamps[clip.file].token + clip.segment.key, features)
     return path
 
 

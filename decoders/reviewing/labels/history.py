@@ -1,13 +1,15 @@
 """The page's recent edits, by which it notices that a spreadsheet has saved an older copy over the labels file."""
 
-from collections import deque
-from collections.abc import Iterable
+from bisect import bisect_left
+from collections import defaultdict, deque
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from pathlib import Path
 
 import msgspec
 
 from msf.decoders.reviewing.labels.marks import Edit, Mark, Marks
+from msf.pipeline.recordings.bouts import union
 from msf.pipeline.system.files import write_bytes
 
 KEPT_EDITS = 10_000
@@ -43,8 +45,7 @@ class History:
         wanted = {mark: is_added for step in reversed(steps) for mark, is_added in step}  # as its last edit left it
         items = {mark.item for mark in wanted}
         present = {mark for item in items for mark in marks.get(item, ())}
-        foreign = {item: [mark for mark in marks.get(item, ()) if mark not in wanted] for item in items}
-        rewritten = {mark for mark in wanted.keys() - present if any(map(mark.competes_with, foreign[mark.item]))}
+        rewritten = _with_rivals(wanted.keys() - present, present - wanted.keys())
 
         def evidence(mark: Mark) -> int:
             """For the file being older than the mark's last edit."""
@@ -65,3 +66,18 @@ class History:
 def _changes(edit: Edit) -> list[tuple[Mark, bool]]:
     """Each mark, and whether it is added."""
     return [*((mark, False) for mark in edit.remove), *((mark, True) for mark in edit.add)]
+
+
+def _with_rivals(marks: Iterable[Mark], others: Collection[Mark]) -> set[Mark]:
+    """Those of which `others` has another version: with the same times, or with the same label at overlapping ones."""
+    places, spans = {(other.item, other.span) for other in others}, defaultdict(list)
+    for other in others:
+        spans[other.item, other.labels].append(other.span)
+    joined = {key: union(some) for key, some in spans.items()}
+
+    def overlaps(mark: Mark) -> bool:
+        some = joined.get((mark.item, mark.labels), [])
+        before = bisect_left(some, (mark.span[1],))  # so many start before it ends
+        return before > 0 and some[before - 1][1] > mark.span[0]
+
+    return {mark for mark in marks if (mark.item, mark.span) in places or overlaps(mark)}

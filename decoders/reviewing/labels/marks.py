@@ -20,11 +20,6 @@ class Mark(NamedTuple):
     def span(self) -> tuple[float, float]:
         return self.start_s or 0, self.end_s or 0
 
-    def competes_with(self, other: "Mark") -> bool:
-        """Whether two marks of one item look like versions of each other."""
-        overlap = self.span[0] < other.span[1] and other.span[0] < self.span[1]
-        return self.span == other.span or (overlap and self.labels == other.labels)
-
 
 Marks = Mapping[str, tuple[Mark, ...]]  # by item, in the order in which the items were first labelled
 

@@ -5,6 +5,7 @@ import io
 import os
 import shutil
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -149,12 +150,11 @@ class EditableTable:
             raise UsageError(f"a manifest holds only UTF-8 text; rename the file {name}...") from error
         with atomic(target) as draft:
             draft.write_bytes(content)
-            if target.exists():
+            with suppress(OSError):  # the file may be new, or its file system may have no permissions
                 shutil.copymode(target, draft)
             status = draft.stat()
         folder = os.open(target.parent, os.O_RDONLY)
-        try:
+        with suppress(OSError):  # some network file systems cannot sync a folder
             os.fsync(folder)  # or a power cut could bring the old file back
-        finally:
-            os.close(folder)
+        os.close(folder)
         return status

@@ -21,6 +21,11 @@ function nameOf(event) {
   return (event.ctrlKey || event.metaKey ? "Ctrl+" : "") + (event.shiftKey ? "Shift+" : "") + key;
 }
 
+/** Of the shortcuts, the page takes only some with Ctrl and a letter. Alt or AltGr may be how a bracket is typed. */
+function isForBrowser({ key, altKey, ctrlKey, metaKey }) {
+  return altKey ? !/^[^\w]$/.test(key) : (ctrlKey || metaKey) && !/^[a-z]$/i.test(key);
+}
+
 export class Keys {
   constructor(commands) {
     this.commands = commands;
@@ -29,8 +34,7 @@ export class Keys {
 
   press(event) {
     const { target } = event;
-    const isBrowsers = (event.ctrlKey || event.metaKey || event.altKey) && /^[\d+=-]$|^Arrow/.test(event.key);
-    if (isBrowsers || (event.altKey && /^[a-z]$/i.test(event.key)) || target.closest("input, select, #keys, #picker")) return;
+    if (isForBrowser(event) || target.closest("input, select, #keys, #picker")) return;
     if (target.closest("button, a") && ["Enter", " "].includes(event.key)) return;
     const name = nameOf(event);
     const command = this.commands.find((each) => each.keys.includes(name) && applies(each));

@@ -59,6 +59,17 @@ def test_a_bout_keeps_its_other_columns(recordings_store, tmp_path, session_of):
     ]
 
 
+def test_an_older_copy_loses_no_bout_and_keeps_its_own_corrections(recordings_store, tmp_path, session_of):
+    (labels := tmp_path / "labels.csv").write_text(opened := STARTS["on every row"])
+    session = session_of(recordings_store, labels)
+    session.edit(Edit((mark("groom", 2, 4),), (mark("groom", 2, 5),)))
+    session.edit(Edit((), (mark("rear", 20, 21), mark("rear", 22, 23))))
+    labels.write_text(opened.replace("2,4", "1,3"))
+    session.state()
+    bouts = [("groom", 1, 3), ("rear", 6, 8), ("rear", 20, 21), ("rear", 22, 23)]
+    assert as_read(recordings_store, labels) == (bouts, [(0, 15), (20, 21), (22, 23)])
+
+
 def test_a_sheet_in_frames_is_a_start_for_a_new_file(recordings_store, tmp_path, session_of):
     (sheet := tmp_path / "frames.csv").write_text("path,label,start_frame,end_frame,fps\na.mp4,groom,20,279,10\n")
     with pytest.raises(MsfError, match="pass this one as --manifest"):

@@ -8,6 +8,9 @@ from helpers import read_csv, toy_clips, write_store
 from msf.decoders.data.examples import relabel
 from msf.decoders.reviewing.labels.marks import ConflictError, Edit, Mark
 from msf.pipeline import Store
+from msf.pipeline.datasets.clips import Clip
+from msf.pipeline.media.region import Region
+from msf.pipeline.media.segment import Segment
 from msf.pipeline.system.errors import MsfError, UsageError
 
 A, B, C, D = (f"a/{group}-0.mp4" for group in range(4))
@@ -63,6 +66,15 @@ def test_a_split_that_the_sheet_gives_is_kept(toy_store, labels, session_of):
     labels.write_text(f"path,label,split\n{A},,val\n")
     give(session_of(toy_store, labels), A, "a")
     assert labels.read_text() == f"path,label,split\n{A},a,val\n"
+
+
+def test_the_rows_of_individuals_name_them(tmp_path, session_of):
+    regions = [Segment(1, 2, individual=Region(x, 0, 40, 40)) for x in (0, 40)]
+    clips = [(Clip("cages.mp4", region), {"rgb": [[at, 1]]}) for at, region in enumerate(regions)]
+    store, labels = write_store(tmp_path / "store", clips), tmp_path / "new.csv"
+    give(session_of(store, labels), "cages.mp4#40,0,40,40@1-2", "a")
+    assert labels_in(store, labels) == {"cages.mp4#40,0,40,40@1-2": ("a",)}
+    assert list(session_of(store, labels).file.rows.marks) == ["cages.mp4#40,0,40,40@1-2"]
 
 
 def test_a_second_tab_overwrites_nothing_that_it_has_not_seen(toy_store, labels, session_of):

@@ -9,7 +9,7 @@ export const VIEWS = {
 };
 
 export class Tour {
-  visited = [];
+  moments = [];
   at = -1;
 
   /** `query` is {view}, with {text} or {like} for a search. */
@@ -20,12 +20,12 @@ export class Tour {
   /** The next or the previous moment, as {item, start_s, end_s, reason}; nothing at either end. */
   async step(by) {
     if (this.isAsking) return undefined;
-    if (this.at + by === this.visited.length) {
+    if (this.at + by === this.moments.length) {
       this.isAsking = true;
-      const { moments } = await post("moments", { ...this.query, skip: this.visited }).finally(() => (this.isAsking = false));
-      this.visited.push(...moments.slice(0, 1));
+      const answer = await post("moments", { ...this.query, skip: this.moments }).finally(() => (this.isAsking = false));
+      this.moments.push(...answer.moments);
     }
-    return this.visited[this.at + by] ? this.visited[(this.at += by)] : null;
+    return this.moments[this.at + by] ? this.moments[(this.at += by)] : null;
   }
 
   /** Why a moment is shown. */
