@@ -56,6 +56,15 @@ class Compute:
 
         return choose_device(self.device).type
 
+    def announce_training(self) -> None:
+        """It also refuses a device that is not here."""
+        from msf.pipeline.system.devices import announce, announce_training, choose_device
+
+        if self.is_embedded:
+            announce_training(choose_device(self.device))
+        else:
+            announce("the cluster's workers", "bfloat16 where they have it, else in float32")
+
     def owns(self, name: str | int) -> bool:
         """Whether this job of an array does the named, or numbered, piece of work."""
         if self.shard is None:

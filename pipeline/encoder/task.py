@@ -83,7 +83,7 @@ def _merge(*results: ClipResult) -> ClipResult:
 
 
 class Batchers:
-    def __init__(self, device: torch.device, precision: str = "auto") -> None:
+    def __init__(self, device: torch.device, precision: str = "auto", **_: object) -> None:
         self.device, self.precision = device, precision
         self.flows: dict[tuple[str, tuple[int, ...]], Batcher] = {}
         self.backbones: dict[Runner, Batcher] = {}
