@@ -13,7 +13,7 @@ from msf.decoders.scores.metrics import Floats
 
 PARTS = 8  # an example is compared in this many parts, so that their order counts
 REACH_S = 15  # a hit extends at most this far from its peak
-KEPT_HEIGHT = 0.7  # and as long as the score keeps this share of the peak's
+KEPT_HEIGHT = 0.5  # and as long as the score keeps this share of the peak's
 BLOCK = 1024
 
 
@@ -43,8 +43,8 @@ def match_in_time(rows: Tensor, lengths: Tensor, example: Tensor) -> Floats:
     return (total / len(example)).numpy()
 
 
-def best_stretches(scores: Sequence[Floats], rate_hz: float, number: int, *, steps: int | None = None) -> list[Hit]:
-    """Best first, without overlap. A stretch has this many `steps` from its peak on, or else is as long as the peak."""
+def best_stretches(scores: Sequence[Floats], rate_hz: float, number: int, *, steps: int = 1) -> list[Hit]:
+    """Best first, without overlap. A stretch has these `steps` from its peak on; one step grows to the peak's width."""
     offsets = np.cumsum([0, *map(len, scores)])
     left = np.concatenate([*scores, np.full(-offsets[-1] % BLOCK, -np.inf, np.float32)])
     by_block = left.reshape(-1, BLOCK)
@@ -53,7 +53,7 @@ def best_stretches(scores: Sequence[Floats], rate_hz: float, number: int, *, ste
         peak = block * BLOCK + int(by_block[block].argmax())
         recording = int(np.searchsorted(offsets, peak, side="right")) - 1
         low, high, score = int(offsets[recording]), int(offsets[recording + 1]), float(left[peak])
-        if steps:
+        if steps > 1:
             first, stop, taken = peak, peak + steps, slice(max(low, peak - steps + 1), min(high, peak + steps))
         else:
             floor = score - (1 - KEPT_HEIGHT) * abs(score)

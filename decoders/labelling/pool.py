@@ -1,16 +1,19 @@
 """The clips of a store, labelled or not, held in memory as the labelling loop needs them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 
 from msf.decoders.catalogue import configure
 from msf.decoders.data.cache import Cache
 from msf.decoders.data.examples import Examples, Labels, relabel, usable_clips
 from msf.decoders.labelling.holdout import TRAIN, Holdout, Label
+from msf.decoders.labelling.kept import kept
 from msf.decoders.labelling.neighbours import Neighbours
 from msf.decoders.labelling.tables import has_no_rows
 from msf.decoders.labelling.vectors import Projection
@@ -21,7 +24,11 @@ from msf.decoders.splits.groups import find_groups
 from msf.pipeline.datasets.labels import merge_spellings
 from msf.pipeline.store.changes import refuse_outdated
 from msf.pipeline.store.store import Store, StoredClip
+from msf.pipeline.system.code_digest import code_digest
 from msf.pipeline.system.files import PathLike
+from msf.pipeline.system.hashing import digest_json
+
+FEWEST_KEPT_CLIPS = 5000
 
 
 def clips_with_labels(store: Store, streams: Sequence[str], manifest: PathLike | None) -> list[StoredClip]:
@@ -61,7 +68,7 @@ class ClipPool:
 
     @cached_property
     def vectors(self) -> Floats:
-        return self.projection.of_cache()
+        return self._kept("vectors", code_digest(Projection), lambda: self.projection.of_cache())
 
     @cached_property
     def lengths(self) -> Floats:
@@ -69,19 +76,16 @@ class ClipPool:
 
     @cached_property
     def embeddings(self) -> Embeddings:
-        towers, by_stream = require_word_streams(self.store, self.streams), {}
-        for name, tower in towers.items():
-            index, by_stream[name] = self.store.index(name), np.zeros((len(self), tower.dim), np.float32)
-            for key, row in zip(self.keys, torch.from_numpy(by_stream[name]), strict=True):
-                if index.steps(key):
-                    row[:] = torch.from_numpy(index.read(key).values[:, : tower.dim]).float().mean(0)
-        return Embeddings(towers, by_stream)
+        towers = require_word_streams(self.store, self.streams)
+        return Embeddings(towers, {name: self._means(name, tower.dim) for name, tower in towers.items()})
 
     @cached_property
     def groups(self) -> Positions:
         """Found without the labels, so that they stay the same while those change."""
         clips = [without_labels(clip) for clip in self.clips]
-        return find_groups(Examples(self.store, clips, Labels(self.keys, [], [()] * len(self)))).groups
+        examples = Examples(self.store, clips, Labels(self.keys, [], [()] * len(self)))
+        names = [(clip.clip.file, clip.clip.group) for clip in clips]
+        return self._kept("groups", names, lambda: find_groups(examples).groups)
 
     @cached_property
     def holdout(self) -> Holdout:
@@ -118,3 +122,19 @@ class ClipPool:
     def search_vector(self, vector: Floats) -> Floats:
         """Each clip's cosine with it."""
         return np.asarray(self.vectors @ unit(vector) / self.lengths)
+
+    def _means(self, stream: str, dim: int) -> Floats:
+        """Of a stream's first `dim` features, over time; 0 for a clip without it."""
+        index, means = self.store.index(stream), torch.zeros(len(self), dim)
+        for position, key in enumerate(self.keys):
+            if index.steps(key):
+                means[position] = torch.from_numpy(index.read(key).values[:, :dim]).float().mean(0)
+        return means.numpy()
+
+    def _kept(self, name: str, inputs: object, compute: Callable[[], NDArray[Any]]) -> NDArray[Any]:
+        """Only what is about most of a large store is worth keeping."""
+        if len(self) < max(FEWEST_KEPT_CLIPS, 0.9 * len(self.store.clips)):
+            return compute()
+        indexes = map(self.store.index, self.streams)
+        features = [(index.recipe.identity(), index.content_digest(self.keys)) for index in indexes]
+        return kept(self.store.path, name, digest_json([features, inputs]), compute)

@@ -64,8 +64,9 @@ class RecordingLearner:
     def bouts(self, recording: int) -> Segmentation:
         """The guesses for a whole recording, each with its confidence."""
         duration_s = self.pool.recordings[recording].duration_s
-        rows = self._model.bouts(self._states(recording), 0) if self.classes else ()
-        found = Segmentation.of(rows, 0, duration_s)
+        if not self.classes:
+            return Segmentation.of([], 0, duration_s)
+        found = self._model.bouts(self._states(recording), 0, 0, duration_s)
         if (seen := self.pool.seen[recording]) == [(0, duration_s)]:
             return found
         return Segmentation.of((row for span in seen for row in found.within(*span).rows()), 0, duration_s)

@@ -13,14 +13,14 @@ from msf.decoders.labelling.peaks import running_mean
 from msf.decoders.learning.loop import Schedule, train
 from msf.decoders.members import Members
 from msf.decoders.scores.metrics import Floats
-from msf.decoders.scores.segmentation import Row, Segmentation
+from msf.decoders.scores.segmentation import Segmentation
 from msf.decoders.segmentation.boundaries import bouts_in_labels
 from msf.decoders.segmentation.config import StepConfig
 from msf.decoders.segmentation.excerpts import Excerpt
 from msf.decoders.segmentation.models.temporal_convolution import MultiStageTcn
 from msf.decoders.segmentation.task import StepLabels
 
-CONFIG = StepConfig(decoder="ms-tcn", streams=(), embed=32, depth=4, dropout=0.1, batch_size=12, crop=64, noise=0.5)
+CONFIG = StepConfig(decoder="ms-tcn", streams=(), embed=32, depth=4, dropout=0.2, batch_size=12, crop=64, noise=0.7)
 SCHEDULE = Schedule(epochs=10, batches=12, learning_rate=0.015, weight_decay=0.1, cosine=True)
 NETWORK_RATE_HZ = 20  # the network takes denser steps several at a time
 CENTRING = 0.75  # the share of a recording's mean that is taken off, since that is mostly its scene
@@ -77,22 +77,21 @@ class StepModel:
             part[:] = logits.transpose(0, 2).contiguous().softmax(0).transpose(0, 2)  # few states are slow as last axis
         return found.numpy()
 
-    def bouts(self, probabilities: Floats, first: int) -> list[Row]:
+    def bouts(self, probabilities: Floats, first: int, start_s: float, end_s: float) -> Segmentation:
         """In the probabilities of the steps from `first` on. What is far shorter than short bouts is flicker."""
         reach = int(min(self.short_steps / 4, self.config.crop_steps))
         paths = (running_mean(probabilities, reach) if reach else probabilities).argmax(-1)
-        return [
-            (label, (first + start) / self.pool.rate_hz, (first + end) / self.pool.rate_hz, confidence)
-            for label, start, end, confidence in bouts_in_labels(paths, probabilities, self.task, refine=True)
-            if end - start >= min(self.short_steps / 2, self.config.crop_steps)
-        ]
+        steps = Segmentation.of(bouts_in_labels(paths, probabilities, self.task, refine=True), 0, len(paths))
+        times = (steps.starts_s, steps.ends_s)
+        starts_s, ends_s = (((first + each) / self.pool.rate_hz).clip(start_s, end_s) for each in times)
+        is_long = steps.lengths_s >= min(self.short_steps / 2, self.config.crop_steps)
+        found = Segmentation(start_s, end_s, steps.labels, starts_s, ends_s, steps.confidences)
+        return found.only(is_long & (ends_s > starts_s))
 
     def label(self, excerpt: Excerpt) -> Segmentation:
         recording, truth = self.pool.positions[excerpt.recording.id], excerpt.truth
         steps = self.pool.steps(recording, truth.start_s, truth.end_s)
-        return Segmentation.of(
-            self.bouts(self.probabilities(recording, steps), steps.start), truth.start_s, truth.end_s
-        )
+        return self.bouts(self.probabilities(recording, steps), steps.start, truth.start_s, truth.end_s)
 
     def _rows(self, recording: int, first: int, length: int) -> Tensor:
         return _window(self.pool.rows[recording], first, length, -CENTRING * self.pool.means[recording])

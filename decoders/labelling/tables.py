@@ -54,6 +54,11 @@ def _described_in(path: Path) -> list[tuple[str, str]]:
     ):
         raise MsfError(f'{path} has no "text" column for the descriptions. Is it "{others[0]}"?')
     problems = [f"{sheet.place(number)}: the label is empty" for number, row in sheet.rows if not row.get("label")]
+    problems += [
+        f'{sheet.place(number)}: "{label}" is no word, and has no text'
+        for number, row in sheet.rows
+        if (label := row.get("label")) and not any(map(str.isalpha, row.get("text") or label))
+    ]
     refuse_problems(path, [*sheet.problems, *problems])
     return [(row["label"], row.get("text", "")) for _, row in sheet.rows]
 

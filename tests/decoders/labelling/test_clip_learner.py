@@ -99,3 +99,13 @@ def test_labels_overrule_misleading_words(pool, words):
     labels = {at: Label(answer(pool, at)) for at in range(0, 180, 6)}
     learner = ClipLearner(pool, labels, swapped)
     assert np.mean([learner.guess(at) == answer(pool, at) for at in range(180)]) > 0.85
+
+
+def test_a_large_store_keeps_its_vectors_until_it_changes(make_store, monkeypatch):
+    monkeypatch.setattr("msf.decoders.labelling.pool.FEWEST_KEPT_CLIPS", 10)
+    store = Store(make_store((4, 4, 4)))
+    vectors, again = ClipPool(store).vectors, ClipPool(store)
+    assert np.array_equal(again.vectors, vectors) and "projection" not in vars(again)
+    assert len(ClipPool(store, clips=store.clips[1:]).vectors) == 35
+    (store.path / "cache/vectors.safetensors").write_bytes(b"damaged")
+    assert np.allclose(ClipPool(store).vectors, vectors)
