@@ -24,6 +24,7 @@ from msf.decoders.task import MultiLabel, SingleLabel
 from msf.decoders.timeline.windows import Windows
 from msf.pipeline.cluster.compute import Compute
 from msf.pipeline.system.arguments import command
+from msf.pipeline.system.devices import CPU, announce
 from msf.pipeline.system.errors import MsfError, preview
 from msf.pipeline.system.files import PathLike
 from msf.pipeline.system.outputs import refuse_to_replace
@@ -72,6 +73,7 @@ def evaluate(
             background=background,
         )
     opened = model.open_store(store)
+    announce(CPU, "float32")
     clips = labelled_clips(opened, model.config.streams, manifest=manifest)
     if test_list is not None:
         clips = clips_of_test_list(clips, test_list)

@@ -15,6 +15,7 @@ from msf.decoders.tracking.gates.sequences import content_hashes, inputs_digest,
 from msf.pipeline.cluster.resources import worker_resources
 from msf.pipeline.store.store import Store
 from msf.pipeline.system.arguments import command
+from msf.pipeline.system.devices import announce_training
 from msf.pipeline.system.errors import check_choice, check_seed, preview
 from msf.pipeline.system.files import PathLike, write_json
 from msf.pipeline.system.hashing import digest_json
@@ -54,6 +55,7 @@ def train_gate(
     split, chosen_device = GateSplit.of(truth_table), worker_resources(device).device
     with unfinished(folder, overwrite=overwrite, key=key, inputs=[store]) as scratch:
         names = [cached.sequence.name for cached in chosen]
+        announce_training(chosen_device)
         log.info(f"Training the {config.cell} {config.cue} gate on {preview(names)}.")
         with progress("Training", config.epochs, "epochs") as advance:
             (fitted,) = fit_gates(

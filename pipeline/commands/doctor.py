@@ -28,12 +28,11 @@ from msf.pipeline.presets import PRESETS, SOUND, VIDEO
 from msf.pipeline.recipes import Recipe
 from msf.pipeline.system.allocator import keep_freed_memory
 from msf.pipeline.system.arguments import command
-from msf.pipeline.system.devices import device_name, dtype_name, fault_of, training_dtype
+from msf.pipeline.system.devices import CPU, device_name, dtype_name, fault_of, training_dtype
 from msf.pipeline.system.errors import MsfError, first_line
 from msf.pipeline.system.log import count, progress
 from msf.pipeline.weights import WEIGHTS_FILE
 
-CPU = torch.device("cpu")
 # With the options that download them; the default ones are downloaded here.
 NETWORKS = {
     PRESETS["default"]["rgb"]: "",

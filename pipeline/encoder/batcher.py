@@ -9,10 +9,9 @@ import torch
 from numpy.typing import NDArray
 
 from msf.pipeline.cluster.compute import TASKS_AT_ONCE_ON_GPU
-from msf.pipeline.system.devices import exclusive, is_out_of_memory
+from msf.pipeline.system.devices import CPU, exclusive, is_out_of_memory
 from msf.pipeline.system.errors import MsfError
 
-CPU = torch.device("cpu")
 _gpu_turns = threading.Semaphore(TASKS_AT_ONCE_ON_GPU)  # a batch for each of a worker's threads could fill the GPU
 
 

@@ -49,10 +49,7 @@ def compute_features(
         )
     if compute.is_embedded:
         fetch_weights_of(recipes)
-        device = choose_device(compute.device)  # networks are prepared here, so that the workers need not each do it
-        _announce(
-            device, {runner_of(recipe, device, compute.precision).precision for recipe in recipes if recipe.network}
-        )
+        start_networks(recipes, choose_device(compute.device), compute.precision)
     remote: list[str] = []  # where other machines' workers run, until their first results tell the precision
 
     def tasks(room: TaskRoom) -> list[WorkerTask]:
@@ -83,6 +80,11 @@ def compute_features(
             yield finished(results)
     finally:
         stop_readers()
+
+
+def start_networks(recipes: Sequence[Recipe], device: torch.device, precision: str) -> None:
+    """Prepare them once, so that the workers need not each do it, and say how they will run."""
+    _announce(device, {runner_of(recipe, device, precision).precision for recipe in recipes if recipe.network})
 
 
 def _announce(device: torch.device | str, precisions: set[str]) -> None:

@@ -14,6 +14,7 @@ from msf.pipeline.system.errors import MsfError, UsageError, first_line
 from msf.pipeline.system.kernels import works
 from msf.pipeline.system.log import log
 
+CPU = torch.device("cpu")
 REINSTALL = "pip install --force-reinstall torch torchvision --index-url https://download.pytorch.org/whl/{}"
 OLDEST_CAPABILITY = (7, 5)  # that CUDA 13 has kernels for
 _MPS_LOCK = threading.RLock()
@@ -24,7 +25,7 @@ def choose_device(requested: str = "auto", *, rank: int = 0) -> torch.device:
     if not re.fullmatch(r"auto|cpu|mps|cuda(:\d+)?", requested):
         raise UsageError(f'unknown device "{requested}"; choose auto, cpu, mps, cuda or cuda:N.')
     if requested == "cpu":
-        return torch.device("cpu")
+        return CPU
     gpus = torch.cuda.device_count()  # from the driver, even if it is too old for this PyTorch
     found = "cuda" if gpus else "mps" if torch.backends.mps.is_available() else "cpu"
     device = torch.device(found if requested == "auto" else requested)
@@ -41,7 +42,7 @@ def choose_device(requested: str = "auto", *, rank: int = 0) -> torch.device:
     if requested != "auto":
         raise MsfError(f"--device {requested}: {fault}")
     _warn_once(f"using the CPU, since {fault}")
-    return torch.device("cpu")
+    return CPU
 
 
 @cache

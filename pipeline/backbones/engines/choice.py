@@ -9,7 +9,7 @@ from msf.pipeline.backbones.engines.blueprint import Blueprint, Engine
 from msf.pipeline.backbones.engines.eager import EagerEngine
 from msf.pipeline.backbones.engines.preparation import Prepared, prepared
 from msf.pipeline.backbones.engines.samples import is_flat, is_harsh
-from msf.pipeline.system.devices import inference_dtype
+from msf.pipeline.system.devices import CPU, inference_dtype
 
 
 def engine_for(blueprint: Blueprint, device: torch.device, precision: str = "auto") -> Engine:
@@ -23,7 +23,7 @@ def engine_for(blueprint: Blueprint, device: torch.device, precision: str = "aut
 
 
 def _engine_of(blueprint: Blueprint, found: Prepared) -> Engine:
-    return found.engine or EagerEngine(blueprint, torch.device("cpu"), found.floats)
+    return found.engine or EagerEngine(blueprint, CPU, found.floats)
 
 
 GUARDED = {"int8": "half", "float16": "float32"}  # and what takes the inputs that they would get wrong

@@ -13,7 +13,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from msf.pipeline.system.devices import has_bfloat16
+from msf.pipeline.system.devices import CPU, has_bfloat16
 
 TYPES = {torch.float32: "f32", torch.bfloat16: "bf16", torch.float16: "f16"}
 
@@ -45,7 +45,7 @@ def processor() -> dict[str, str]:
 
 def fastest_floats() -> torch.dtype:
     """OpenVINO would choose bfloat16 also where it is held to instructions that only emulate it."""
-    if has_bfloat16(torch.device("cpu")):
+    if has_bfloat16(CPU):
         return torch.bfloat16
     is_half = _core().get_property("CPU", "INFERENCE_PRECISION_HINT") == _openvino().Type.f16  # as on recent ARM
     return torch.float16 if is_half else torch.float32
