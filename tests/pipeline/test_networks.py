@@ -8,6 +8,7 @@ import pytest
 import timm
 import torch
 import transformers as hf
+from helpers import features_of, ffmpeg, make_clip
 from safetensors.torch import save_file
 
 from msf.decoders import explain, train_decoder
@@ -20,7 +21,6 @@ from msf.pipeline.recipes import Recipe
 from msf.pipeline.streams.exposure import exposed
 from msf.pipeline.streams.video import evenly, stacks_of
 from msf.pipeline.weights import Backbone
-from tests.support.helpers import features_of, ffmpeg, make_clip
 
 TINY = {"hidden_size": 32, "intermediate_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2}
 PATCHES = TINY | {"image_size": 64, "patch_size": 16}
