@@ -71,6 +71,8 @@ def explain(
     if store is None and not is_store(model.store_path):
         raise MsfError(f"the run's store is no longer at {model.store_path}; --store says where it is.")
     splits = explained_splits(model, model.open_store(store), source, final.path / "predictions.csv")
+    if "train" not in splits:
+        raise MsfError(f"{model.path} was made from words alone, and explaining needs labelled training clips.")
     if model is not final:
         log.info(
             f"{final.path} was trained on every clip, so this explains the model that was tested on its first fold."
