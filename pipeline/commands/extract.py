@@ -3,7 +3,7 @@
 import time
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -33,7 +33,7 @@ from msf.pipeline.store.fingerprints import stamp_of
 from msf.pipeline.store.registration import register_source, report_other_sources
 from msf.pipeline.store.status import Tally, tally
 from msf.pipeline.store.store import Store, StoredClip, is_store
-from msf.pipeline.store.writer import StoreWriter, check_destination
+from msf.pipeline.store.writer import StoreWriter, check_destination, precision_for
 from msf.pipeline.system.arguments import command, split_names
 from msf.pipeline.system.errors import check_range
 from msf.pipeline.system.files import PathLike
@@ -63,6 +63,7 @@ def extract(
     overwrite: bool = False,
     decode_timeout: float = DECODE_TIMEOUT_S,
     device: str = "auto",
+    precision: str = "auto",
     workers: int | None = None,
     scheduler: str | None = None,
     cluster: PathLike | None = None,
@@ -72,7 +73,9 @@ def extract(
     """Add the features of `source` to the store at `output`. `recipe_options` are the fields of `RecipeOptions`."""
     started = time.monotonic()
     check_range("--decode-timeout", decode_timeout, 0.1, 86_400)
-    compute = Compute(device=device, workers=workers, scheduler=scheduler, cluster=cluster, shard=shard)
+    compute = Compute(
+        device=device, precision=precision, workers=workers, scheduler=scheduler, cluster=cluster, shard=shard
+    )
     options = RecipeOptions(**recipe_options)
     kinds = ("features",) if Path(source).is_dir() and holds_features(Path(source)) else MEDIA
     recordings = wants_recordings(output, asked=recordings)
@@ -106,8 +109,10 @@ def extract(
     if background and not recordings:  # in a recording, all scored time without a label is background
         gaps_s = scored_gaps(listed, lambda path: survey(path, tuple(recipes)).end_s)
         listed = with_background(listed, background.strip(), gaps_s)
+    compute = replace(compute, precision=precision_for(output, recipes, precision, overwrite=overwrite))
     check_before_writing(recipes, compute, output)
-    made_with = options.given() | ({"streams": ",".join(split_names(streams))} if streams else {})
+    made_with = options.given() | ({} if compute.precision == "auto" else {"precision": compute.precision})
+    made_with |= {"streams": ",".join(split_names(streams))} if streams else {}
     if recordings:
         counts, computed = store_recordings(
             listed, output, recipes, compute, made_with=made_with, overwrite=overwrite, timeout_s=decode_timeout
