@@ -1,7 +1,9 @@
-"""Ridge regression on short vectors, with the variances that come with it."""
+"""Ridge regression on short vectors, with the variances that come with it.
+
+All of it is NumPy's: SciPy's solvers have threads of their own, and the two sets slow each other down.
+"""
 
 import numpy as np
-from scipy.linalg import cho_solve, cholesky, solve_triangular
 
 from msf.decoders.scores.metrics import Floats
 
@@ -12,10 +14,12 @@ INTERCEPT = 0.3  # the value of the constant input: so small that the first labe
 class Ridge:
     """Fits `targets` (rows, classes) around 0, which is what it predicts far from every row."""
 
-    def __init__(self, vectors: Floats, targets: Floats, weights: Floats | None = None, penalty: float = PENALTY):
+    def __init__(
+        self, vectors: Floats, targets: Floats, weights: Floats | None = None, penalty: float = PENALTY
+    ) -> None:
         roots = np.sqrt(np.ones(len(vectors)) if weights is None else weights).astype(np.float32)[:, None]
         inputs = _with_intercept(vectors) * roots
-        solution = cho_solve((_factor(inputs, penalty), True), inputs.T @ (targets * roots).astype(np.float32))
+        solution = np.linalg.solve(_gram(inputs, penalty), inputs.T @ (targets * roots).astype(np.float32))
         self.weights, self.bias = solution[:-1].astype(np.float32), (INTERCEPT * solution[-1]).astype(np.float32)
 
     def __call__(self, vectors: Floats) -> Floats:
@@ -24,9 +28,8 @@ class Ridge:
 
 def open_covariance(known: Floats, vectors: Floats) -> Floats:
     """(rows, rows): what the labels of the `known` vectors leave open about the scores of these."""
-    factor = _factor(_with_intercept(known), PENALTY).astype(np.float32)
-    whitened = solve_triangular(factor, _with_intercept(vectors).T, lower=True)
-    return np.asarray(PENALTY * (whitened.T @ whitened))
+    inverse, inputs = np.linalg.inv(_gram(_with_intercept(known), PENALTY)), _with_intercept(vectors)
+    return np.asarray(inputs @ (PENALTY * inverse).astype(np.float32) @ inputs.T)
 
 
 def balancing_weights(targets: Floats, weights: Floats) -> Floats:
@@ -35,9 +38,8 @@ def balancing_weights(targets: Floats, weights: Floats) -> Floats:
     return np.asarray(weights * (targets @ (totals.sum() / max(1, np.count_nonzero(totals)) / totals.clip(min=1))))
 
 
-def _factor(inputs: Floats, penalty: float) -> Floats:
-    gram = (inputs.T @ inputs).astype(np.float64)
-    return np.asarray(cholesky(gram + penalty * np.eye(len(gram)), lower=True))
+def _gram(inputs: Floats, penalty: float) -> Floats:
+    return np.asarray(inputs.T @ inputs + penalty * np.eye(inputs.shape[1]))
 
 
 def _with_intercept(vectors: Floats) -> Floats:
