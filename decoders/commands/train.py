@@ -28,7 +28,7 @@ from msf.pipeline.cluster.resources import worker_resources
 from msf.pipeline.recordings.stored import has_recordings
 from msf.pipeline.store.store import Store
 from msf.pipeline.system.arguments import as_paths, command, split_names
-from msf.pipeline.system.devices import training_dtype
+from msf.pipeline.system.devices import announce_training, training_dtype
 from msf.pipeline.system.errors import UsageError, check_seed
 from msf.pipeline.system.files import PathLike
 from msf.pipeline.system.log import log, progress
@@ -90,6 +90,7 @@ def train_decoder(
         return load_run(folder)
 
     with unfinished(folder, overwrite=overwrite, key=key, inputs=[store, manifest, test_list]) as scratch:
+        announce_training(chosen_device)
         log.info(f"Training {config.decoder} on {', '.join(config.streams)}.")
         if any(scratch.glob(f"{key}*")):
             log.info("Resuming from a checkpoint.")

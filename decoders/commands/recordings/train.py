@@ -20,6 +20,7 @@ from msf.pipeline.cluster.resources import worker_resources
 from msf.pipeline.recordings.stored import StoredRecording, stored_recordings
 from msf.pipeline.store.store import Store
 from msf.pipeline.system.arguments import as_paths, split_names
+from msf.pipeline.system.devices import announce_training
 from msf.pipeline.system.errors import MsfError
 from msf.pipeline.system.files import PathLike
 from msf.pipeline.system.log import log
@@ -45,7 +46,7 @@ def train_on_recordings(
     descriptions: Descriptions,
 ) -> RecordingRun:
     config = configure(store, decoder, split_names(streams), settings)
-    chosen_device = worker_resources(device).device
+    announce_training(chosen_device := worker_resources(device).device)
     recordings = [] if descriptions and manifest and has_no_rows(manifest) else stored_recordings(store, manifest)
     described = (
         Described(store, config.streams, recordings, descriptions, keep_case=keep_case) if descriptions else None
