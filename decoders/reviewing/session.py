@@ -28,6 +28,7 @@ Learner = TypeVar("Learner")
 Json = dict[str, Any]
 
 FRESH_WITHIN_S = 2  # a request for suggestions waits this long for a model that knows the last label
+WORDS_WITHIN_S = 10  # loading them would slow the page as it opens, but a download must not hold it up
 MOST_DELAYS = 10
 
 
@@ -76,6 +77,7 @@ class Session(ABC, Generic[SomeRows, Learner]):
             raise MsfError(self.model.error)
         if self.knows_words:
             self.words.request()
+            self.words.wait(WORDS_WITHIN_S)
 
     def close(self) -> None:
         self._closed.set()
