@@ -8,6 +8,7 @@ import numpy as np
 from common import arguments, scratch, show, store_of
 
 from msf.decoders import predict, track, train_decoder
+from msf.decoders.commands.track import FIXED_CAMERA
 from msf.pipeline import Store, extract
 from msf.pipeline.datasets.boxes.text import read_boxes, write_boxes
 from msf.pipeline.datasets.times import frame_times_s
@@ -76,7 +77,7 @@ def true_states(tracks: Boxes, truth: Boxes, fps: float) -> np.ndarray:
 
 def walking(folder: Path) -> None:
     sequence, tracks_file = (options.data / "mot" / "PETS09-S2L1").resolve(), folder / "tracks.txt"
-    result, video = track(sequence, tracks_file), sequence / "video.mp4"
+    result, video = track(sequence, tracks_file, settings=FIXED_CAMERA), sequence / "video.mp4"
     tracks, times_s = result.tracks, frame_times_s(str(video))
     states = true_states(tracks, read_boxes(sequence / "gt/gt.txt", is_truth=True), result.frames / times_s[-1])
     is_labelled, rows = tracks.frames <= LABELLED_SHARE * result.frames, []
@@ -102,7 +103,7 @@ def walking(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    options = arguments(__doc__, parts="tiles,walking", split=1, clips=1000, rate=3.0)
+    options = arguments(__doc__, parts="tiles,walking", split=1, clips=1000, rate=2.0)
     for part in options.parts.split(","):
         with scratch(options) as name:
             {"tiles": tiles, "walking": walking}[part](Path(name).resolve())

@@ -12,6 +12,7 @@ from msf.pipeline.media.cropping import Crop, CroppedFootage, Crops
 from msf.pipeline.media.footage import Footage
 from msf.pipeline.media.framing import Framing
 from msf.pipeline.media.region import Region
+from msf.pipeline.media.sampling import ROUNDING_S
 from msf.pipeline.media.segment import Individual, Segment
 from msf.pipeline.media.track import Track
 from msf.pipeline.reader.protocol import ClipPlan, Plan
@@ -103,6 +104,6 @@ def _while_seen(track: Track, clip: ClipPlan, recipe: Recipe) -> list[tuple[tupl
         return steps
     spans_s = np.array(track.spans_s)
     distances_s = np.abs(times_s[:, None] - times_s[:, None].clip(*spans_s.T)).min(1)
-    seen = np.flatnonzero(distances_s == distances_s.min())
+    seen = np.flatnonzero(distances_s <= distances_s.min() + ROUNDING_S)
     nearest = seen[np.searchsorted((seen[1:] + seen[:-1]) / 2, np.arange(len(steps)))]
     return [steps[at] for at in nearest.tolist()]

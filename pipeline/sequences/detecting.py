@@ -54,12 +54,12 @@ class DetectorOptions:
         if self.name == BACKGROUND and self.kinds:
             raise UsageError("--detector background finds whatever moves, so it takes no --detect.")
 
-    def detector_for(self, footage: Path, frames: int, size: Size) -> Detector:
+    def detector_for(self, footage: Path, frames: int, size: Size, device: str) -> Detector:
         if self.name == BACKGROUND:
             return BackgroundDetector.of(footage, frames, size, self.side_px)
         from msf.pipeline.sequences.detector import NetworkDetector  # imports torch
 
-        return NetworkDetector.named(self.name or USUAL_NETWORK, self.kinds, size, self.side_px)
+        return NetworkDetector.named(self.name or USUAL_NETWORK, self.kinds, size, self.side_px, device)
 
 
 @dataclass(frozen=True)
@@ -73,7 +73,7 @@ class DetectionTask:
 def detect_boxes(sequence: MotSequence, options: DetectorOptions, compute: Compute) -> tuple[Boxes, dict[int, str]]:
     """The boxes, and their classes if there are several. The first frame and the last are always looked at."""
     assert sequence.footage
-    detector = options.detector_for(sequence.footage, sequence.frames, sequence.size)
+    detector = options.detector_for(sequence.footage, sequence.frames, sequence.size, compute.device)
     every = options.every or max(1, round(sequence.fps / detector.looks_a_second))
     frames, per_task = sorted({*range(1, sequence.frames, every), sequence.frames}), detector.frames_a_task
     tasks = [
