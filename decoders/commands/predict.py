@@ -25,6 +25,7 @@ from msf.pipeline.store.status import Fault, tally
 from msf.pipeline.store.store import is_store
 from msf.pipeline.store.tracks import track_files
 from msf.pipeline.system.arguments import as_paths, command
+from msf.pipeline.system.devices import CPU, announce
 from msf.pipeline.system.errors import UsageError, check_range
 from msf.pipeline.system.files import PathLike
 from msf.pipeline.system.log import count, log
@@ -50,6 +51,7 @@ def predict(
     bins: float | None = None,
     annotations: str | Sequence[str] | None = None,
     device: str = "auto",
+    precision: str = "auto",
     workers: int | None = None,
     overwrite: bool = False,
 ) -> Predictions:
@@ -65,7 +67,8 @@ def predict(
     if not timeline and (window is not None or stride is not None):
         raise UsageError("--window and --stride go with --timeline.")
     bout_options = BoutOptions.of(bins, annotations, video)
-    compute, path = Compute(device=device, workers=workers), None if output is None else Path(output)
+    compute = Compute(device=device, precision=precision, workers=workers)
+    path = None if output is None else Path(output)
     if bout_options != BoutOptions() and not path:
         raise UsageError("--bins, --annotations and --video write files, so they need an output.")
     if path and (path.is_dir() or str(output).endswith("/") or path.suffix.lower() in NOT_CSV or kind_of(path.name)):
@@ -73,6 +76,8 @@ def predict(
     model = run if isinstance(run, Run | RecordingRun) else load_run(run)
     if path:
         guard_predictions([path], model, as_paths(sources), overwrite=overwrite)
+    if all(map(is_store, as_paths(sources))):  # else the networks say where they run
+        announce(CPU, "float32")
     if isinstance(model, RecordingRun):
         refuse_clip_options(window=window, stride=stride)
         return predict_recordings(

@@ -20,7 +20,7 @@ from msf.pipeline.cluster.resources import worker_resources
 from msf.pipeline.datasets.boxes.conventions import Size, as_xywh
 from msf.pipeline.media.boxes import Floats
 from msf.pipeline.media.footage import Pixels
-from msf.pipeline.system.devices import choose_device
+from msf.pipeline.system.devices import announce, choose_device
 from msf.pipeline.system.errors import UsageError, check_choice
 from msf.pipeline.weights import Backbone
 
@@ -58,7 +58,8 @@ class NetworkDetector:
         for kind in wanted:
             check_choice("kind of object", kind, known)
         size = _input_size(preprocessor.get("size") or USUAL_SIZE, picture_size, side_px)
-        _engine(backbone, size, choose_device(device))  # downloads and prepares it, which the workers then need not
+        chosen = choose_device(device)
+        announce(chosen, _engine(backbone, size, chosen).precision)  # it is prepared here, and not by each worker
         return cls(backbone, size, {known[kind]: kind for kind in wanted}, len(labels))
 
     def __call__(self, frames: Iterable[Pixels], device: str) -> Iterator[Floats]:
