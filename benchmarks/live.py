@@ -12,15 +12,18 @@ from collections.abc import Callable, Iterator
 from fractions import Fraction
 from itertools import cycle, islice
 from pathlib import Path
+from typing import Any
 
 import av
 import cv2
 import numpy as np
+import pandas as pd
 import psutil
 from common import MSF, arguments, msf, scratch, show, store_of
 
-from msf.decoders import load_run, predict
+from msf.decoders import load_run, predict, train_decoder
 from msf.decoders.runs.run import Run
+from msf.pipeline import extract
 from msf.pipeline.encoder.task import WorkerTask, encode_task
 from msf.pipeline.media.sampling import spread_over
 from msf.pipeline.media.segment import Segment
@@ -28,7 +31,6 @@ from msf.pipeline.media.writing import write_video
 from msf.pipeline.reader.protocol import FileJob
 
 FPS = 25
-TINY = ("--backbone", "resnet18.a1_in1k", "--size", "32", "--steps", "4")
 
 
 def decoded(path: Path) -> tuple[np.ndarray, float]:
@@ -114,13 +116,12 @@ def camera_film(path: Path, clips: list[Path], size: tuple[int, int]) -> Path:
 
 
 def delay(run: Path, film: Path, seconds: float) -> None:
-    """From sending a label's last frame to reading its line. For a run on recordings, the labelled step's frame."""
+    """From sending a window's last frame to reading its line. On recordings: from the labelled step's own last frame."""
     lines: list[tuple[float, float]] = []
     sent_at, said = pipe(
         run, film, seconds, real_time=True, on_line=lambda s, _: lines.append((s, time.perf_counter()))
     )
     delays_s = [read_at - sent_at[int(np.ceil(time_s * FPS - 0.03)) - 1] for time_s, read_at in lines if time_s > 3]
-    show("Run", "Labels", "Median delay, s", "Longest, s", "Dropped")
     show(run.name, len(delays_s), f"{np.median(delays_s):.3f}", f"{max(delays_s):.3f}", said.strip() or "nothing")
 
 
@@ -138,16 +139,20 @@ def hour(run: Path, film: Path, seconds: float) -> None:
     )
 
 
-def trained(options: argparse.Namespace, name: str, *recipe: str) -> Path:
+def trained(options: argparse.Namespace, name: str, source: Any, **recipe: Any) -> Path:
+    """For time and memory, which do not depend on what a run has learned."""
     if not (path := options.work / name).exists():
-        msf("train-decoder", store_of(options, "ucf12", *recipe), "-o", path)
+        extract(source, store := options.work / f"{name}-store", **recipe)
+        train_decoder(store, path, epochs=1, settings={"causal": True} if recipe.get("recordings") else None)
     return path
 
 
 def main() -> None:
     options = arguments(__doc__, part="", clips=24, seconds=40.0, run="")
-    run = Path(options.run) if options.run else trained(options, "live-run")
-    clips = sorted((options.data / "ucf12").glob("*/*_g01_c01.mp4"))[:4]
+    clips = sorted((options.data / "ucf12").glob("[BJ]*/*_g0[1-5]_c01.mp4"))
+    run = Path(options.run) if options.run else options.work / "live-run"
+    if not run.exists():
+        msf("train-decoder", store_of(options, "ucf12"), "-o", run)
     with scratch(options) as folder:
         if options.part in ("", "memory"):
             model = load_run(run)
@@ -156,23 +161,19 @@ def main() -> None:
             large = [Path(folder, f"{clip.stem}.mp4") for clip in tested[::3]]
             for path, clip in zip(large, tested[::3], strict=True):
                 write_video(path, scaled([clip], (854, 480)))
-            show(
-                "Clips",
-                "Same label",
-                "Median gap",
-                "Largest gap",
-                "Over 0.02",
-                "Memory",
-                "File, reader up",
-                "`predict`",
-            )
+            show("Clips", "Same label", "Median gap", "Largest gap", "Over 0.02", "Memory", "File", "`predict`")
             memory(model, tested, "As they are")
             memory(model, large, "Scaled to 854x480")
         if options.part in ("", "delay"):
-            delay(run, camera_film(Path(folder, "480p.mp4"), clips, (854, 480)), options.seconds)
+            swings = pd.read_csv((golf := options.data / "recordings/golf") / "manifest.csv")[:15]
+            on_recordings = trained(options, "live-recordings", swings, root=golf, recordings=True, rate=15)
+            film = camera_film(Path(folder, "480p.mp4"), clips[:4], (854, 480))
+            show("Run", "Labels", "Median delay, s", "Longest, s", "Dropped")
+            delay(run, film, options.seconds)
+            delay(on_recordings, film, options.seconds)
         if options.part in ("", "hour"):
-            tiny = Path(options.run) if options.run else trained(options, "live-tiny-run", "fast", *TINY)
-            hour(tiny, camera_film(Path(folder, "120p.mp4"), clips, (160, 120)), 3600)
+            tiny = trained(options, "live-tiny", clips, streams="rgb", backbone="resnet18.a1_in1k", size=32)
+            hour(tiny, camera_film(Path(folder, "120p.mp4"), clips[:4], (160, 120)), 3600)
 
 
 if __name__ == "__main__":

@@ -2,14 +2,12 @@
 
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 
 from msf.decoders.runs.run import Run
 from msf.decoders.runs.shots import split_at_cuts
@@ -20,6 +18,7 @@ from msf.pipeline.encoder.schedule import ClipRequest, compute_features
 from msf.pipeline.features import Features, why_empty
 from msf.pipeline.store.status import Tally
 from msf.pipeline.system.files import PathLike
+from msf.pipeline.system.torch_threads import at_most_threads
 
 
 @dataclass
@@ -60,23 +59,12 @@ def predict_media(
     """Each request's prediction, or why it has none, as they finish. Features are dropped at once."""
     with compute_features(requests, compute) as results:
         for finished in results:
-            with _one_thread():
+            with at_most_threads(1):  # the workers have the cores, and threads that wait among them crawl
                 predicted = [
                     (request, outcome if isinstance(outcome, str) else _predict_clip(run, outcome, by_shot=by_shot))
                     for request, outcome in finished
                 ]
             yield from predicted
-
-
-@contextmanager
-def _one_thread() -> Iterator[None]:
-    """The workers have the cores, and threads that wait for each other among them take twenty times as long."""
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(threads)
 
 
 def _predict_clip(run: Run, streams: dict[str, Features], *, by_shot: bool) -> ClipPrediction | str:

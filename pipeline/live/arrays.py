@@ -18,6 +18,7 @@ from msf.pipeline.system.argument_types import describe_value
 from msf.pipeline.system.errors import UsageError
 
 GREY, GREY_LUMA = 128, 126
+LEFT = 1  # where H.264 and HEVC put their colour samples
 ROUNDED_DOWN_BY = (1, 1, 1, 0)  # levels of red, green and blue, in FFmpeg's plain conversion
 CORRECTED_UP_TO_PIXELS = 480 * 360  # larger frames are scaled down so far that their rounding averages out
 
@@ -83,4 +84,5 @@ class _VideoArray:
 def _frame(planes: NDArray[Any]) -> VideoFrame:
     frame = VideoFrame.from_numpy_buffer(planes, format="yuv420p")
     frame.colorspace = Colorspace.ITU601  # OpenCV's, whatever the size
+    frame.chroma_location = LEFT
     return frame
