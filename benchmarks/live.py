@@ -116,7 +116,7 @@ def camera_film(path: Path, clips: list[Path], size: tuple[int, int]) -> Path:
 
 
 def delay(run: Path, film: Path, seconds: float) -> None:
-    """From sending a window's last frame to reading its line. On recordings: from the labelled step's own last frame."""
+    """From sending a window's last frame to reading its line. On recordings: from the step's own last frame."""
     lines: list[tuple[float, float]] = []
     sent_at, said = pipe(
         run, film, seconds, real_time=True, on_line=lambda s, _: lines.append((s, time.perf_counter()))

@@ -18,7 +18,7 @@ from msf.pipeline.system.errors import UsageError
 from msf.pipeline.system.log import log
 
 WAIT_BEHIND_S, DROP_BEHIND_S = 0.2, 0.5  # from how far behind labels wait, and frames are not even scaled
-WARN_EVERY_S = 60
+SOUND_PIECE_S, WARN_EVERY_S = 0.1, 60
 
 Label = dict[str, Any]
 
@@ -52,7 +52,7 @@ class Live:
         self._labeller, self._pace, self._scaling = start(), Pace(), Pace()
         self._pictures = ArrayPictures(self._labeller.feed.recipes)
         self._origin_s: float | None = None  # the caller's time of the feed's start
-        self._frames, self._warned_at = 0, -math.inf
+        self._frames, self._warned_at, self._has_waited = 0, -math.inf, False
 
     def push(self, frame: Any, time_s: float | None = None) -> Label | None:
         """The latest label after one more frame or, for a run on sound alone, some more samples.
@@ -89,10 +89,15 @@ class Live:
         return self._update(before_s)
 
     def add_sound(self, samples: Samples, rate_hz: int, time_s: float | None = None) -> Sequence[Label]:
-        feed = self._labeller.feed
-        before_s = feed.end_s
-        feed.add_sound(samples, rate_hz, time_s)
-        return self._update(before_s)
+        """Every new label after (samples, channels). A long block is taken in pieces, as if it had come in time."""
+        feed, piece, labels = self._labeller.feed, math.ceil(SOUND_PIECE_S * rate_hz), list[Label]()
+        for start in range(0, len(samples), piece):
+            before_s = feed.end_s
+            feed.add_sound(
+                samples[start : start + piece], rate_hz, None if time_s is None else time_s + start / rate_hz
+            )
+            labels += self._update(before_s)
+        return labels
 
     def finish(self) -> Sequence[Label]:
         """Every label that is left at the end of the source."""
@@ -130,11 +135,13 @@ class Live:
         with self._pace.working():
             labels = [] if is_behind else self._take(self._labeller.labels())
             self._labeller.forget()
+        self._has_waited = is_behind
         return labels
 
     def _take(self, due: Iterator[tuple[float, Label]]) -> list[Label]:
         skipped_s = self._labeller.skipped_s
         labels = [{"time_s": round((self._origin_s or 0) + time_s, 3), **label} for time_s, label in due]
-        self.note_dropped(self._labeller.skipped_s - skipped_s)
+        if self._has_waited:  # or else the source itself has leapt ahead
+            self.note_dropped(self._labeller.skipped_s - skipped_s)
         self.latest = labels[-1] if labels else self.latest
         return labels

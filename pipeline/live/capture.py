@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import cast
 
 import av
 import numpy as np
@@ -117,7 +118,7 @@ def capture(job: CaptureJob) -> Iterator[Arrival]:
     with av.open(job.source.address, format=job.source.format, options=options) as container:
         assert isinstance(container, InputContainer)
         yield from _decode(container, job)
-        yield Closed(is_complete=bool(container.duration) and container.size > 0)
+        yield Closed(is_complete=bool(container.duration) and (container.size or 0) > 0)
 
 
 def _decode(container: InputContainer, job: CaptureJob) -> Iterator[Arrival]:
@@ -132,13 +133,15 @@ def _decode(container: InputContainer, job: CaptureJob) -> Iterator[Arrival]:
     elif not sound:
         raise UnreadableError("it has no sound")
     sound_clock = Clock(origin_s)
-    for packet in container.demux(*filter(None, [video and video.stream, sound])):
+    for packet in container.demux([stream for stream in (video.stream if video else None, sound) if stream]):
         with pace.working():
             try:
                 if video and packet.stream is video.stream:
-                    arrivals: list[Arrival] = list(video.read(packet))
+                    arrivals: list[Arrival] = list(video.read(cast("av.Packet[VideoStream]", packet)))
                 else:
-                    arrivals = [_heard(frame, sound_clock) for frame in packet.decode()]
+                    arrivals = [
+                        _heard(frame, sound_clock) for frame in packet.decode() if isinstance(frame, AudioFrame)
+                    ]
             except av.FFmpegError:  # a stream that is joined midway, or that loses packets, has some bad ones
                 arrivals = []
         yield from arrivals

@@ -56,7 +56,7 @@ class Feed:
     def warm_up(self) -> None:
         """Load the networks on a scratch feed. A smooth picture and a noisy one may take different forms of them."""
         noise = np.random.default_rng(0).integers(0, 2, (64, 64, 3), np.uint8) * np.uint8(255)
-        for pixels in (np.broadcast_to(np.arange(0, 256, 4, np.uint8)[:, None], noise.shape).copy(), noise):
+        for pixels in (np.broadcast_to(np.arange(0, 256, 4, dtype=np.uint8)[:, None], noise.shape).copy(), noise):
             scratch = Feed(self.recipes, self.device, small_batches=self.small_batches)
             for time_s in (0, 0.1):
                 scratch.frames.add(dict.fromkeys(by_region(self.recipes), Still(pixels, None)), time_s, 0.1)
@@ -64,13 +64,16 @@ class Feed:
             scratch.clip(Segment())
 
     def forget_before(self, time_s: float) -> None:
-        for held in (self.frames, *self.sounds.values()):
-            held.forget_before(time_s)
+        self.frames.forget_before(time_s)
+        for sound in self.sounds.values():
+            sound.forget_before(time_s)
         self.computed = {key: row for key, row in self.computed.items() if key[0] >= time_s}
 
     def clip(self, segment: Segment) -> dict[str, Features]:
         streams: dict[str, Features] = {}
         for footage, recipes in self._footages(self.recipes):
+            if (segment.start_s or 0) >= footage.end_s:  # the frames have stopped, and the sound goes on
+                continue
             plan = plan_clip(footage, segment, tuple(recipes), 0)
             if plan.failure:
                 raise UnreadableError(plan.failure)

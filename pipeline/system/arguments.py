@@ -20,7 +20,7 @@ TABLES = ("manifest", "sources", "test_list", "parts", "describe", "extract sour
 ADVICE = " A DataFrame will do too."
 MEDIA_ADVICE = " For frames or samples in memory, use run.predict_frames or run.predict_sound."
 
-_annotations = cache(get_type_hints)
+_annotations: Callable[[Any], dict[str, Any]] = cache(get_type_hints)
 
 
 def checked(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
@@ -64,7 +64,7 @@ def check_fields(options: Any) -> None:
 
 def _table(name: str, value: Any, annotation: Any, stack: ExitStack) -> Any:
     """Where one path is expected, a list of paths is a table of them."""
-    if isinstance(value, Mapping) and Mapping in map(get_origin, get_args(annotation)):
+    if isinstance(value, Mapping) and any(get_origin(part) is Mapping for part in get_args(annotation)):
         return conform(name, value, annotation)
     takes_several = Sequence[PathLike] in get_args(annotation)
     if takes_several and isinstance(value, list | tuple) and not rows_of(value):

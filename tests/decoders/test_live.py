@@ -200,6 +200,13 @@ def test_a_causal_run_says_live_what_it_says_of_the_file(song):
     assert {label["label"] for label in labels} == {"", "low", "high"}
 
 
+def test_long_blocks_of_sound_lose_no_step(song):
+    live, (recording,) = song.run.live(rate=RATE, drop=False), stored_recordings(Store(song.store))
+    assert live.push(song.samples[: 3 * RATE])["time_s"] > 2.8
+    (heard,) = live._labeller.arriving.streams.values()
+    np.testing.assert_allclose(heard.values, recording.read("spectrogram").values[: heard.steps], atol=0.1)
+
+
 def test_a_run_on_filmed_recordings_reads_the_features_of_the_file(tmp_path):
     render_recordings(tmp_path, 1)
     extract(tmp_path, tmp_path / ".store", recordings=True, rate=5, region="8,8,128,96", **SMALL)
