@@ -83,7 +83,7 @@ def pipe(
     """Sends the film's packets over and over. Returns when each frame was sent, and what the command said."""
     command = [MSF, "predict", run, "--live", "-", "--every-label"]
     process = psutil.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.PIPE, bufsize=0)
-    assert b"Reading" in (said := process.stderr.readline()), said
+    assert any(line.startswith(b"Reading") for line in process.stderr), "the command failed"
     reader = threading.Thread(target=lambda: [on_line(json.loads(x)["time_s"], process) for x in process.stdout])
     reader.start()
     sent_at = []

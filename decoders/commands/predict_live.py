@@ -29,6 +29,7 @@ def predict_live(
     every_label: bool = False,
     give_up: float | None = None,
     device: str = "auto",
+    precision: str = "auto",
 ) -> Generator[Label, None, None]:
     """Yields a dict for each change of label, until the source ends or the generator is closed."""
     check_range("--give-up", give_up, 0, float("inf"))
@@ -41,6 +42,7 @@ def predict_live(
         min_confidence=min_confidence,
         drop=named.is_live,
         device=device,
+        precision=precision,
     )
     return _changes(live, CaptureJob(named, tuple(model.recipes), fps), give_up, every_label=every_label)
 

@@ -12,15 +12,17 @@ from numpy.typing import ArrayLike
 from msf.decoders.runs.folder import CONFIG_FILE, read_metrics
 from msf.decoders.runs.live import Labeller, Live
 from msf.decoders.runs.notebook import ShowsReport
+from msf.pipeline.cluster.compute import PRECISIONS
 from msf.pipeline.cluster.resources import worker_resources
 from msf.pipeline.datasets.labels import plain_spelling
+from msf.pipeline.encoder.schedule import start_networks
 from msf.pipeline.live.feed import Feed
 from msf.pipeline.live.frames import USUAL_FPS
 from msf.pipeline.live.whole import add_whole_sound, adding_frames
 from msf.pipeline.recipes import Recipe
 from msf.pipeline.store.store import Store
 from msf.pipeline.system.arguments import checked
-from msf.pipeline.system.errors import MsfError, UsageError, check_range, preview
+from msf.pipeline.system.errors import MsfError, UsageError, check_choice, check_range, preview
 from msf.pipeline.system.files import PathLike
 from msf.pipeline.system.log import log
 
@@ -60,6 +62,7 @@ class BaseRun(ShowsReport, ABC):
         rate: int | None = None,
         min_confidence: float = 0,
         device: str = "auto",
+        precision: str = "auto",
     ) -> Any:
         """What `predict` gives for a file of these RGB frames: a clip's label as a dict, or a recording's bouts.
 
@@ -68,15 +71,17 @@ class BaseRun(ShowsReport, ABC):
         check_range("fps", fps, *FPS_RANGE)
         if all(recipe.is_audio for recipe in self.recipes):
             raise UsageError("this run was trained on sound alone; use run.predict_sound(samples, rate).")
-        feed = self._feed(device, min_confidence, rate)
+        feed = self._feed(device, min_confidence, rate, precision)
         if sound is not None:
             self._add_sound(feed, sound, rate)
         return self._predict_whole(feed, adding_frames(feed, frames, fps), min_confidence)
 
     @checked
-    def predict_sound(self, samples: ArrayLike, rate: int, *, min_confidence: float = 0, device: str = "auto") -> Any:
+    def predict_sound(
+        self, samples: ArrayLike, rate: int, *, min_confidence: float = 0, device: str = "auto", precision: str = "auto"
+    ) -> Any:
         """As `predict_frames`, for (samples,) or (samples, channels) at `rate` samples a second."""
-        self._add_sound(feed := self._feed(device, min_confidence, rate), samples, rate)
+        self._add_sound(feed := self._feed(device, min_confidence, rate, precision), samples, rate)
         return self._predict_whole(feed, (), min_confidence)
 
     @checked
@@ -90,6 +95,7 @@ class BaseRun(ShowsReport, ABC):
         min_confidence: float = 0,
         drop: bool = True,
         device: str = "auto",
+        precision: str = "auto",
     ) -> Live:
         """Loads the networks. Then `push` it frames, or sound at `rate` samples a second, as they come."""
         check_range("--fps", fps, *FPS_RANGE)
@@ -97,10 +103,12 @@ class BaseRun(ShowsReport, ABC):
         check_range("--stride", stride, *WINDOW_RANGE_S)
 
         def start() -> Labeller:
-            feed = self._feed(device, min_confidence, rate, small_batches=True)
+            feed = self._feed(device, min_confidence, rate, precision)
             return self._labeller(feed, window, stride, min_confidence)
 
-        start().feed.warm_up()
+        feed = start().feed
+        start_networks(self.recipes, feed.device, precision)
+        feed.warm_up()
         return Live(start, fps=fps, rate=rate, drop=drop)
 
     def refuse_imported(self) -> None:
@@ -109,11 +117,12 @@ class BaseRun(ShowsReport, ABC):
                 f"msf cannot compute the imported stream {imported[0]}; import it into a store, and predict from that."
             )
 
-    def _feed(self, device: str, min_confidence: float, rate: int | None, *, small_batches: bool = False) -> Feed:
+    def _feed(self, device: str, min_confidence: float, rate: int | None, precision: str) -> Feed:
         check_range("--min-confidence", min_confidence, 0, 1)
         check_range("rate", rate, *SOUND_RATE_RANGE)
+        check_choice("precision", precision, PRECISIONS)
         self.refuse_imported()
-        return Feed(self.recipes, worker_resources(device).device, small_batches=small_batches)
+        return Feed(self.recipes, worker_resources(device).device, precision)
 
     def _add_sound(self, feed: Feed, samples: ArrayLike, rate: int | None) -> None:
         if not feed.sounds:

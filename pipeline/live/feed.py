@@ -37,8 +37,8 @@ StepKey = tuple[float, Hashable]  # the time of a step's first frame, and all el
 class Feed:
     """A stream of which nothing has arrived is left out of the features, as the sound of a mute file is."""
 
-    def __init__(self, recipes: Sequence[Recipe], device: torch.device, *, small_batches: bool = False) -> None:
-        self.recipes, self.device, self.small_batches = list(recipes), device, small_batches
+    def __init__(self, recipes: Sequence[Recipe], device: torch.device, precision: str = "auto") -> None:
+        self.recipes, self.device, self.precision = list(recipes), device, precision
         self.frames = HeldFrames()
         self.sounds = {recipe: HeldSound(recipe.sound.rate_hz) for recipe in recipes if recipe.sound}
         self.computed: dict[StepKey, Rows] = {}  # for the later windows that have the same steps
@@ -54,14 +54,12 @@ class Feed:
             sound.add(samples, rate_hz, time_s)
 
     def warm_up(self) -> None:
-        """Load the networks on a scratch feed. A smooth picture and a noisy one may take different forms of them."""
-        noise = np.random.default_rng(0).integers(0, 2, (64, 64, 3), np.uint8) * np.uint8(255)
-        for pixels in (np.broadcast_to(np.arange(0, 256, 4, dtype=np.uint8)[:, None], noise.shape).copy(), noise):
-            scratch = Feed(self.recipes, self.device, small_batches=self.small_batches)
-            for time_s in (0, 0.1):
-                scratch.frames.add(dict.fromkeys(by_region(self.recipes), Still(pixels, None)), time_s, 0.1)
-            scratch.add_sound(np.zeros((1600, 1), np.float32), 16_000)
-            scratch.clip(Segment())
+        """A network's first call is slow, so make it on a scratch feed."""
+        scratch, grey = Feed(self.recipes, self.device, self.precision), np.full((64, 64, 3), 128, np.uint8)
+        for time_s in (0, 0.1):
+            scratch.frames.add(dict.fromkeys(by_region(self.recipes), Still(grey, None)), time_s, 0.1)
+        scratch.add_sound(np.zeros((1600, 1), np.float32), 16_000)
+        scratch.clip(Segment())
 
     def forget_before(self, time_s: float) -> None:
         self.frames.forget_before(time_s)
@@ -110,7 +108,7 @@ class Feed:
         return streams
 
     def _batchers(self) -> Batchers:
-        return Batchers(self.device, small=self.small_batches)
+        return Batchers(self.device, self.precision)
 
     def _footages(self, recipes: Sequence[Recipe]) -> Iterator[tuple[HeldFootage, list[Recipe]]]:
         for region, readers in by_region(recipes).items() if self.frames.frames else ():
@@ -150,7 +148,7 @@ class Feed:
             return rows[lead : lead + steps]
         batchers, heard = self._batchers(), list[NDArray[Any]]()
         for window in windows_of([sound.read(start, stop).mean(1)], max(1, stop - start), form.window):
-            batchers.backbone(recipe, window).add(window, heard.append)
+            batchers.backbone(recipe).add(window, heard.append)
         batchers.flush()
         return np.concatenate(heard)[:steps]
 
