@@ -27,5 +27,5 @@ def sized(config: Config, store: Store, clips: int, given: Mapping[str, Any]) ->
         if given.get("reduce") == 0 or (config.skip and config.skip_path != "ridge"):
             return config
         epochs = max(FEWEST_EPOCHS, round(CLIP_PASSES / clips))
-        changes |= {"reduce": 96, "epochs": epochs, "learning_rate": 6e-3, "dropout": 0.25}
+        changes |= {"reduce": 96, "epochs": epochs, "learning_rate": 0.012, "dropout": 0.4, "label_smoothing": 0.2}
     return replace(config, **{name: value for name, value in changes.items() if name not in given})
