@@ -96,6 +96,7 @@ def with_columns(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 device = option("--device", default="auto", help="auto, cpu, cuda, cuda:N or mps.")
+precision = option("--precision", default="auto", help="Of the networks: auto, which is the fastest, or float32.")
 workers = option("--workers", type=int, metavar="N", help="Worker processes; with --cluster, jobs.")
 scaling = options(
     device,
@@ -226,6 +227,7 @@ def demo(output: str, overwrite: bool) -> None:
 )
 @max_failed
 @scaling
+@precision
 def extract(max_failed: float, **arguments: Any) -> None:
     """Compute and cache the features of SOURCE.
 
@@ -257,6 +259,21 @@ def inspect(store: str, as_json: bool) -> None:
         say(summary.describe())
     if summary.damaged_shards:
         raise MsfError(f"{count(len(summary.damaged_shards), 'damaged shard')}; `msf extract` redoes only their clips.")
+
+
+@msf.command()
+@device
+@precision
+@option("--json", "as_json", is_flag=True, help="Print JSON.")
+def doctor(as_json: bool, **arguments: Any) -> None:
+    """Report this machine, and check and time the networks and flow methods on it."""
+    diagnosis = pipeline.doctor(**arguments)
+    if as_json:
+        click.echo(json.dumps(asdict(diagnosis), indent=2))
+    else:
+        say(diagnosis.describe())
+    if diagnosis.failed:
+        raise MsfError(f"{count(len(diagnosis.failed), 'check')} failed: {preview(diagnosis.failed)}.")
 
 
 @msf.command("remove-source")
@@ -417,6 +434,7 @@ def evaluate(**arguments: Any) -> None:
 @sliding
 @max_failed
 @device
+@precision
 @workers
 @columns
 @with_columns
@@ -434,7 +452,9 @@ def predict(max_failed: float, live: bool, **arguments: Any) -> None:
 
 
 def predict_live(of_live: dict[str, Any], arguments: dict[str, Any]) -> None:
-    shared = {name: arguments.pop(name) for name in ("run", "window", "stride", "min_confidence", "device")}
+    shared = {
+        name: arguments.pop(name) for name in ("run", "window", "stride", "min_confidence", "device", "precision")
+    }
     (source, *others), _ = arguments.pop("sources"), arguments.pop("probabilities")  # every line has those
     if others:
         raise UsageError("--live takes one source.")

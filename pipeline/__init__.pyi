@@ -1,3 +1,4 @@
+from .commands.doctor import doctor as doctor
 from .commands.export import export as export
 from .commands.extract import extract as extract
 from .commands.extract import fetch_weights as fetch_weights

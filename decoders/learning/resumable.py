@@ -41,6 +41,8 @@ def run_missing_trials(
     work = [describe(trials) for trials in missing]
     waiting = {id(item): trials for item, trials in zip(work, missing, strict=True)}
     total, done, shown = sum(map(len, missing)), 0, 0.0
+    if missing:
+        compute.announce_training()
     log.info(f"Training {total:,} of {count(sum(map(len, packs)), 'trial')}.")
     with run_tasks(run, work, compute, needs=needs) as results, progress("Training", total, "trials") as advance:
         for finished in results:
