@@ -42,7 +42,7 @@ def search(
         raise UsageError('give either words, as in `msf search STORE "a person diving"`, or an example with --like.')
     opened, example = Store(store), None if like is None else Example.parse(like, Compute(device=device))
     if output is not None:
-        guard_table([Path(output)], opened, [example and example.path], overwrite=overwrite)
+        guard_table([Path(output)], opened, [example.path] if example else [], overwrite=overwrite)
     if has_recordings(opened):
         found = _in_recordings(MomentPool(opened, split_names(streams)), example or text or "", number)
     else:

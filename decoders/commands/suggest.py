@@ -9,13 +9,14 @@ from typing import Any
 
 from msf.decoders.labelling.holdout import Score
 from msf.decoders.labelling.learner import ClipLearner
-from msf.decoders.labelling.moments import MomentPool, recordings_with_labels
+from msf.decoders.labelling.moments import MomentPool
 from msf.decoders.labelling.pool import ClipPool, clips_with_labels
 from msf.decoders.labelling.recording_learner import RecordingLearner, Stretch
-from msf.decoders.labelling.tables import guard_table, read_descriptions, row_of, spelt_like
+from msf.decoders.labelling.tables import guard_table, has_no_rows, read_descriptions, row_of, spelt_like
 from msf.decoders.labelling.words import Descriptions
+from msf.pipeline.datasets.labels import merge_spellings
 from msf.pipeline.media.segment import individual_columns
-from msf.pipeline.recordings.stored import has_recordings
+from msf.pipeline.recordings.stored import StoredRecording, has_recordings, stored_recordings
 from msf.pipeline.store.store import Store, StoredClip
 from msf.pipeline.system.arguments import command, split_names
 from msf.pipeline.system.errors import check_range
@@ -99,7 +100,7 @@ def _on_recordings(
     store: Store, streams: Sequence[str], manifest: PathLike | None, descriptions: Descriptions, number: int
 ) -> Suggestions:
     """A row with times and no label is an event that waits for one, so it counts as scored only once it is edited."""
-    pool, recordings = MomentPool(store, streams), recordings_with_labels(store, manifest)
+    pool, recordings = MomentPool(store, streams), _recordings_with_labels(store, manifest)
     named = {bout.label for recording in recordings for bout in recording.bouts}
     learner = RecordingLearner(pool, recordings, spelt_like(descriptions, named))
     scored = {pool.positions[recording.id]: recording for recording in learner.recordings if recording.scored}
@@ -126,6 +127,16 @@ def _on_recordings(
     doubted = [stretch_row(doubt, TIMES) | {"guess": doubt.reason} for doubt in learner.doubts]
     whose = individual_columns(recording.segment for recording in pool.recordings)
     return Suggestions(rows, doubted, learner.score, ["path", "label", *TIMES, *SCORED, *whose, "split", "reason"])
+
+
+def _recordings_with_labels(store: Store, manifest: PathLike | None) -> list[StoredRecording]:
+    """With the labels of the manifest, or else the store's own, each class in one spelling."""
+    recordings = [] if manifest is not None and has_no_rows(manifest) else stored_recordings(store, manifest)
+    names = merge_spellings(bout.label for recording in recordings for bout in recording.bouts)
+    return [
+        replace(recording, bouts=tuple(replace(bout, label=names[bout.label]) for bout in recording.bouts))
+        for recording in recordings
+    ]
 
 
 class _Cells:

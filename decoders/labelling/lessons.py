@@ -70,7 +70,7 @@ class Teacher:
         descriptions: Descriptions,
     ) -> None:
         self.pool, self.classes, self.task, self.descriptions = pool, classes, task, descriptions
-        unscored = np.setdiff1d(np.arange(len(pool.windows.recordings)), list(pool.window_labels(recordings)))
+        unscored = np.setdiff1d(np.arange(len(pool.windows)), list(pool.window_labels(recordings)))
         self.unscored = np.random.default_rng(0).permutation(unscored)
 
     def fit(self, excerpts: Sequence[Excerpt], held: Sequence[Excerpt] = ()) -> StepModel:

@@ -1,9 +1,8 @@
 """The recordings of a store, held in memory as a short row for each step."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
-from itertools import pairwise
 
 import numpy as np
 import torch
@@ -12,53 +11,24 @@ from torch import Tensor
 from msf.decoders.data.alignment import resample
 from msf.decoders.labelling.holdout import TEST, TRAIN, Holdout, Label
 from msf.decoders.labelling.peaks import Hit, best_stretches, match_in_time, running_mean
-from msf.decoders.labelling.tables import has_no_rows
+from msf.decoders.labelling.windows import Windows
 from msf.decoders.labelling.words import Embeddings, require_word_streams, word_streams
 from msf.decoders.scores.metrics import Floats, Positions
 from msf.decoders.segmentation.catalogue import NETWORK_RATE_HZ, configure
 from msf.decoders.segmentation.excerpts import Excerpt
 from msf.decoders.segmentation.groups import group_excerpts
 from msf.decoders.segmentation.inputs import Inputs, blocks, steps_of
-from msf.pipeline.datasets.labels import merge_spellings
 from msf.pipeline.features import Features
 from msf.pipeline.media.chunks import step_times_s, steps_before
 from msf.pipeline.recordings.bouts import without
 from msf.pipeline.recordings.stored import StoredRecording, stored_recordings
 from msf.pipeline.store.store import Store
 from msf.pipeline.system.errors import MsfError
-from msf.pipeline.system.files import PathLike
 from msf.pipeline.system.log import progress
 
 COMPONENTS = 40  # of each stream of pictures
 WORD_RATE_HZ = 1.0  # of the moments that are compared with words
-WINDOW_STEPS, WINDOW_LIMITS_S = 128, (5, 20)
-ASKED_AT_ONCE = 10
-
-
-@dataclass(frozen=True)
-class Windows:
-    """The recordings cut into the stretches that a person is asked to score."""
-
-    recordings: Positions
-    starts_s: Floats
-    ends_s: Floats
-
-    def span(self, window: int) -> tuple[int, float, float]:
-        return int(self.recordings[window]), float(self.starts_s[window]), float(self.ends_s[window])
-
-    def overlapping(self, recording: int, start_s: float, end_s: float) -> Positions:
-        first, stop = np.searchsorted(self.recordings, [recording, recording + 1])
-        return first + np.flatnonzero((self.starts_s[first:stop] < end_s) & (self.ends_s[first:stop] > start_s))
-
-
-def recordings_with_labels(store: Store, manifest: PathLike | None) -> list[StoredRecording]:
-    """With the labels of the manifest, or else the store's own, each class in one spelling."""
-    recordings = [] if manifest is not None and has_no_rows(manifest) else stored_recordings(store, manifest)
-    names = merge_spellings(bout.label for recording in recordings for bout in recording.bouts)
-    return [
-        replace(recording, bouts=tuple(replace(bout, label=names[bout.label]) for bout in recording.bouts))
-        for recording in recordings
-    ]
+ASKED_AT_ONCE = 10  # a window this early in the random queue counts as asked for
 
 
 class MomentPool:
@@ -153,20 +123,12 @@ class MomentPool:
 
     @cached_property
     def windows(self) -> Windows:
-        length_s = float(np.clip(WINDOW_STEPS / self.rate_hz, *WINDOW_LIMITS_S))
-        rows = [
-            (at, *window)
-            for at, spans in enumerate(self.seen)
-            for start_s, end_s in spans
-            for window in pairwise(np.linspace(start_s, end_s, max(1, round((end_s - start_s) / length_s)) + 1))
-        ]
-        recordings, starts_s, ends_s = np.array(rows).round(3).T
-        return Windows(recordings.astype(np.int64), starts_s, ends_s)
+        return Windows.of(self.seen, self.rate_hz)
 
     @cached_property
     def window_vectors(self) -> Floats:
         """(windows, dim), of about unit length: the mean and the spread of each window's rows."""
-        spans = map(self.windows.span, range(len(self.windows.recordings)))
+        spans = map(self.windows.span, range(len(self.windows)))
         parts = (self.rows[span[0]][self.steps(*span)] for span in spans)
         vectors = torch.stack(
             [torch.cat([part.mean(0), (part - part.mean(0)).square().mean(0).sqrt()]) for part in parts]

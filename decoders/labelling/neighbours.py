@@ -47,7 +47,7 @@ class Neighbours:
         own = self.own_shares[self.anchors] * smoothed
         for _ in range(ROUNDS):
             smoothed = own + shares @ smoothed
-        return smoothed
+        return np.asarray(smoothed)
 
     @cached_property
     def _anchor_vectors(self) -> Floats:

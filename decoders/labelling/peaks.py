@@ -48,7 +48,7 @@ def best_stretches(scores: Sequence[Floats], rate_hz: float, number: int, *, ste
     offsets = np.cumsum([0, *map(len, scores)])
     left = np.concatenate([*scores, np.full(-offsets[-1] % BLOCK, -np.inf, np.float32)])
     by_block = left.reshape(-1, BLOCK)
-    tops, reach, hits = by_block.max(1), round(REACH_S * rate_hz), []
+    tops, reach, hits = by_block.max(1), round(REACH_S * rate_hz), list[Hit]()
     while len(hits) < number and np.isfinite(tops[block := int(tops.argmax())]):
         peak = block * BLOCK + int(by_block[block].argmax())
         recording = int(np.searchsorted(offsets, peak, side="right")) - 1

@@ -80,8 +80,8 @@ class RecordingLearner:
         doubts = self._window_doubts(free)
         picks = choose(pool.window_vectors.__getitem__, scored, free, doubts, groups, number - len(tests))
         reason = "uncertain" if self.classes else "varied"
-        chosen = mixed([(at, reason, TRAIN) for at in picks], [(at, "random", TEST) for at in tests])
-        return [Stretch(*windows.span(at), *why) for at, *why in chosen]
+        chosen = [Stretch(*windows.span(at), reason, TRAIN) for at in picks]
+        return mixed(chosen, [Stretch(*windows.span(at), "random", TEST) for at in tests])
 
     @cached_property
     def doubts(self) -> list[Stretch]:
@@ -97,14 +97,14 @@ class RecordingLearner:
                     surplus = (states - lesson.targets)[first:stop].mean(0)
                     track, state = np.unravel_index(surplus.argmax(), surplus.shape)
                     seen = self.classes[self.task.label(int(track), int(state))] if state else BACKGROUND
-                    span_s = ((lesson.first + step) / self.pool.rate_hz for step in (first, stop))
+                    start_s, end_s = ((lesson.first + step) / self.pool.rate_hz for step in (first, stop))
                     evidence = float(np.log(agreement[first:stop] + 0.01).sum())
-                    found.append((evidence, Stretch(lesson.recording, *span_s, seen)))
+                    found.append((evidence, Stretch(lesson.recording, start_s, end_s, seen)))
         return [stretch for _, stretch in sorted(found, key=lambda pair: pair[0])]
 
     @cached_property
     def score(self) -> Score | None:
-        """On the test files. Without any, on each third of the scored stretches in turn."""
+        """On the test files. Until those have a bout, on each third of the scored stretches in turn."""
         return self._score(self._tests, self._fold_models if self._tests is self._folds else None)
 
     @cached_property
@@ -180,7 +180,7 @@ class RecordingLearner:
         train = [excerpt for excerpt in self.excerpts if excerpt.recording.split != TEST]
         is_apart = ~np.isin(self.pool.groups_of(self._pieces), self.pool.groups_of(train))
         test = [self._pieces[at] for at in np.flatnonzero(is_apart)]
-        return [(train, test)] if test else self._folds
+        return [(train, test)] if any(len(excerpt.truth) for excerpt in test) else self._folds
 
     def _score(self, folds: Sequence[Fold], models: Sequence[StepModel] | None = None) -> Score | None:
         tested = [excerpt for _, held in folds for excerpt in held]

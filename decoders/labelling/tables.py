@@ -7,7 +7,7 @@ from typing import Any
 from msf.decoders.labelling.words import Descriptions, plain_words
 from msf.pipeline.datasets.label_file import TABLE_SUFFIXES
 from msf.pipeline.datasets.labels import plain_spelling
-from msf.pipeline.datasets.manifest import refuse_problems
+from msf.pipeline.datasets.notes import refuse_problems
 from msf.pipeline.media.segment import Segment
 from msf.pipeline.store.clip import StoredClip
 from msf.pipeline.store.store import Store

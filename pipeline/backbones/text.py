@@ -101,7 +101,7 @@ class _Encoder:
             x = x + self._linear("mlp_out", hidden * torch.sigmoid(1.702 * hidden), layer)
         ends = self._norm("final_norm", x[range(len(x)), [sum(encoding.attention_mask) - 1 for encoding in encodings]])
         projection = self._tensor("projection")
-        return ends @ (projection if self.names is OPEN_CLIP else projection.T)
+        return torch.mm(ends, projection if self.names is OPEN_CLIP else projection.T)
 
     def _tensor(self, part: str) -> Tensor:
         return self.tensors[self.names[part][0]]

@@ -1,6 +1,7 @@
 """`msf train-decoder` on a store of recordings."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -96,6 +97,12 @@ def _plan(
     if described and not test_lists and sum(len(recording.bouts) for recording in recordings) < FEWEST_TESTED_BOUTS:
         log.info(f"Fewer than {FEWEST_TESTED_BOUTS} bouts are labelled, so there is no score.")
         return None
+    tested = [recording for recording in recordings if recording.split == "test" and recording.scored]
+    if tested and not any(recording.bouts for recording in tested):  # as is usual for random stretches and rare events
+        log.warning("no test stretch has a bout yet, so the split is not used, and the score is on all scored time.")
+        recordings = [
+            replace(each, clip=replace(each.clip, clip=replace(each.clip.clip, split=None))) for each in recordings
+        ]
     try:
         plan = RecordingPlan.of(
             labelled(recordings, streams), test_lists=test_lists, single_run=True, keep_case=keep_case

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from helpers import ROOT, read_csv, real_data
+from helpers import ROOT, read_csv, real_data, write_store
 
 from msf.decoders import evaluate, load_run, predict, search, suggest, train_decoder
 from msf.decoders.labelling.learner import ClipLearner
@@ -14,6 +14,7 @@ from msf.decoders.labelling.pool import ClipPool
 from msf.decoders.labelling.tables import read_descriptions
 from msf.decoders.labelling.words import plain_words
 from msf.pipeline import Store, extract
+from msf.pipeline.datasets.clips import Clip
 from msf.pipeline.system.errors import MsfError
 from msf.pipeline.system.spreadsheets import write_table
 
@@ -170,6 +171,15 @@ def test_bad_descriptions(unlabelled, tmp_path, words, table, message):
     with pytest.raises(MsfError, match=message):
         train_decoder(unlabelled, tmp_path / "run", describe=tmp_path / "classes.csv")
     assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.parametrize("clips", [1, 2])
+def test_the_smallest_stores(tmp_path, words, clips):
+    store = write_store(tmp_path / "store", [(Clip(f"{n}.jpg"), {"rgb": np.eye(12)[n : n + 1]}) for n in range(clips)])
+    assert (
+        len(suggest(store, describe=CLASSES).rows) == clips and search(store, "rear")[0]["path"] == f"{clips - 1}.jpg"
+    )
+    assert predict(train_decoder(store, tmp_path / "run", describe=CLASSES), store).rows[0]["label"] == "groom"
 
 
 def test_class_names_become_words():

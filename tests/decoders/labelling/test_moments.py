@@ -129,3 +129,15 @@ def test_words_add_a_class_to_scored_recordings(tmp_path, words):
     )
     assert run.classes == ["groom", "rear", "walk"] and run.metrics["test_recordings"] == 1
     assert [row["path"] for row in predict(run, store).rows if row["label"] == "walk"] == ["new.mp4"]
+
+
+def test_random_stretches_without_a_bout_do_not_stop_training(pool, tmp_path):
+    rows = [
+        {"path": recording.id, "label": bout.label, "start_s": bout.start_s, "end_s": bout.end_s}
+        for recording in pool.recordings[:3]
+        for bout in recording.bouts
+    ]
+    empty = {"path": pool.recordings[5].id, "scored_from_s": 0, "scored_to_s": 0.9, "split": "test"}
+    write_table(tmp_path / "labels.csv", list(rows[0] | empty), [*rows, empty])
+    run = train_decoder(pool.store, tmp_path / "run", manifest=tmp_path / "labels.csv", decoder="linear", epochs=1)
+    assert run.metrics["segment_f1"] is not None and "no test stretch has a bout" in run.metrics["warnings"][0]
