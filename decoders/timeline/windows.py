@@ -8,6 +8,7 @@ from functools import cache
 import numpy as np
 from numpy.typing import NDArray
 
+from msf.decoders.runs.base import WINDOW_RANGE_S
 from msf.decoders.runs.inference import ClipPrediction, Predictions, predict_media
 from msf.decoders.runs.prediction_csv import class_columns, prediction_columns
 from msf.decoders.runs.run import Run
@@ -21,10 +22,7 @@ from msf.pipeline.reader.process import survey
 from msf.pipeline.store.status import Fault
 from msf.pipeline.system.errors import UnreadableError, check_range
 
-# The default preset's steps repeat at this stride, so overlapping windows share nearly all their work.
-STRIDES_A_WINDOW = 5
 MAX_WINDOWS = 5_000_000
-USUAL_FPS = 25
 
 
 @dataclass(frozen=True)
@@ -34,14 +32,9 @@ class Windows:
 
     @classmethod
     def like(cls, run: Run, length_s: float | None, stride_s: float | None) -> "Windows":
-        """As long as the part of a training clip that was sampled; a second for a run on photographs."""
-        check_range("--window", length_s, 0.01, 86_400)
-        check_range("--stride", stride_s, 0.01, 86_400)
-        sampled_s = [
-            s.steps / USUAL_FPS for s in (r.sampling for r in run.recipes) if s and s.mode == "first" and s.steps
-        ]
-        length_s = length_s or min([run.clip_s, *sampled_s]) or 1.0
-        return cls(length_s, stride_s or length_s / STRIDES_A_WINDOW)
+        check_range("--window", length_s, *WINDOW_RANGE_S)
+        check_range("--stride", stride_s, *WINDOW_RANGE_S)
+        return cls(*run.window_and_stride_s(length_s, stride_s))
 
     def over(self, recording: Segment, duration_s: float, time: ShortenedTime) -> list[Segment]:
         """Those of a whole file, or of each stretch in which an individual is seen. The last ends with that."""

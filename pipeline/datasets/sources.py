@@ -42,6 +42,8 @@ def list_source(
     `stored_files` gives the paths of a store's files by id, for the outputs of `predict`, which may name them so.
     """
     path, options, notes = Path(absolute(Path(source))), read_options(source, root, columns, folder_fps), Notes()
+    if "://" in str(source) and not path.exists():  # which is not repeated, since it may hold a password
+        raise UsageError("a source is a URL. Only `msf predict --live` reads streams; download a file first.")
     if not path.exists():
         raise MsfError(f"no file or folder {source}.")
     if isinstance(source, TrackedVideo):
