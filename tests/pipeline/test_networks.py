@@ -18,6 +18,8 @@ from msf.pipeline.backbones.configuration import own_encoding
 from msf.pipeline.backbones.loading import load_network
 from msf.pipeline.presets import PRESETS, RecipeOptions
 from msf.pipeline.recipes import Recipe
+from msf.pipeline.recordings.features import RecordingStream
+from msf.pipeline.recordings.listed import listed_recordings
 from msf.pipeline.streams.exposure import exposed
 from msf.pipeline.streams.video import evenly, stacks_of
 from msf.pipeline.weights import Backbone
@@ -210,3 +212,18 @@ def test_bad_networks_are_refused_before_any_work(folders, videos, tmp_path):
     with pytest.raises(MsfError, match="is a network for pictures"):
         extract(videos, tmp_path / "store", backbone=str(folders / "xclip"))
     assert not (tmp_path / "store").exists()
+
+
+def test_a_recording_has_a_step_of_each_network_at_every_moment(folders, tmp_path, in_process):
+    (source := tmp_path / "source").mkdir()
+    pictures, tone = "testsrc=s=64x48:r=5:d=22", "sine=440:d=22:r=16000,volume=0:enable='lt(t,21)'"
+    ffmpeg("-f", "lavfi", "-i", pictures, "-f", "lavfi", "-i", tone, "-c:a", "pcm_s16le", source / "a.mov")
+    streams = f"video={folders / 'xclip'},sound={folders / 'whisper'}"
+    extract(source, tmp_path / "store", streams=streams, recordings=True, rate=2.5)
+    (recording,) = listed_recordings(store := Store(tmp_path / "store"))
+    video, sound = (RecordingStream(store.index(n), recording.clip.fingerprint, 22).read() for n in ("video", "sound"))
+    assert (len(video.values), len(sound.values)) == (55, 1100)
+    assert len(np.unique(video.values, axis=0)) == 55
+    over_silence = sound.values[1000:].astype(np.float32) - sound.values[:100]  # at the same places in a window
+    changes = np.abs(np.diff(over_silence[10:-10], axis=0)).sum(1)
+    assert sound.times_s[1010 + changes.argmax()] == pytest.approx(21, abs=0.1)
