@@ -3,12 +3,13 @@
 import json
 import shutil
 
+import av
 import numpy as np
 import pytest
 import timm
 import torch
 import transformers as hf
-from helpers import features_of, ffmpeg, make_clip
+from helpers import SMALL, cosine, features_of, ffmpeg, make_clip
 from safetensors.torch import save_file
 
 from msf.decoders import explain, train_decoder
@@ -16,6 +17,8 @@ from msf.decoders.xnn.heatmaps import heat
 from msf.pipeline import MsfError, Store, extract
 from msf.pipeline.backbones.configuration import own_encoding
 from msf.pipeline.backbones.loading import load_network
+from msf.pipeline.live.feed import Feed
+from msf.pipeline.live.whole import add_whole_sound, adding_frames, whole_clip
 from msf.pipeline.presets import PRESETS, RecipeOptions
 from msf.pipeline.recipes import Recipe
 from msf.pipeline.recordings.features import RecordingStream
@@ -110,6 +113,13 @@ def test_all_kinds_are_streams_of_one_file(folders, tmp_path):
         "wav2vec2": (55, 32),
     }
     assert np.array_equal(found["videomae"].times_s, found["resnet"].times_s)
+    feed = Feed(RecipeOptions(**SMALL, steps=6).recipes(streams), torch.device("cpu"))
+    with av.open(str(video)) as container:
+        add_whole_sound(feed, np.hstack([frame.to_ndarray() for frame in container.decode(audio=0)]), 44_100)
+    with av.open(str(video)) as container:
+        frames = (frame.to_ndarray(format="rgb24") for frame in container.decode(video=0))
+        in_memory = whole_clip(feed, adding_frames(feed, frames, 25))
+    assert min(cosine(in_memory[name].values, features.values) for name, features in found.items()) > 0.999
     assert not len(features_of(tmp_path / "mute.mp4", streams[2:4])["whisper"].values)
 
 
