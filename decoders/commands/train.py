@@ -72,10 +72,8 @@ def train_decoder(
             descriptions=descriptions,
         )  # fmt: skip
     if descriptions or unlabelled:
-        if settings or decoder not in (None, "ridge"):
-            raise UsageError(
-                "on clips, --describe and --unlabelled train `ridge`, with no --decoder, --epochs or --set."
-            )
+        if settings.keys() - {"epochs"} or decoder not in (None, "ridge"):
+            raise UsageError("on clips, --describe and --unlabelled train `ridge`, with no other --decoder or --set.")
         return train_with_few_labels(
             opened, folder, descriptions, streams=split_names(streams), seed=seed, manifest=manifest,
             test_list=test_list, refit=refit, keep_case=keep_case, source=source, overwrite=overwrite,

@@ -1,6 +1,6 @@
 """What the stretches scored so far say about a pool of recordings. Make a new learner whenever they change."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
@@ -43,9 +43,18 @@ Fold = tuple[list[Excerpt], list[Excerpt]]  # to train on, and to hold out
 
 class RecordingLearner:
     def __init__(
-        self, pool: MomentPool, recordings: Sequence[StoredRecording], descriptions: Descriptions | None = None
+        self,
+        pool: MomentPool,
+        recordings: Sequence[StoredRecording],
+        descriptions: Descriptions | None = None,
+        *,
+        pause: Callable[[], None] = lambda: None,
     ) -> None:
-        """`recordings` are some of the pool's, with their bouts, their scored time and their split."""
+        """`recordings` are some of the pool's, with their bouts, their scored time and their split.
+
+        The score, its curve and the doubts take about ten trainings, and call `pause` before each.
+        """
+        self._pause = pause
         self.pool, self.descriptions = pool, dict(descriptions or {})
         self.recordings = [recording for recording in recordings if recording.id in pool.positions]
         named = {bout.label for recording in self.recordings for bout in recording.bouts}
@@ -171,9 +180,13 @@ class RecordingLearner:
             pairs.append((rest + [lone[at] for at in np.flatnonzero(is_apart)], held))
         return pairs
 
+    def _fit_apart(self, fold: Fold) -> StepModel:
+        self._pause()
+        return self._teacher.fit(*fold)
+
     @cached_property
     def _fold_models(self) -> list[StepModel]:
-        return [self._teacher.fit(*fold) for fold in self._folds]
+        return [self._fit_apart(fold) for fold in self._folds]
 
     @cached_property
     def _tests(self) -> list[Fold]:
@@ -188,7 +201,7 @@ class RecordingLearner:
             train or self.descriptions for train, _ in folds
         ):
             return None
-        models = models or [self._teacher.fit(*fold) for fold in folds]
+        models = models or [self._fit_apart(fold) for fold in folds]
         found = [Labelling(model.label(e), None) for model, (_, held) in zip(models, folds, strict=True) for e in held]
         is_by_group = self._is_by_group or len(folds) == 1
         groups = self.pool.groups_of(tested) if is_by_group else np.arange(len(tested))
