@@ -30,7 +30,7 @@ from msf.pipeline.store.store import is_store
 from msf.pipeline.store.writer import StoreWriter
 
 DIMS, RATES_HZ = {"rgb": 1024, "flow_x": 768, "flow_y": 768}, {"rgb": 2.0, "flow_x": 10.0, "flow_y": 10.0}
-CLASSES, REPEATS, BOUT_S = 20, 5, 10
+CLASSES, REPEATS, BOUT_S = 20, 4, 10
 WORDS = ["a red square", "a disc that rolls", "green grass", "a triangle", "night"]
 STATE = "(await (await fetch('api/state' + location.search)).json())"
 # Milliseconds from the next key to the first change after which `condition` holds.
@@ -129,13 +129,19 @@ def wait_while(page: Page, flag: str) -> None:
 
 
 def measure(page: Page, url: str, *, of_clips: bool) -> dict[str, list[float]]:
-    """The page has opened when it shows its first picture. Only the first search waits for the text tower."""
+    """The page has opened when it shows its first picture."""
     times: dict[str, list[float]] = {name: [] for name in ("opens", "edit", "guesses", "search", "seek")}
+
+    def edit() -> float:
+        for key in () if of_clips else ("Shift+ArrowRight", "1", "Shift+ArrowRight"):
+            page.keyboard.press(key)
+        return after_key(page, "1", "saved")
+
     times["opens"].append(seconds(lambda: (page.goto(url), page.wait_for_selector(".screen canvas"))))
-    for number, words in enumerate(["first", *WORDS]):
+    for words in WORDS:
         page.fill("#search", words)
         page.evaluate("document.querySelector('.status')?.replaceChildren()")
-        times["search"] += [after_key(page, "Enter", "loaded" if of_clips else "found")] * bool(number)
+        times["search"].append(after_key(page, "Enter", "loaded" if of_clips else "found"))
     for number in range(REPEATS):
         if not of_clips:
             box = page.locator(".ethogram canvas").bounding_box()
@@ -143,10 +149,9 @@ def measure(page: Page, url: str, *, of_clips: bool) -> dict[str, list[float]]:
                 page.mouse.click(box["x"] + box["width"] * (0.3 + 0.15 * number), box["y"] + 20)
             reel.value.finished()
             times["seek"].append(reel.value.request.timing["responseEnd"] / 1000)
-            for key in ("1", "Shift+ArrowRight"):
-                page.keyboard.press(key)
-        times["edit"].append(after_key(page, "1", "saved"))
+        times["edit"].append(edit())
         times["guesses"].append(times["edit"][-1] + seconds(lambda: wait_while(page, "learning")))
+    times["edit"] += [edit() for _ in range(REPEATS)]  # while the model learns
     return times
 
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from msf.decoders.labelling.tables import read_descriptions
 from msf.decoders.labelling.words import Descriptions, require_word_streams
+from msf.decoders.reviewing.background import room_for_requests
 from msf.decoders.reviewing.clips import ClipSession
 from msf.decoders.reviewing.guards import token_in
 from msf.decoders.reviewing.labels.table import ELSEWHERE
@@ -64,6 +65,7 @@ def review(
         session = RecordingSession(opened, setup) if has_recordings(opened) else ClipSession(opened, setup)
         resources.callback(session.close)
         session.start()
+        resources.enter_context(room_for_requests())
         return ReviewServer(make_app(session, token), listener, token, resources.pop_all())
 
 

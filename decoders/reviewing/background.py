@@ -1,10 +1,14 @@
 """Work that the page does not wait for: learning in a thread, and training a RUN in a process."""
 
 import os
+import sys
 import threading
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Generic, TypeVar
+
+import torch
 
 from msf.pipeline.cluster.children import Child, connect_to_parent
 from msf.pipeline.cluster.compute import granted_cpus
@@ -14,6 +18,7 @@ Value = TypeVar("Value")
 
 LONGEST_JOB_S = 7 * 24 * 3600
 NICENESS = 5
+SWITCH_INTERVAL_S = 0.0005
 
 
 class Latest(Generic[Value]):
@@ -58,6 +63,19 @@ class Latest(Generic[Value]):
                 if not self.is_busy:
                     self._thread = None
                     return
+
+
+@contextmanager
+def room_for_requests() -> Iterator[None]:
+    """Learning leaves a core free, and hands the interpreter over sooner: a request needs it dozens of times."""
+    threads, interval_s = torch.get_num_threads(), sys.getswitchinterval()
+    torch.set_num_threads(max(1, min(threads, granted_cpus() - 1)))
+    sys.setswitchinterval(SWITCH_INTERVAL_S)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
+        sys.setswitchinterval(interval_s)
 
 
 def in_child(job: Callable[[], Value]) -> Value:

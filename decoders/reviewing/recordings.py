@@ -40,7 +40,7 @@ class MomentQuery:
 
 
 class RecordingSession(Session[BoutRows, RecordingLearner]):
-    mode, quiet_s = "recordings", 2.0
+    mode = "recordings"
 
     def __init__(self, store: Store, setup: Setup) -> None:
         self.pool = pool = MomentPool(store)
@@ -149,7 +149,7 @@ class RecordingSession(Session[BoutRows, RecordingLearner]):
             clip = replace(recording.clip, clip=replace(recording.clip.clip, split=splits[item]))
             listed.append(ListedRecording(clip, rows[item], recording.duration_s, [], True, ""))
         labelled = with_labels(self.pool.store, listed, quiet=True)
-        learner = RecordingLearner(self.pool, labelled, self.descriptions())
+        learner = RecordingLearner(self.pool, labelled, self.descriptions(), pause=self.give_way)
         self._guesses(learner, self._open)
         self.pool.holdout, self.pool.window_vectors  # noqa: B018 (computed once, and kept)
         return learner

@@ -34,7 +34,8 @@ class ReviewServer:
         self.port: int = listener.getsockname()[1]
         self.url = f"http://{HOST}:{self.port}/?token={token}"
         logging.getLogger("waitress.queue").setLevel(logging.ERROR)  # previews wait their turn, which is no fault
-        self._resources, self._closing, self._channels = resources, threading.Event(), {}
+        self._resources, self._closing = resources, threading.Event()
+        self._channels: dict[int, object] = {}
         self._server = create_server(app, map=self._channels, sockets=[listener], threads=THREADS, ident=None)
         self._thread = threading.Thread(target=self._serve, daemon=True)
         self._thread.start()

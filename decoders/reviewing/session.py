@@ -1,6 +1,7 @@
 """What reviewing clips and reviewing recordings have in common: the labels, the classes, and learning from them."""
 
-import threading
+import math
+import time
 import uuid
 from abc import ABC, abstractmethod
 from collections import Counter
@@ -29,7 +30,7 @@ Json = dict[str, Any]
 
 FRESH_WITHIN_S = 2  # a request for suggestions waits this long for a model that knows the last label
 WORDS_WITHIN_S = 10  # loading them would slow the page as it opens, but a download must not hold it up
-MOST_DELAYS = 10
+QUIET_S, LONGEST_DELAY_S = 2, 10
 
 
 @dataclass(frozen=True)
@@ -54,17 +55,16 @@ class Findings:
 
 class Session(ABC, Generic[SomeRows, Learner]):
     mode: str
-    quiet_s = 0.0  # costly findings wait for a pause this long in the edits, since they would slow the guesses
 
     def __init__(self, setup: Setup, file: LabelsFile[SomeRows], media: Media, *, knows_words: bool) -> None:
         self.setup, self.file, self.media, self.knows_words = setup, file, media, knows_words
         self.classes = ClassList(setup.folder / "classes.json")
-        self.findings = Latest(self._find)
+        self.findings = Latest(lambda: self._examine(self.model.value) if self.model.value else None)
         self.model = Latest(self._learn, then=self.findings.request)
         self.words = Latest(self._load_words, then=self._use_words)
         self.run = Latest(self._train)
         self._id = uuid.uuid4().hex  # versions count from 0 in each session
-        self._closed = threading.Event()
+        self._closed, self._edited_at = False, -math.inf
         self._counts: Counter[str] = Counter()
         self._followed = -1  # the version of the labels that the counts and the model go by
 
@@ -80,7 +80,7 @@ class Session(ABC, Generic[SomeRows, Learner]):
             self.words.wait(WORDS_WITHIN_S)
 
     def close(self) -> None:
-        self._closed.set()
+        self._closed = True
         for work in (self.words, self.model, self.findings):  # a thread that is inside torch at exit aborts the process
             work.wait()
 
@@ -98,6 +98,7 @@ class Session(ABC, Generic[SomeRows, Learner]):
             spelt = (mark._replace(labels=tuple(map(self.classes.add, mark.labels))) for mark in edit.add)
             self.file.write(change := self._checked(Edit(edit.remove, tuple(spelt))))
             self._follow(change)
+            self._edited_at = time.monotonic()
             return {"labels_version": self.file.version}
 
     def change_classes(self, name: str, *, remove: bool = False) -> Json:
@@ -154,14 +155,14 @@ class Session(ABC, Generic[SomeRows, Learner]):
             self.words.request()
             raise MsfError(self.words.error)
 
-    def _find(self) -> Findings | None:
-        for _ in range(MOST_DELAYS):
-            version = self.file.version
-            if self._closed.wait(self.quiet_s if self.findings.version else 0):
-                return None
-            if version == self.file.version:
-                break
-        return self._examine(self.model.value) if self.model.value else None
+    def give_way(self) -> None:
+        """Costly findings would slow the guesses, so between their steps they wait for a pause in the edits."""
+        latest = time.monotonic() + LONGEST_DELAY_S
+        while time.monotonic() < min(latest, self._edited_at + QUIET_S) and not self._closed:
+            time.sleep(0.1)
+        self.model.wait()
+        if self._closed:
+            raise MsfError("the page is closed.")
 
     def _use_words(self) -> None:
         if any(not self._counts[name] for name in self.classes.names):

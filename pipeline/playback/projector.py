@@ -1,4 +1,4 @@
-"""Making reels, in a reader."""
+"""Making reels and spectrograms, in a reader."""
 
 from collections.abc import Generator, Iterator
 from contextlib import closing, suppress
@@ -7,6 +7,8 @@ from dataclasses import dataclass, field, replace
 import cv2
 import numpy as np
 
+from msf.pipeline.features import Features
+from msf.pipeline.media.chunks import step_times_s
 from msf.pipeline.media.container import open_container
 from msf.pipeline.media.cropping import CroppedPicture, FullSizePicture
 from msf.pipeline.media.footage import Picture
@@ -15,10 +17,10 @@ from msf.pipeline.media.kinds import kind_of
 from msf.pipeline.media.region import Region
 from msf.pipeline.media.sampling import ROUNDING_S, FrameSpan
 from msf.pipeline.media.segment import Segment
-from msf.pipeline.media.sound import Sound, main_sound_stream
+from msf.pipeline.media.sound import Samples, Sound, main_sound_stream
 from msf.pipeline.media.sound_spans import sound_from
 from msf.pipeline.media.track import Track
-from msf.pipeline.playback.reel import Reel, ReelJob
+from msf.pipeline.playback.reel import Reel, ReelJob, SpectrogramJob
 from msf.pipeline.playback.seeking import is_worth_seeking, pictures_from
 from msf.pipeline.reader.decode import open_footage
 from msf.pipeline.system.errors import NoVideoError
@@ -95,14 +97,26 @@ def _jpeg(picture: Picture, side_px: int) -> bytes:
 
 
 def _samples(job: ReelJob) -> bytes:
-    first = round(job.start_s * job.sound_hz)
-    wanted, blocks = round(job.end_s * job.sound_hz) - first, [np.zeros(0, np.float32)]
+    samples = np.nan_to_num(np.concatenate([np.zeros(0, np.float32), *_sound(job, job.sound_hz)]))
+    return bytes((samples.clip(-1, 1) * 32767).astype("<i2").tobytes())
+
+
+def _sound(job: ReelJob | SpectrogramJob, rate_hz: int) -> Iterator[Samples]:
+    """None if the file is mute."""
+    first = round(job.start_s * rate_hz)
+    left = round(job.end_s * rate_hz) - first
     with open_container(job.path) as container:
         if main_sound_stream(container) is None:
-            return b""
-        with closing(
-            sound_from(Sound(job.path, job.sound_hz, lambda: None), container, first, job.length_s or 0)
-        ) as sound:
-            while sum(map(len, blocks)) < wanted and (block := next(sound, None)) is not None:
-                blocks.append(block)
-    return (np.nan_to_num(np.concatenate(blocks)[:wanted]).clip(-1, 1) * 32767).astype("<i2").tobytes()
+            return
+        with closing(sound_from(Sound(job.path, rate_hz, lambda: None), container, first, job.length_s or 0)) as blocks:
+            while left > 0 and (block := next(blocks, None)) is not None:
+                yield block[:left]
+                left -= len(block)
+
+
+def spectrogram_of(job: SpectrogramJob) -> Features:
+    from msf.pipeline.streams.spectrogram import log_mel  # here, since it imports SciPy
+
+    values = np.concatenate(list(log_mel(_sound(job, job.recipe.rate_hz), job.recipe)))
+    times_s = job.start_s + step_times_s(range(len(values)), job.recipe.rate_hz / job.recipe.hop)
+    return Features(values, times_s, job.end_s - job.start_s)

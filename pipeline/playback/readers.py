@@ -2,9 +2,11 @@
 
 import os
 import queue
+from typing import cast
 
 from msf.pipeline.cluster.children import Child, connect_to_parent
-from msf.pipeline.playback.reel import Reel, ReelJob
+from msf.pipeline.features import Features
+from msf.pipeline.playback.reel import Reel, ReelJob, SpectrogramJob
 from msf.pipeline.system.errors import UnreadableError, first_line
 
 TIMEOUT_S = 60
@@ -21,13 +23,19 @@ class ReelReaders:
             self._idle.put(number)
 
     def read(self, job: ReelJob) -> Reel:
+        return cast(Reel, self._ask(job))
+
+    def spectrogram(self, job: SpectrogramJob) -> Features:
+        return cast(Features, self._ask(job))
+
+    def _ask(self, job: ReelJob | SpectrogramJob) -> object:
         number = self._idle.get()
         try:
             if not self._children[number].alive:
                 self._children[number].stop()
                 self._children[number] = Child(__name__)
             self._children[number].send(job)
-            answer: Reel | str = self._children[number].receive(timeout_s=TIMEOUT_S)
+            answer = self._children[number].receive(timeout_s=TIMEOUT_S)
         except TimeoutError:
             answer = f"the decoder gave nothing for {TIMEOUT_S} s"
         except ChildProcessError as error:
@@ -44,7 +52,7 @@ class ReelReaders:
 
 
 def _serve() -> None:
-    from msf.pipeline.playback.projector import Projector  # here, since the parent needs no FFmpeg
+    from msf.pipeline.playback.projector import Projector, spectrogram_of  # the parent needs no FFmpeg
 
     os.nice(NICENESS)
     receive, send = connect_to_parent()
@@ -52,7 +60,7 @@ def _serve() -> None:
     while True:
         job = receive()
         try:
-            send(projector.reel(job))
+            send(projector.reel(job) if isinstance(job, ReelJob) else spectrogram_of(job))
         except Exception as error:  # whatever a broken file provokes in a library
             send(first_line(error))
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from msf.pipeline.media.segment import Individual
-from msf.pipeline.recipes import Recipe
+from msf.pipeline.recipes import Recipe, Spectrogram
 
 
 @dataclass(frozen=True)
@@ -18,6 +18,17 @@ class ReelJob:
     individual: Individual | None = None  # the part of the picture to show
     recipe: Recipe | None = None  # of a stream of pictures, for its rate of folders of frames
     length_s: float | None = None  # of the whole file, if it is known
+
+
+@dataclass(frozen=True)
+class SpectrogramJob:
+    """For a store that has sound only through a network."""
+
+    path: Path
+    start_s: float
+    end_s: float
+    recipe: Spectrogram
+    length_s: float | None = None
 
 
 @dataclass(frozen=True)

@@ -10,9 +10,10 @@ from individuals import COLOURS, write_scene
 from msf.pipeline.datasets.boxes.tracks import read_tracks
 from msf.pipeline.media.region import Region
 from msf.pipeline.playback import seeking
-from msf.pipeline.playback.projector import Projector
+from msf.pipeline.playback.projector import Projector, spectrogram_of
 from msf.pipeline.playback.readers import ReelReaders
-from msf.pipeline.playback.reel import ReelJob
+from msf.pipeline.playback.reel import ReelJob, SpectrogramJob
+from msf.pipeline.recipes import Spectrogram
 from msf.pipeline.system.errors import UnreadableError
 
 LENGTH_S = 24
@@ -76,6 +77,12 @@ def test_ultrasound_keeps_its_pitch_for_slow_playing(tmp_path):
     reel = reel_of(path, 1.5, 1.625, sound_hz=256_000)
     samples = np.frombuffer(reel.samples, "<i2")
     assert (reel.frames, len(samples), np.abs(np.fft.rfft(samples)).argmax()) == ([], 32000, 60000 / 8)
+
+
+def test_a_spectrogram_is_in_its_place(tmp_path):
+    path = ffmpeg("-f", "lavfi", "-i", "aevalsrc='sin(6000*t)*between(t,3,3.5)':d=5", tmp_path / "tone.wav")
+    features = spectrogram_of(SpectrogramJob(path, 2.5, 4, Spectrogram()))
+    assert features.times_s[features.values.max(1) > -10][[0, -1]] == pytest.approx([3, 3.5], abs=0.02)
 
 
 def test_an_individual_fills_the_picture(tmp_path):

@@ -46,6 +46,7 @@ class LabelsFile(Generic[SomeRows]):
         self.readings = 0
         self.notice = ""  # about the last change from outside
         self._stamp: object = None
+        self.rows: SomeRows
         if self.path.exists() and self.path.stat().st_size:
             self._read(notes := Notes())
             notes.log()
