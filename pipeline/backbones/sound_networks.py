@@ -24,12 +24,14 @@ class Whisper(Network):
         self.taper = nn.Buffer(torch.hann_window(settings.n_fft))
         self.filters = nn.Buffer(torch.from_numpy(settings.mel_filters).float().T)
         self.encoder.config.max_source_positions = positions = encoding.window // self.hop // 2
+        self.frames = nn.Buffer(self.hop * torch.arange(2 * positions)[:, None] + torch.arange(settings.n_fft))
         self.encoder.embed_positions = nn.Embedding.from_pretrained(self.encoder.embed_positions.weight[:positions])
 
     def log_mel(self, samples: Tensor) -> Tensor:
-        """As `WhisperFeatureExtractor` has it, but on the device."""
-        spectra = torch.stft(samples, len(self.taper), self.hop, window=self.taper, return_complex=True)
-        power = spectra[..., : 2 * self.encoder.config.max_source_positions].abs().square()
+        """As `WhisperFeatureExtractor` has it, but on the device, and without `stft`, which is slow in OpenVINO."""
+        padded = F.pad(samples[:, None], (len(self.taper) // 2,) * 2, mode="reflect")[:, 0]
+        spectra = torch.view_as_real(torch.fft.rfft(padded[:, self.frames] * self.taper))
+        power = spectra.square().sum(-1).mT
         with torch.autocast(samples.device.type, enabled=False):  # faint bands would vanish in 16 bits
             levels = (self.filters @ power).clamp(min=1e-10).log10()
         return (torch.maximum(levels, levels.amax((1, 2), keepdim=True) - 8) + 4) / 4

@@ -17,9 +17,12 @@ class FrameMaker:
     size: tuple[int, int]  # (width, height) that the backbone takes
 
     def prepare(self, picture: Picture) -> Pixels:
-        """Bilinear resizing follows, which skips pixels beyond a factor of two; such a side is averaged down here."""
-        width, height = (side if side <= 2 * goal else goal for side, goal in zip(picture.size, self.size, strict=True))
-        return picture.rgb(width, height)
+        return picture.rgb(*self.reduced(picture.size))
+
+    def reduced(self, size: tuple[int, int]) -> tuple[int, int]:
+        """Bilinear resizing follows, which skips pixels beyond a factor of two; such a side is averaged down first."""
+        width, height = (side if side <= 2 * goal else goal for side, goal in zip(size, self.size, strict=True))
+        return width, height
 
     def make(self, frames: Sequence[Pixels], times_s: NDArray[np.float64]) -> Pixels:
         return frames[0]

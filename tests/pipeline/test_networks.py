@@ -23,7 +23,9 @@ from msf.pipeline.presets import PRESETS, RecipeOptions
 from msf.pipeline.recipes import Recipe
 from msf.pipeline.recordings.features import RecordingStream
 from msf.pipeline.recordings.listed import listed_recordings
+from msf.pipeline.streams import stream_of
 from msf.pipeline.streams.exposure import exposed
+from msf.pipeline.streams.subject import around_subject
 from msf.pipeline.streams.video import evenly, stacks_of
 from msf.pipeline.weights import Backbone
 
@@ -136,6 +138,24 @@ def test_only_dark_or_faint_stacks_are_exposed():
     for poor in (stack // 12, 200 + stack // 8):
         assert exposed(poor).std() > 35 and np.corrcoef(exposed(poor).ravel(), stack.ravel())[0, 1] > 0.95
     assert not exposed(0 * stack).any()
+
+
+def test_a_stack_is_cropped_only_to_a_small_subject_in_a_still_frame():
+    scene = np.random.default_rng(0).integers(0, 100, (720, 1280, 3), np.uint8)
+
+    def moving(height, width, stride):
+        stack = np.stack([scene] * 8)
+        for time, frame in enumerate(stack):
+            frame[500 : 500 + height, 100 + time * stride :][:, :width] = 255
+        return stack
+
+    small = moving(90, 40, 20)
+    cropped = around_subject(small)
+    assert cropped[0].size < scene.size / 8 and (cropped == 255).sum() == (small == 255).sum()
+    for whole in (moving(90, 40, 0), moving(90, 40, 130), moving(16, 20, 20)):  # still, far-ranging, a clock
+        assert around_subject(whole).shape == whole.shape
+    video = PRESETS["accurate"]["video"]
+    assert stream_of(video).picture(video, list(moving(90, 40, 130))).shape == (8, 224, 224, 3)
 
 
 def timm_folder(name, folder, **arguments):
