@@ -49,6 +49,9 @@ def describe_model(metrics: Mapping[str, Any]) -> str:
     name = " + ".join(f"{part['weight']:.2f} {part['decoder']}" for part in parts) if parts[1:] else metrics["decoder"]
     text = f"The model is {name}, with {millions(metrics['parameters'])} parameters, "
     text += f"trained on {count(metrics['refit_clips'] or metrics['train_clips'], 'clip')}."
+    if "unlabelled_clips" in metrics:
+        words = "descriptions of the classes and from " * bool(metrics["descriptions"])
+        text += f" It also learned from {words}{count(metrics['unlabelled_clips'], 'unlabelled clip')}."
     if metrics["refit_clips"] and metrics["test_clips"]:
         text += " No clip is left to test it on, so its score is that of the same procedure with clips held out."
     elif metrics.get("tested_folds", 1) > 1:
