@@ -73,7 +73,7 @@ def track(
     `detections` and `truth` may be arrays or DataFrames. With `detections` and no `sequence`, only motion is used.
     """
     started, compute = time.monotonic(), Compute(device=device, workers=workers)
-    looking = DetectorOptions(detector and str(detector), split_names(detect), detect_every, detect_size)
+    looking = DetectorOptions(str(detector) if detector else None, split_names(detect), detect_every, detect_size)
     if detections is None and sequence is None:
         raise UsageError("give a sequence, or detections.")
     if detections is not None and looking.name:

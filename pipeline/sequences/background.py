@@ -106,4 +106,4 @@ def _light(change: Levels) -> np.int16:
 
 def _quantile(samples: Levels, share: float) -> Levels:
     rank = round(share * (len(samples) - 1))
-    return np.partition(samples, rank, axis=0)[rank].copy()
+    return np.array(np.partition(samples, rank, axis=0)[rank], np.int16)

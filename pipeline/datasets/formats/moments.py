@@ -30,7 +30,7 @@ def read_moments(file: LabelFile, reader: RowReader) -> None:
     """Without a column of times, row n is frame n."""
     columns = reader.columns
     implied = None if "path" in columns else file.implied_recording()
-    by_media = defaultdict(list)
+    by_media: defaultdict[str, list[Moment]] = defaultdict(list)
     for position, (line, row) in enumerate(columns.sheet.rows):
         place = columns.sheet.place(line)
         number = reader.times.number(place, row, "time") if "time" in columns else position
