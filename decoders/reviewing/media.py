@@ -43,8 +43,9 @@ class Media:
         self.readers = readers
         recipes = [store.recipes[name] for name in store.filled()]
         self.pictures = next((recipe for recipe in recipes if recipe.sampling), None)
-        stored = ((recipe.name, recipe.sound) for recipe in recipes if isinstance(recipe.sound, Spectrogram))
-        self.stored_spectrogram, self.sound = next(stored, (None, Spectrogram()))
+        stored = {recipe.name: recipe.sound for recipe in recipes if isinstance(recipe.sound, Spectrogram)}
+        self.stored_spectrogram = next(iter(stored), "")  # the name of its stream
+        self.sound = stored.get(self.stored_spectrogram, Spectrogram())
         if not all(recipe.is_imported for recipe in recipes):
             self._check_files()
 

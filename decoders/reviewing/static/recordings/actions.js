@@ -1,6 +1,6 @@
 // What the keys do to the selected bout, the selected range, or the stretch that was suggested.
 
-import { toast } from "../dom.js";
+import { duration, toast } from "../dom.js";
 import { isGuess, isSame } from "./scoring.js";
 
 const NEAR_S = 1e-4;
@@ -36,6 +36,7 @@ export function markScored(page, { acceptsGuesses }) {
   if (span.end - span.start < NEAR_S) return toast("The range is empty. Set its end with ].");
   page.edits.make(scoring.score(span, acceptsGuesses ? page.shownGuesses : []));
   page.selectRange(null);
+  if (!range && !moment) toast(`Marked all that is in view as scored: ${duration(view.length)}. Z takes it back.`);
   if (span === moment && page.tour.query.view === "suggested") return page.step(1);
 }
 
