@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from msf.pipeline.backbones.runner import runner_of
 from msf.pipeline.encoder.memory import encode_footage
 from msf.pipeline.encoder.task import Batchers
 from msf.pipeline.features import Features
@@ -17,12 +18,11 @@ from msf.pipeline.live.sound import HeldSound
 from msf.pipeline.media.chunks import step_times_s, steps_before
 from msf.pipeline.media.segment import Segment
 from msf.pipeline.media.sound import Samples
-from msf.pipeline.media.stills import Still
 from msf.pipeline.reader.chunks import steady_parts
 from msf.pipeline.reader.decode import plan_clip
 from msf.pipeline.reader.protocol import ClipPlan
 from msf.pipeline.reader.waveform import windows_of
-from msf.pipeline.recipes import Recipe, Spectrogram
+from msf.pipeline.recipes import Recipe, SoundEncoding, Spectrogram
 from msf.pipeline.recordings.features import rate_of
 from msf.pipeline.streams.base import Part
 from msf.pipeline.streams.spectrogram import log_mel
@@ -54,12 +54,14 @@ class Feed:
             sound.add(samples, rate_hz, time_s)
 
     def warm_up(self) -> None:
-        """A network's first call is slow, so make it on a scratch feed."""
-        scratch, grey = Feed(self.recipes, self.device, self.precision), np.full((64, 64, 3), 128, np.uint8)
-        for time_s in (0, 0.1):
-            scratch.frames.add(dict.fromkeys(by_region(self.recipes), Still(grey, None)), time_s, 0.1)
-        scratch.add_sound(np.zeros((1600, 1), np.float32), 16_000)
-        scratch.clip(Segment())
+        """Load now what would stall the source midway. A harsh picture takes a more exact form of a network."""
+        for recipe in self.recipes:
+            if isinstance(recipe.sound, SoundEncoding):
+                runner_of(recipe, self.device, self.precision)([np.zeros(recipe.sound.window, np.float32)])
+            elif encoding := recipe.encoding:
+                smooth = np.full((*filter(None, [encoding.frames]), 64, 64, 3), np.arange(64)[:, None] + 96, np.uint8)
+                for pixels in (smooth, np.where(smooth < 128, np.uint8(0), np.uint8(255))):
+                    runner_of(recipe, self.device, self.precision)([pixels])
 
     def forget_before(self, time_s: float) -> None:
         self.frames.forget_before(time_s)

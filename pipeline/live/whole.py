@@ -34,13 +34,10 @@ def adding_frames(feed: Feed, frames: Iterable[object], fps: float) -> Iterator[
             "frames must be an array of shape (frames, height, width, 3), or a list or iterator of frames, "
             f"not {describe_value(frames)}."
         )
-    pictures, count = (
-        ArrayPictures(feed.recipes),
-        len(frames) if isinstance(frames, list | tuple | np.ndarray) else None,
-    )
+    pictures, is_held = ArrayPictures(feed.recipes), isinstance(frames, list | tuple | np.ndarray)
     for number, frame in enumerate(frames):
-        picture = pictures.of(frame, is_photograph=count == 1)
-        feed.frames.add(frame_of(picture, feed.recipes, shrink=count is None), number / fps, 1 / fps)
+        picture = pictures.of(frame)
+        feed.frames.add(frame_of(picture, feed.recipes, shrink=not is_held), number / fps, 1 / fps)
         yield number / fps
     if pictures.shape is None:
         raise UsageError("there are no frames.")

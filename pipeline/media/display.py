@@ -1,5 +1,6 @@
 """A decoded frame as a player shows it: orientation, pixel shape, colour, fields and dynamic range."""
 
+from functools import cached_property
 from typing import Any
 
 import cv2
@@ -7,8 +8,9 @@ import numpy as np
 from av.video.frame import VideoFrame
 from av.video.reformatter import ColorRange, Colorspace, Interpolation, VideoReformatter
 
-from msf.pipeline.media.depth import ValueRange, Values, is_yuv, stored_values
+from msf.pipeline.media.depth import ValueRange, Values, is_deep, is_yuv, stored_values
 from msf.pipeline.media.footage import PREPROCESSING_VERSION, Pixels, check_pixels
+from msf.pipeline.media.scaling import scaled_to
 from msf.pipeline.media.tonemap import HLG, PQ, tone_map
 from msf.pipeline.system.errors import UnreadableError
 
@@ -29,7 +31,7 @@ class Display:
     ) -> None:
         """`value_range` replaces the range that the frames' format and tags give."""
         self.scaling = ACCURATE if version > 1 else Interpolation.AREA
-        self.value_range = value_range
+        self.version, self.value_range = version, value_range
         tag = first.side_data.get("DISPLAYMATRIX")
         # A stored pixel (x, y) is shown at (a x + c y, b x + d y).
         a, b, _, c, d = np.frombuffer(bytes(tag), np.int32)[:5].tolist() if tag else (1, 0, 0, 0, 1)
@@ -41,6 +43,9 @@ class Display:
         if name := UNCONVERTIBLE.get(first.colorspace):
             raise UnreadableError(f"FFmpeg cannot convert its colours, which are coded as {name}")
         self.scalers: dict[tuple[int, int], VideoReformatter] = {}  # setting one up costs more than running it
+
+    def scaler(self, size: tuple[int, int]) -> VideoReformatter:
+        return self.scalers.get(size) or self.scalers.setdefault(size, VideoReformatter())
 
 
 class VideoPicture:
@@ -54,8 +59,21 @@ class VideoPicture:
         frame, display = self.frame, self.display
         if display.transposed:
             width, height = height, width
+        is_special = display.value_range or frame.interlaced_frame or frame.color_trc in (PQ, HLG) or is_deep(frame)
+        as_exported = display.version > 1 and not is_special and (width, height) != (frame.width, frame.height)
+        pixels = scaled_to(self._exported, width, height) if as_exported else self._scaled_by_ffmpeg(width, height)
+        return np.ascontiguousarray((pixels.swapaxes(0, 1) if display.transposed else pixels)[display.flips])
+
+    @cached_property
+    def _exported(self) -> Any:
+        """The pixels that OpenCV, PyAV and the ffmpeg command give a program."""
+        frame, size = self.frame, (self.frame.width, self.frame.height)
+        return _convert(frame, self.display.scaler(size), size, "rgb24", frame.color_range, self.display.scaling)
+
+    def _scaled_by_ffmpeg(self, width: int, height: int) -> Any:
+        frame, display = self.frame, self.display
         scaled = (width, frame.height if frame.interlaced_frame else height)
-        scaler = display.scalers.get(scaled) or display.scalers.setdefault(scaled, VideoReformatter())
+        scaler = display.scaler(scaled)
         is_hdr = frame.color_trc in (PQ, HLG)
         pixels: Any
         if display.value_range is None:
@@ -70,9 +88,7 @@ class VideoPicture:
             )
         if frame.interlaced_frame:  # the two fields are two moments: keep one
             pixels = cv2.resize(pixels[::2], (width, height), interpolation=cv2.INTER_AREA)
-        if is_hdr:
-            pixels = tone_map(pixels, frame.color_trc)
-        return np.ascontiguousarray((pixels.swapaxes(0, 1) if display.transposed else pixels)[display.flips])
+        return tone_map(pixels, frame.color_trc) if is_hdr else pixels
 
 
 def unclipped_rgb(frame: VideoFrame, scaler: VideoReformatter, size: tuple[int, int]) -> Values:

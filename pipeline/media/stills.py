@@ -6,26 +6,26 @@ from functools import cached_property
 from itertools import chain
 from pathlib import Path
 
-import cv2
 import numpy as np
 
 from msf.pipeline.media.depth import ValueRange, Values, probed, value_range
 from msf.pipeline.media.footage import PREPROCESSING_VERSION, Pixels
 from msf.pipeline.media.images import IMAGE_ERRORS, ImageFile
 from msf.pipeline.media.kinds import files_of
+from msf.pipeline.media.scaling import scaled_to
 from msf.pipeline.system.errors import UnreadableError, first_line
 
 BYTES = ValueRange(0, 255)
 
 
 class Still:
-    def __init__(self, pixels: Pixels, size: tuple[int, int] | None) -> None:
+    def __init__(self, pixels: Pixels, size: tuple[int, int] | None, version: int = PREPROCESSING_VERSION) -> None:
         """`size` is that of the clip's earlier frames, which this one is stretched to."""
-        self.pixels = pixels
+        self.pixels, self.version = pixels, version
         self.size = size or (pixels.shape[1], pixels.shape[0])
 
     def rgb(self, width: int, height: int) -> Pixels:
-        return np.asarray(cv2.resize(self.pixels, (width, height), interpolation=cv2.INTER_AREA))
+        return scaled_to(self.pixels, width, height, halving=self.version > 1)
 
 
 class Stills:
@@ -52,7 +52,7 @@ class Stills:
                     with closing(self._read(chain(range(index + 1, len(self.frames)), range(index)))) as others:
                         values = next((other for other in others if other is not None), None)
                 if values is not None:
-                    shown = Still(self._to_bytes(values), shown.size if shown else None)
+                    shown = Still(self._to_bytes(values), shown.size if shown else None, self.version)
                     self.frames_decoded += 1
                 if shown is None:
                     raise UnreadableError(self.damage)
