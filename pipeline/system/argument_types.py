@@ -92,7 +92,7 @@ def _plain(value: Any) -> Any:
 def _describe_type(annotation: Any, *, plural: bool = False) -> str:
     kind, parts = get_origin(annotation) or annotation, get_args(annotation)
     if kind in (Union, UnionType):
-        left_out = (NoneType, str) if os.PathLike in map(get_origin, parts) else (NoneType,)
+        left_out = (NoneType, str) if any(get_origin(part) is os.PathLike for part in parts) else (NoneType,)
         return " or ".join(_describe_type(part, plural=plural) for part in parts if part not in left_out)
     if kind is Sequence:
         return f"{'lists' if plural else 'a list'} of {_describe_type(parts[0], plural=True)}"
