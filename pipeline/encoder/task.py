@@ -83,7 +83,7 @@ def _merge(*results: ClipResult) -> ClipResult:
 
 
 class Batchers:
-    def __init__(self, device: torch.device, precision: str = "auto", **_: object) -> None:
+    def __init__(self, device: torch.device, precision: str = "auto") -> None:
         self.device, self.precision = device, precision
         self.flows: dict[tuple[str, tuple[int, ...]], Batcher] = {}
         self.backbones: dict[Runner, Batcher] = {}
@@ -95,7 +95,7 @@ class Batchers:
             self.flows[method, shape] = Batcher(estimate, BATCH_PAIRS[self.device.type], self.device)
         return self.flows[method, shape]
 
-    def backbone(self, recipe: Recipe, *_: object) -> Batcher:
+    def backbone(self, recipe: Recipe) -> Batcher:
         with _loading:
             runner = runner_of(recipe, self.device, self.precision)
         self.precisions[recipe.name] = runner.precision

@@ -1,43 +1,30 @@
 """The engine for a network on a device."""
 
-from functools import cached_property
-
 import torch
 from torch import Tensor
 
 from msf.pipeline.backbones.engines.blueprint import Blueprint, Engine
 from msf.pipeline.backbones.engines.eager import EagerEngine
-from msf.pipeline.backbones.engines.preparation import Prepared, prepared
+from msf.pipeline.backbones.engines.preparation import prepared
 from msf.pipeline.backbones.engines.samples import is_flat, is_harsh
-from msf.pipeline.system.devices import CPU, inference_dtype
+from msf.pipeline.system.devices import inference_dtype
 
 
 def engine_for(blueprint: Blueprint, device: torch.device, precision: str = "auto") -> Engine:
     """`precision` is auto or float32. The first use on a kind of CPU takes some seconds."""
-    if device.type != "cpu":
+    if device.type != "cpu" or not blueprint.takes_pixels:  # OpenVINO's STFT takes far longer than all of Whisper
         return EagerEngine(blueprint, device, torch.float32 if precision == "float32" else inference_dtype(device))
-    may_round = blueprint.takes_pixels and blueprint.allows_integers
-    found = prepared(blueprint, "float32" if precision == "float32" else "int8" if may_round else "half")
-    engine = _engine_of(blueprint, found)
-    return GuardedEngine(blueprint, engine, found.is_transformer) if engine.precision in GUARDED else engine
-
-
-def _engine_of(blueprint: Blueprint, found: Prepared) -> Engine:
-    return found.engine or EagerEngine(blueprint, CPU, found.floats)
-
-
-GUARDED = {"int8": "half", "float16": "float32"}  # and what takes the inputs that they would get wrong
+    found = prepared(blueprint, precision)
+    if len(found.engines) == 2:
+        return GuardedEngine(*found.engines, is_transformer=found.is_transformer)
+    return found.engines[0] if found.engines else EagerEngine(blueprint, device, torch.float32)
 
 
 class GuardedEngine:
     """Gives more bits to the inputs that need them. Only the input itself decides that."""
 
-    def __init__(self, blueprint: Blueprint, fast: Engine, is_transformer: bool) -> None:
-        self.blueprint, self.fast, self.is_transformer, self.precision = blueprint, fast, is_transformer, fast.precision
-
-    @cached_property
-    def careful(self) -> Engine:
-        return _engine_of(self.blueprint, prepared(self.blueprint, GUARDED[self.precision]))
+    def __init__(self, fast: Engine, careful: Engine, *, is_transformer: bool) -> None:
+        self.fast, self.careful, self.is_transformer, self.precision = fast, careful, is_transformer, fast.precision
 
     def __call__(self, batch: Tensor) -> Tensor:
         return torch.cat([self._one(each) for each in batch.split(1)])

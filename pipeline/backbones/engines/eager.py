@@ -1,4 +1,4 @@
-"""A network as torch runs it: on a GPU, and on a CPU where OpenVINO cannot convert it."""
+"""A network as torch runs it: on a GPU, and on a CPU for sound, or where OpenVINO cannot convert it."""
 
 from functools import cached_property
 

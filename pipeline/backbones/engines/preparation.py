@@ -28,7 +28,7 @@ from msf.pipeline.system.hashing import digest_json
 from msf.pipeline.system.log import log
 from msf.pipeline.system.tensors import read_tensors, write_tensors
 
-VERSION = 1  # raise it when a network's code or its preparation changes
+VERSION = 2  # raise it when a network's code or its preparation changes
 LEAST_WEIGHTS = 1_000_000  # a smaller network is fast enough as it is
 LEAST_COSINE, LEAST_TRANSFORMER_COSINE = 0.995, 0.99
 _ONE_AT_A_TIME = threading.Lock()
@@ -36,8 +36,9 @@ _ONE_AT_A_TIME = threading.Lock()
 
 @dataclass(frozen=True)
 class Prepared:
-    engine: CompiledEngine | None  # None leaves it to torch, in `floats`
-    floats: torch.dtype
+    """After int8 or float16 comes a second engine, for the inputs that those get wrong. With none, torch runs it."""
+
+    engines: list[CompiledEngine]
     is_transformer: bool
 
 
@@ -47,47 +48,58 @@ def cache_folder() -> Path:
     return Path(HF_ASSETS_CACHE, "msf")
 
 
-def prepared(blueprint: Blueprint, lowest: str) -> Prepared:
-    """`lowest` is int8, half (for either type of 16 bits) or float32."""
-    identity = [VERSION, blueprint.identity, blueprint.shape, blueprint.shows, lowest, processor()]
-    path = cache_folder() / f"{digest_json(identity)}.safetensors"
+def prepared(blueprint: Blueprint, precision: str) -> Prepared:
+    """`precision` is auto or float32."""
+    network = [blueprint.identity, blueprint.shape, blueprint.shows, blueprint.allows_integers]
+    path = cache_folder() / f"{digest_json([VERSION, network, precision, processor()])}.safetensors"
     with _ONE_AT_A_TIME:
-        with suppress(OSError, SafetensorError):
-            tensors, (floats, precision, is_transformer) = read_tensors(path)
-            engine = CompiledEngine(tensors["compiled"], getattr(torch, floats), precision) if tensors else None
-            return Prepared(engine, getattr(torch, floats), is_transformer)
+        if found := _read(path):
+            return found
         with torch.inference_mode(False), torch.autocast("cpu", enabled=False):
-            result = _prepare(blueprint, lowest)
-        engine = result.engine
-        facts = [dtype_name(result.floats), engine and engine.precision, result.is_transformer]
+            found = _prepare(blueprint, precision)
+        forms = [[engine.precision, dtype_name(engine.floats)] for engine in found.engines]
         with suppress(MsfError):  # a read-only cache only costs start-up time
-            write_tensors(path, {"compiled": engine.compiled} if engine else {}, facts)
-        return result
+            write_tensors(
+                path, {each.precision: each.compiled for each in found.engines}, [forms, found.is_transformer]
+            )
+        return _read(path) or found  # the file's pages are shared with the workers
 
 
-def _prepare(blueprint: Blueprint, lowest: str) -> Prepared:
+def _read(path: Path) -> Prepared | None:
+    with suppress(OSError, SafetensorError):
+        compiled, (forms, is_transformer) = read_tensors(path)
+        return Prepared(
+            [CompiledEngine(compiled[name], getattr(torch, floats), name) for name, floats in forms], is_transformer
+        )
+    return None
+
+
+def _prepare(blueprint: Blueprint, precision: str) -> Prepared:
     module = blueprint.build()
     is_transformer = _weights_in(module, nn.Linear) > _weights_in(module, nn.Conv2d)
     if sum(weight.numel() for weight in module.parameters()) < LEAST_WEIGHTS:
-        return Prepared(None, torch.float32, is_transformer)
+        return Prepared([], is_transformer)
     log.info(f"Preparing {blueprint.name} for this CPU; later jobs skip this.")
     probes = sample_inputs(blueprint, pictures=8, seed=1)
     with torch.no_grad():
         expected = torch.cat([module(probe[None]) for probe in probes])
-    least = LEAST_TRANSFORMER_COSINE if is_transformer else LEAST_COSINE
-    for engine in _candidates(blueprint, module, probes, lowest, is_transformer=is_transformer):
-        if torch.cosine_similarity(engine(probes), expected, dim=-1).mean() >= (1 + least) / 2:  # room for the worst
-            return Prepared(engine, engine.floats, is_transformer)
-    return Prepared(None, torch.float32, is_transformer)
+    least, engines = LEAST_TRANSFORMER_COSINE if is_transformer else LEAST_COSINE, []
+    for engine in _candidates(blueprint, module, probes, precision, is_transformer=is_transformer):
+        cosines = torch.cosine_similarity(engine(probes), expected, dim=-1)
+        if cosines.mean() >= (1 + least) / 2:  # which leaves room for the worst
+            engines.append(engine)
+            if engine.precision in ("bfloat16", "float32"):
+                return Prepared(engines, is_transformer)
+    return Prepared([], is_transformer)
 
 
 def _candidates(
-    blueprint: Blueprint, module: nn.Module, probes: Tensor, lowest: str, *, is_transformer: bool
+    blueprint: Blueprint, module: nn.Module, probes: Tensor, precision: str, *, is_transformer: bool
 ) -> Iterator[CompiledEngine]:
     """The fastest first."""
-    half = torch.float32 if lowest == "float32" else fastest_floats()
+    half = fastest_floats() if precision == "auto" else torch.float32
     try:
-        if lowest == "int8" and has_integers():
+        if precision == "auto" and blueprint.allows_integers and has_integers():
             samples = sample_inputs(blueprint, pictures=16, seed=0)
             if layers := integer_layers(module, samples, probes):
                 with replaced(layers):

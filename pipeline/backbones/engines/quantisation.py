@@ -18,7 +18,7 @@ LEAST_CHANNELS, LEAST_PLACES = 16, 8  # a smaller layer gains little, and shows 
 LOSS_PER_WORK = 0.009  # a layer with a tenth of the arithmetic may lose a tenth of this cosine; most lose far less
 HEADROOM_LOSS = 0.0005  # the cosine that all layers together spend on more room than the least
 MOST_HEADROOM = 6.0
-EARLY_DEPTH, EARLY_CAUTION = 0.1, 4  # smooth footage loses more in the first convolutions than the samples do
+EARLY_DEPTH, EARLY_CAUTION = 0.1, 4  # smooth footage loses more in the first layers than the samples do
 MOST_VALUES = 200_000_000  # of all layers' outputs; the backward pass keeps a few times as many
 
 
@@ -31,8 +31,7 @@ def integer_layers(network: nn.Module, samples: Tensor, probes: Tensor) -> list[
     trials = {layer: IntegerLayer(layer, seen, _least_headroom(seen, depths[layer])) for layer, seen in inputs.items()}
     chosen = []
     for layer, (loss, rounding_loss) in _losses(network, trials, probes).items():
-        is_early = isinstance(layer, nn.Conv2d) and depths[layer] < EARLY_DEPTH
-        if loss * (EARLY_CAUTION if is_early else 1) <= LOSS_PER_WORK * work[layer] / work.total():
+        if loss * (EARLY_CAUTION if depths[layer] < EARLY_DEPTH else 1) <= LOSS_PER_WORK * work[layer] / work.total():
             more = (HEADROOM_LOSS / len(trials) / (rounding_loss + 1e-12)) ** 0.5
             headroom = min(trials[layer].headroom * max(more, 1), MOST_HEADROOM)
             chosen.append(IntegerLayer(layer, inputs[layer], headroom))
