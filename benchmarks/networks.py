@@ -1,11 +1,12 @@
 """The accuracy of `--preset accurate`, beside the default streams and X-CLIP's embedding with a probe."""
 
-import json
+import csv
 from pathlib import Path
 
 import numpy as np
 from common import arguments, msf, scratch, show, store_of
 from sklearn.linear_model import RidgeClassifier
+from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from msf.pipeline import Store
@@ -14,20 +15,16 @@ EMBEDDING_DIM, PENALTY = 512, 0.5
 DEFAULT_STREAMS = {"esc10": "spectrogram"}
 
 
-def probe_accuracy(store: Store, run: Path) -> float:
-    """Ridge regression on X-CLIP's standardised video embedding, on the run's splits."""
-    index, clips = store.index("video"), {clip.id: clip for clip in store.clips}
-
-    def examples(names: list[str]) -> tuple[np.ndarray, list[str]]:
-        rows = [index.read(clips[name].key or "").values[:, :EMBEDDING_DIM].mean(0, np.float32) for name in names]
-        return np.stack(rows), [clips[name].clip.labels[0] for name in names]
-
-    hits: list[bool] = []
-    for split in json.loads((run / "splits.json").read_text()).values():
-        (train, labels), (test, truth) = examples(split["train"] + split["val"]), examples(split["test"])
-        scaler = StandardScaler().fit(train)
-        probe = RidgeClassifier(PENALTY * EMBEDDING_DIM).fit(scaler.transform(train), labels)
-        hits.extend(probe.predict(scaler.transform(test)) == np.array(truth))
+def probe_accuracy(store: Store, ablation: Path) -> float:
+    """Ridge regression on X-CLIP's standardised video embedding, pooled over the ablation's test sets."""
+    index, ids = store.index("video"), [clip.id for clip in store.clips]
+    x = np.stack([index.read(clip.key).values[:, :EMBEDDING_DIM].mean(0, np.float32) for clip in store.clips])
+    labels, hits = np.array([clip.clip.labels[0] for clip in store.clips]), []
+    rows = list(csv.DictReader((ablation / "predictions.csv").read_text().splitlines()))
+    for fold in {row["fold"] for row in rows}:
+        test = np.isin(ids, [row["path"] for row in rows if row["fold"] == fold])
+        probe = make_pipeline(StandardScaler(), RidgeClassifier(PENALTY * EMBEDDING_DIM)).fit(x[~test], labels[~test])
+        hits.extend(probe.predict(x[test]) == labels[test])
     return float(np.mean(hits))
 
 

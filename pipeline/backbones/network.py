@@ -57,4 +57,4 @@ def as_maps(hidden: Tensor, size: tuple[int, int]) -> Tensor:
         return hidden
     grids = ((size[0] // stride, size[1] // stride) for stride in count(1))
     rows, columns = next(grid for grid in grids if grid[0] * grid[1] <= hidden.shape[1])
-    return hidden[:, -rows * columns :].mT.unflatten(2, (rows, columns))
+    return hidden[:, -rows * columns :].mT.reshape(len(hidden), -1, rows, columns)

@@ -42,7 +42,7 @@ class Tubelets(Network):
     def forward(self, stacks: Tensor) -> Tensor:
         tokens = self.encoder(stacks).last_hidden_state
         tokens = F.layer_norm(tokens, tokens.shape[-1:])  # a fine-tuned VideoMAE keeps its last norm in its head
-        means = tokens.unflatten(1, (self.times, -1)).mean(2)
+        means: Tensor = tokens.unflatten(1, (self.times, -1)).mean(2)
         return means.repeat_interleave(self.frames_per_token, dim=1)
 
     def places(self, hidden: Tensor, size: tuple[int, int]) -> Tensor:
