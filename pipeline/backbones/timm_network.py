@@ -31,7 +31,9 @@ class PlainBackbone(Network):
         path = backbone.locate() / WEIGHTS_FILE if backbone.has_config else backbone.locate()
         if projected and name.replace("_clip_", "_clip_quickgelu_") in timm.list_pretrained():
             name = name.replace("_clip_", "_clip_quickgelu_")  # the activation that these weights were trained with
-        if config.get("fixed_input_size") and size and size != tuple(config["input_size"][1:]):
+        # CLIP's ResNets resample their positions as they run, and timm could not load them at another size.
+        is_fixed = config.get("fixed_input_size") and not name.startswith("resnet")
+        if is_fixed and size and size != tuple(config["input_size"][1:]):
             arguments["img_size"] = size
         try:
             # Told of another number of classes than its configuration has, timm would overlook any missing weight.
