@@ -106,11 +106,11 @@ def _on_recordings(
     scored = {pool.positions[recording.id]: recording for recording in learner.recordings if recording.scored}
     cells_of = _Cells([recording.clip for recording in pool.recordings])
 
-    def stretch_row(stretch: Stretch, *names: list[str]) -> Row:
-        span_s = round(stretch.start_s, 3), round(stretch.end_s, 3)
-        return cells_of(stretch.recording) | {
-            n: time_s for pair in names for n, time_s in zip(pair, span_s, strict=True)
-        }
+    def stretch_row(stretch: Stretch, *column_pairs: list[str]) -> Row:
+        row = cells_of(stretch.recording)
+        for start, end in column_pairs:
+            row |= {start: round(stretch.start_s, 3), end: round(stretch.end_s, 3)}
+        return row
 
     stretches = [
         replace(each, split=scored[each.recording].split or "") if each.recording in scored else each

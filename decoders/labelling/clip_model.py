@@ -13,8 +13,10 @@ from scipy.special import softmax
 
 from msf.decoders.labelling.linear import Ridge, balancing_weights
 from msf.decoders.labelling.neighbours import Neighbours
+from msf.decoders.labelling.vectors import Projection
 from msf.decoders.labelling.words import WordPrior
 from msf.decoders.models.probe import LOGIT_SCALE
+from msf.decoders.models.ridge import RidgeDecoder
 from msf.decoders.scores.metrics import Floats, Positions, Targets
 from msf.decoders.selection.calibration import calibrate
 from msf.decoders.task import SingleLabel, Task
@@ -22,9 +24,10 @@ from msf.decoders.task import SingleLabel, Task
 GUESS_WEIGHT = 0.3  # of an unlabelled clip, beside a labelled one
 LABEL_SHARPNESS, WORD_SHARPNESS = 3.0, 2.0  # from scores with a deviation of 1 to logits
 EVENNESS = 0.25  # how far guesses are moved towards classes of equal size, from 0 to 1
-WORDS_IN_TEACHER, WORDS_IN_CLASSIFIER = 0.5, 0.15
+WORDS_IN_TEACHER, WORDS_IN_CLASSIFIER = 0.5, 0.15  # the weights of their guesses, and of their scores
 SELF_TRAINING_PENALTY = 1.5
-GOOD_AGREEMENT, TRUST_WORTH_LABELS, LEAST_TRUST = 0.3, 3, 0.1
+GOOD_AGREEMENT = 0.3  # of words with labels, from 0 for chance to 1: from here on they are trusted fully
+TRUST_WORTH_LABELS, LEAST_TRUST = 3, 0.1  # trust starts as if so many labels had agreed
 MOST_TAUGHT = 4000  # labels that the teacher and the calibration read
 FOLDS = 3
 USUAL_TEMPERATURE, TEMPERATURE_WORTH_GROUPS = 2.0, 5
@@ -70,11 +73,14 @@ class ClipModel:
         self.ridge = Ridge(knowledge.neighbours.vectors[rows], residuals, weights)
 
     def logits(self, positions: Positions | slice = slice(None)) -> torch.Tensor:
-        knowledge = self.knowledge
-        scores = (
-            self.ridge(knowledge.neighbours.vectors[positions]) + self.word_weight * knowledge.words.scores[positions]
-        )
-        return torch.from_numpy(LOGIT_SCALE * scores).float()
+        vectors, word_scores = self.knowledge.neighbours.vectors[positions], self.knowledge.words.scores[positions]
+        return torch.from_numpy(LOGIT_SCALE * (self.ridge(vectors) + self.word_weight * word_scores)).float()
+
+    def as_decoder(self, projection: Projection) -> RidgeDecoder:
+        """With the same logits, from the features alone. `projection` made the vectors."""
+        words = self.knowledge.words
+        on_means = {name: self.word_weight * matrix for name, matrix in words.matrices.items()}
+        return projection.decoder(self.ridge.weights, self.ridge.bias + self.word_weight * words.bias, on_means)
 
     def hesitations(self) -> Floats:
         """For each clip, how close its two best classes are, going by the labels without the guesses. 0 is a tie."""
@@ -82,9 +88,8 @@ class ClipModel:
         prior, vectors = self._prior(slice(None)), knowledge.neighbours.vectors
         targets = knowledge.targets[train].astype(np.float32)
         weights = balancing_weights(targets, np.ones(len(train)))
-        scores = (Ridge(vectors[train], targets - self.centre - prior[train], weights)(vectors) + prior)[
-            :, self.is_known
-        ]
+        ridge = Ridge(vectors[train], targets - self.centre - prior[train], weights)
+        scores = (ridge(vectors) + prior)[:, self.is_known]
         if knowledge.task != SingleLabel():
             return np.asarray(2 * np.abs(scores).min(1))
         second, first = np.partition(scores, -2, axis=1)[:, -2:].T

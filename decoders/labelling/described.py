@@ -36,7 +36,7 @@ class FewLabels:
         return joined_by(found.tolist(), [*self.labelled_groups.tolist(), *[None] * len(self.unlabelled)])
 
     def fit(self, train: Positions, test: Positions) -> tuple[Classifier, int]:
-        """And how many unlabelled clips it has learned from. None of them shares a group with a `test` clip."""
+        """A classifier, and how many unlabelled clips it learned from: none that shares a group with a `test` clip."""
         labels, count = self.examples.labels, len(self.examples.clips)
         others = count + np.flatnonzero(~np.isin(self.groups[count:], self.groups[test]))
         rows, clips = np.concatenate([train, others]), [*self.examples.clips, *self.unlabelled]
@@ -46,16 +46,11 @@ class FewLabels:
         targets = np.zeros((len(pool), len(labels.classes)), bool)
         if len(train):
             targets[: len(train)] = labels.targets(train)
-        words, neighbours = (
-            pool.word_prior(labels.classes, self.descriptions),
-            Neighbours(pool.vectors, np.arange(len(pool))),
-        )
+        words = pool.word_prior(labels.classes, self.descriptions)
+        neighbours = Neighbours(pool.vectors, np.arange(len(pool)))
         knowledge = Knowledge(neighbours, self.groups[rows], targets, labels.task, words)
         model = ClipModel(knowledge, np.arange(len(train)), neighbours.anchors[neighbours.anchors >= len(train)])
-        on_means = {name: model.word_weight * matrix for name, matrix in words.matrices.items()}
-        decoder = pool.projection.decoder(
-            model.ridge.weights, model.ridge.bias + model.word_weight * words.bias, on_means
-        )
         summaries = ClipSummaries(pool.projection.cache)
         familiarity = Familiarity.fit(summaries, neighbours.anchors[:REFERENCE_CLIPS], self.groups[rows])
-        return Classifier(decoder, labels.task, model.temperature, familiarity), len(model.unlabelled)
+        classifier = Classifier(model.as_decoder(pool.projection), labels.task, model.temperature, familiarity)
+        return classifier, len(model.unlabelled)

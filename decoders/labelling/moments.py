@@ -21,10 +21,11 @@ from msf.decoders.segmentation.inputs import Inputs, blocks, steps_of
 from msf.pipeline.features import Features
 from msf.pipeline.media.chunks import step_times_s, steps_before
 from msf.pipeline.recordings.bouts import without
+from msf.pipeline.recordings.listed import listed_recordings
 from msf.pipeline.recordings.stored import StoredRecording, stored_recordings
 from msf.pipeline.store.store import Store
 from msf.pipeline.system.errors import MsfError
-from msf.pipeline.system.log import progress
+from msf.pipeline.system.log import count, log, progress
 
 COMPONENTS = 40  # of each stream of pictures
 WORD_RATE_HZ = 1.0  # of the moments that are compared with words
@@ -45,6 +46,8 @@ class MomentPool:
         if not self.recordings:
             raise MsfError(f"{store.path} has no finished recording with {' or '.join(self.streams)}.")
         store.refuse_damaged(self.streams)
+        if left_out := len(listed_recordings(store)) - len(self.recordings):
+            log.warning(f"left out {count(left_out, 'recording')}: unfinished, unreadable or without these streams.")
         self.positions = {recording.id: position for position, recording in enumerate(self.recordings)}
         self.seen = [recording.segment.seen(recording.duration_s) for recording in self.recordings]
         indexes = [store.index(name) for name in self.streams]
@@ -157,10 +160,8 @@ class MomentPool:
         """The split that a file gets when this stretch of it is scored: `test`, if it was asked for at random."""
         labels = self.window_labels(recordings)
         queue = self.holdout.queue(labels)
-        is_scored, same_group = (
-            np.isin(queue, list(labels)),
-            self.groups[self.windows.recordings[queue]] == self.groups[recording],
-        )
+        is_scored = np.isin(queue, list(labels))
+        same_group = self.groups[self.windows.recordings[queue]] == self.groups[recording]
         is_asked = np.isin(self.windows.overlapping(recording, start_s, end_s), queue[~is_scored][:ASKED_AT_ONCE]).any()
         has_training = any(label.split != TEST for label in labels.values())
         return TEST if (is_scored & same_group).any() or (is_asked and has_training) else TRAIN

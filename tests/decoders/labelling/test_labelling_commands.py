@@ -131,9 +131,7 @@ def test_the_run_is_the_model_of_the_loop(unlabelled, tmp_path, words):
     descriptions = read_descriptions(CLASSES)
     pool = ClipPool(Store(unlabelled))
     model = ClipLearner(pool, {}, descriptions).model
-    on_means = {name: model.word_weight * matrix for name, matrix in model.knowledge.words.matrices.items()}
-    bias = model.ridge.bias + model.word_weight * model.knowledge.words.bias
-    decoder = pool.projection.decoder(model.ridge.weights, bias, on_means)
+    decoder = model.as_decoder(pool.projection)
     logits = decoder(pool.projection.cache.batch(torch.arange(len(pool))[None])).logits[0]
     assert np.allclose(logits, model.logits(), atol=0.01)
 
