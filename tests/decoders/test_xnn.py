@@ -107,13 +107,15 @@ def test_heatmaps_change_when_the_decoders_weights_are_randomised(run, explained
 def test_a_trace_is_the_derivative_by_the_stored_features(run, explained, splits):
     streams, explainer = dict(splits["test"].explained(1).streams), explained.explainer
     found = trace(run, streams, x_features_of([explainer], 2), 5)["flow_x"].gradients[1, 3]
-    values = []
+    values, rows = [], []
     for sign in (1, -1):
-        moved = streams["flow_x"].values.astype(np.float32)
+        moved = streams["flow_x"].values.copy()
         moved[1] += sign * 1e-3 * (found / found.norm()).numpy()
+        rows.append(moved[1].astype(np.float32))  # as float16 has rounded it
         nudged = streams | {"flow_x": type(streams["flow_x"])(moved, streams["flow_x"].times_s, 1)}
         values.append(float(explainer.encode(Hidden.of(run.classifier, [run.align(nudged)]).z)[2, 0, 3]))
-    assert (values[0] - values[1]) / 2e-3 == pytest.approx(float(found.norm()), rel=0.1)
+    expected = float(found.numpy() @ (rows[0] - rows[1]))
+    assert expected > 0 and values[0] - values[1] == pytest.approx(expected, rel=0.1)
 
 
 @pytest.mark.parametrize(
