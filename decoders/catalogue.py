@@ -43,6 +43,7 @@ ANCHORED: dict[str, Any] = {
     "entropy_weight": 0.1,
 }
 CNN: dict[str, Any] = {
+    "epochs": 150,  # it starts from nothing
     "hidden": 128,
     "steps": 30_000,
     "batch_size": 16,
@@ -63,7 +64,6 @@ DECODERS = {
     "square-cnn": Entry(Cnn, CNN | {"shape": "square"}),
 }
 FEWEST_STEPS, STEPS_OF_SOUND = 5, 32
-CNN_CLIP_PASSES = 16_000
 
 
 def default_decoder(store: Store, streams: Sequence[str]) -> str:
@@ -96,8 +96,8 @@ def configure(store: Store, decoder: str | None, streams: Sequence[str], setting
     if all(store.recipes[stream].is_audio for stream in chosen):
         is_light = name == "ridge" and not any(store.recipes[stream].network for stream in chosen)
         defaults = SMALL | {"steps": CNN["steps"] if is_light else STEPS_OF_SOUND}
-    if DECODERS[name].kind.reads_images:  # it starts from nothing, so a small set needs more passes
-        defaults = SMALL | {"epochs": min(150, max(20, 10 * round(CNN_CLIP_PASSES / 10 / max(1, len(store.clips)))))}
+    if DECODERS[name].kind.reads_images:
+        defaults = SMALL
     fixed = {"choose_skip": False} if "skip" in settings else {}
     return Config(decoder=name, streams=tuple(chosen), **{**defaults, **DECODERS[name].settings, **fixed, **settings})
 

@@ -1,4 +1,4 @@
-"""Scaling features to a deviation of about 1, and rows to a length of 1. It imports no torch."""
+"""Scaling features to a deviation of about 1 and rows to a length of 1, and principal axes. It imports no torch."""
 
 import numpy as np
 
@@ -15,3 +15,10 @@ def floored_scale(deviation: Floats) -> Floats:
 
 def unit(features: Floats) -> Floats:
     return np.asarray(features / np.linalg.norm(features, axis=-1, keepdims=True).clip(min=1e-6))
+
+
+def principal_axes(rows: Floats, count: int, *, passes: int = 2) -> Floats:
+    """(dim, count), or fewer for few rows. The rows are centred already."""
+    from sklearn.utils.extmath import randomized_svd  # slow to import
+
+    return np.asarray(randomized_svd(rows, count, n_iter=passes, random_state=0)[2].T)

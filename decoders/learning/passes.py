@@ -12,20 +12,29 @@ from msf.pipeline.store.store import Store
 
 MANY_CLIPS, CLIPS_FOR_LARGE_BATCHES = 800, 6000
 CLIP_PASSES, FEWEST_EPOCHS = 8000, 3
+CNN_CLIP_PASSES, CNN_FEWEST_EPOCHS = 16_000, 20
+SHORT_SCHEDULE: dict[str, Any] = {"reduce": 96, "learning_rate": 0.012, "dropout": 0.4, "label_smoothing": 0.2}
 NARROWEST = 256  # of a stream that gains from being reduced
 
 
 def sized(config: Config, store: Store, clips: int, given: Mapping[str, Any]) -> Config:
-    """With many clips, larger batches, and a few passes over reduced streams. Settings that are `given` stay."""
-    if clips < MANY_CLIPS or store.made_with[config.streams[0]].get("preset") == "paper":
-        return config
-    kind = DECODERS[config.decoder].kind
-    if kind.reads_images or not all(NARROWEST <= store.index(stream).dim <= WIDEST for stream in config.streams):
-        return config
-    changes: dict[str, Any] = {"batch_size": 64 if clips < CLIPS_FOR_LARGE_BATCHES else 128}
-    if issubclass(kind, Recurrent):
-        if given.get("reduce") == 0 or (config.skip and config.skip_path != "ridge"):
-            return config
-        epochs = max(FEWEST_EPOCHS, round(CLIP_PASSES / clips))
-        changes |= {"reduce": 96, "epochs": epochs, "learning_rate": 0.012, "dropout": 0.4, "label_smoothing": 0.2}
+    """For so many labelled `clips`, or as it is with 0. Settings that are `given` stay."""
+    changes = _changes(config, store, clips, given) if clips else {}
     return replace(config, **{name: value for name, value in changes.items() if name not in given})
+
+
+def _changes(config: Config, store: Store, clips: int, given: Mapping[str, Any]) -> dict[str, Any]:
+    """With many clips: larger batches, and a few passes over reduced streams."""
+    kind = DECODERS[config.decoder].kind
+    if kind.reads_images:
+        return {"epochs": min(config.epochs, max(CNN_FEWEST_EPOCHS, 10 * round(CNN_CLIP_PASSES / 10 / clips)))}
+    is_paper = store.made_with[config.streams[0]].get("preset") == "paper"
+    are_reducible = all(NARROWEST <= store.index(stream).dim <= WIDEST for stream in config.streams)
+    if clips < MANY_CLIPS or is_paper or not are_reducible:
+        return {}
+    batches = {"batch_size": 64 if clips < CLIPS_FOR_LARGE_BATCHES else 128}
+    if not issubclass(kind, Recurrent):
+        return batches
+    if given.get("reduce") == 0 or (config.skip and config.skip_path != "ridge"):
+        return {}
+    return batches | SHORT_SCHEDULE | {"epochs": max(FEWEST_EPOCHS, round(CLIP_PASSES / clips))}

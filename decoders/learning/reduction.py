@@ -17,6 +17,7 @@ from msf.decoders.decoder import Decoder, Sample, mean_over_steps
 from msf.decoders.members import Linear
 from msf.decoders.models.probe import gram_of, solve_ridge
 from msf.decoders.models.recurrent import Recurrent
+from msf.decoders.scaling import principal_axes
 
 CLIPS, STEPS = 12_000, 5  # at most, that the covariance is taken from
 WIDEST = 4096  # of a stream whose covariance is affordable
@@ -51,7 +52,7 @@ class Reduction:
         self.directions = {
             stream: Directions(len(model.members), dim, width).to(device)
             for stream, dim in enumerate(model.dims)
-            if is_wanted and width < dim <= WIDEST
+            if is_wanted and config.reduce < dim <= WIDEST
         }
         self.dims = [width if stream in self.directions else dim for stream, dim in enumerate(model.dims)]
 
@@ -116,13 +117,12 @@ class _Gram:
 
 def _basis(covariance: Tensor, class_means: Tensor, components: int) -> Tensor:
     """(dim, classes + components), turned at random, so that dropout takes a little of every direction."""
-    from sklearn.utils.extmath import randomized_svd
 
     def deviations(directions: Tensor) -> Tensor:
         return (directions * (covariance @ directions)).sum(0).clamp(min=1e-6).sqrt()
 
     of_classes = solve_ridge(covariance.clone(), class_means, PENALTY)
-    leading = torch.from_numpy(randomized_svd(covariance.numpy(), components, n_iter=2, random_state=0)[0])
+    leading = torch.from_numpy(principal_axes(covariance.numpy(), components))
     leading = leading / deviations(leading).clamp(min=0.1) ** WHITENING
     basis = torch.cat(
         [CLASS_GAIN * of_classes / deviations(of_classes), leading / deviations(leading).square().mean().sqrt()], 1

@@ -10,6 +10,7 @@ from torch.nn import functional as F
 
 from msf.decoders.data.alignment import resample
 from msf.decoders.data.standardise import Moments
+from msf.decoders.scaling import principal_axes
 from msf.decoders.segmentation.config import StepConfig
 from msf.decoders.segmentation.excerpts import Excerpt
 from msf.decoders.segmentation.readable import Readable, Steps
@@ -59,10 +60,9 @@ class Reduction(nn.Module):
         moments.add(rows)
         self.mean[:], self.scale[:] = moments.mean_and_scale()
         if self.axes.numel() and len(rows):
-            with torch.random.fork_rng(devices=[]):
-                torch.manual_seed(0)
-                _, sizes, axes = torch.svd_lowrank((rows - self.mean) * self.scale, q=min(self.width, len(rows)))
-            deviation = (sizes.square().sum() / len(rows) / self.width).sqrt()
+            rows = (rows - self.mean) * self.scale
+            axes = torch.from_numpy(principal_axes(rows.numpy(), min(self.width, len(rows))))
+            deviation = ((rows @ axes).square().sum() / len(rows) / self.width).sqrt()
             self.axes[:, : axes.shape[1]] = axes / deviation.clamp(min=1e-6)
 
     def forward(self, rows: Tensor) -> Tensor:

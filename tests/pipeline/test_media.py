@@ -7,7 +7,7 @@ import av
 import cv2
 import numpy as np
 import pytest
-from helpers import cosine, features_of, ffmpeg, make_clip, real_data
+from helpers import STREAMS, cosine, features_of, ffmpeg, make_clip, real_data
 from PIL import Image
 
 from msf.pipeline.media.kinds import kind_of
@@ -150,7 +150,7 @@ def test_seeking_and_skipping_give_the_frames_of_a_full_decode(tmp_path, name, o
 
 def test_a_long_video_is_mostly_skipped():
     path = real_data("odd-videos") / "long_1080p_videoonly_lowbitrate.mp4"
-    *_, ended = read_job(FileJob(path, (Segment(),), tuple(PRESETS["default"].values())))
+    *_, ended = read_job(FileJob(path, (Segment(),), tuple(PRESETS["default"][name] for name in STREAMS)))
     assert 0 < ended.frames_decoded < len(open_video(path).times_s) / 5
 
 
