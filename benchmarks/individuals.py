@@ -43,7 +43,7 @@ def write_tiles(video: Path, clips: list[Path], chance: np.random.Generator) -> 
 
 def tiles(folder: Path) -> None:
     store, test_list = store_of(options, "ucf12"), options.data / "ucf-lists" / f"testlist0{options.split}.txt"
-    run = train_decoder(store, options.work / f"ucf12-split-{options.split}", test_list=test_list)
+    run = train_decoder(store, options.work / f"ucf12-split-{options.split}", test_list=test_list, overwrite=True)
     names = {Path(line).stem for line in test_list.read_text().split()}
     clips = [clip for clip in Store(store).clips if clip.path.stem in names]
     clips = random.Random(0).sample(clips, min(options.clips, len(clips)))
@@ -87,7 +87,7 @@ def walking(folder: Path) -> None:
             times = {"start_s": times_s[first - 1], "end_s": times_s[last], "scored_to_s": LABELLED_SHARE * times_s[-1]}
             rows.append({"path": video, "tracks": tracks_file, "track": number, "label": state, **times})
     write_table(folder / "labels.csv", list(rows[0]), rows)
-    extract(folder / "labels.csv", folder / "store", recordings=True, rate=options.rate)
+    extract(folder / "labels.csv", folder / "store", recordings=True, rate=options.rate, streams=options.streams)
     run, output = train_decoder(folder / "store", folder / "run"), options.work / "walking.csv"
     bouts = predict(run, video, output, tracks=tracks_file, video=output.with_suffix(".mp4"), overwrite=True).rows
     found, middles_s = np.full(len(tracks), "", object), (times_s[tracks.frames - 1] + times_s[tracks.frames]) / 2
@@ -98,12 +98,12 @@ def walking(folder: Path) -> None:
     show("After the labelled time", "True share, %", "Predicted share, %", "Recall, %", "Precision, %")
     for state in ("walking", "standing"):
         true, said = states[tested] == state, found[tested] == state
-        show(state, *(100 * flags.mean() for flags in (true, said, said[true], true[said])))
+        show(state, *(100 * flags.sum() / max(1, len(flags)) for flags in (true, said, said[true], true[said])))
     print(f"{100 * np.mean(states[tested] == found[tested]):.1f} % of {tested.sum():,} boxes are right.")
 
 
 if __name__ == "__main__":
-    options = arguments(__doc__, parts="tiles,walking", split=1, clips=1000, rate=2.0)
+    options = arguments(__doc__, parts="tiles,walking", split=1, clips=1000, rate=2.0, streams="rgb,flow_x,flow_y")
     for part in options.parts.split(","):
         with scratch(options) as name:
             {"tiles": tiles, "walking": walking}[part](Path(name).resolve())
