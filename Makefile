@@ -22,8 +22,9 @@ build/peers/.installed:
 	build/peers/bin/pip install --quiet trackeval==1.3.0 trackers==2.6.1
 	touch $@
 
+# A process for each core is faster than threads within each test.
 test: install peers
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 # The package is the repository's root, so the import linter and mypy are shown it under its import name.
 lint: install

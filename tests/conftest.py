@@ -1,3 +1,5 @@
+from unittest.mock import patch
+
 import pytest
 import torch
 from helpers import SMALL, toy_clips, write_store
@@ -5,6 +7,7 @@ from hypothesis import settings
 
 from msf.decoders import train_decoder
 from msf.pipeline import extract
+from msf.pipeline.cluster import pool
 from msf.pipeline.datasets.synthetic import render_dataset
 
 settings.register_profile("quick", derandomize=True, max_examples=40, deadline=None, database=None)
@@ -49,7 +52,13 @@ def no_reports(monkeypatch):
     monkeypatch.setattr("msf.decoders.commands.ablate.write_ablation_report", lambda *arguments: None)
 
 
+@pytest.fixture(scope="session", autouse=True)
+def in_process():
+    """A cluster takes seconds to start. Commands in a subprocess start theirs, as do tests that ask for `workers`."""
+    with patch.object(pool, "INLINE_TASKS", 1000):
+        yield
+
+
 @pytest.fixture
-def in_process(monkeypatch):
-    """Without starting a cluster; test_cluster.py covers that."""
-    monkeypatch.setattr("msf.pipeline.cluster.pool.INLINE_TASKS", 1000)
+def workers(monkeypatch):
+    monkeypatch.setattr(pool, "INLINE_TASKS", 1)

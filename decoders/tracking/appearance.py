@@ -8,7 +8,7 @@ import math
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 
-from msf.decoders.scaling import unit
+from msf.decoders.scaling import principal_axes, unit
 from msf.decoders.tracking.frames import FrameDetections, Singles, States, appearance_score
 from msf.decoders.tracking.settings import TrackerSettings
 from msf.pipeline.media.boxes import Floats, Integers, overlaps
@@ -19,7 +19,7 @@ COMPONENTS = 128
 class LeastSquares:
     def __init__(self, sample: Singles, fps: float, settings: TrackerSettings) -> None:
         self.settings = settings
-        self.basis = principal_axes(sample, COMPONENTS)
+        self.basis = principal_axes(sample, COMPONENTS, passes=3)  # only their span matters: H whitens within it
         self.keep = math.exp(-1 / (fps * settings.forgetting_s))  # of a label, with each later detection of the track
         self.gram = np.zeros((self.basis.shape[1],) * 2)  # H
         self.detections_so_far = 0
@@ -54,10 +54,3 @@ class LeastSquares:
 
     def start(self, frame: FrameDetections, detections: Integers) -> States:
         return self.labelled[detections]
-
-
-def principal_axes(sample: Singles, count: int) -> Singles:
-    """(dim, count), or fewer for a small sample. Only their span matters, since H whitens within it."""
-    from sklearn.utils.extmath import randomized_svd  # slow to import, and boxes alone do not need it
-
-    return np.asarray(randomized_svd(sample, count, n_iter=3, random_state=0)[2].T)

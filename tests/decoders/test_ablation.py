@@ -8,7 +8,7 @@ from msf.decoders import ablate, predict, train_decoder
 from msf.decoders.catalogue import DECODERS
 from msf.pipeline import MsfError
 
-pytestmark = pytest.mark.usefixtures("no_reports", "in_process")
+pytestmark = pytest.mark.usefixtures("no_reports")
 VIDEO_DECODERS = [name for name in DECODERS if not name.endswith("cnn")]
 
 

@@ -15,7 +15,7 @@ from msf.decoders.splits.groups import find_groups
 from msf.pipeline import MsfError, Store, extract
 from msf.pipeline.recordings.stored import stored_recordings
 
-pytestmark = pytest.mark.usefixtures("in_process", "no_reports")
+pytestmark = pytest.mark.usefixtures("no_reports")
 FLOW = {**SMALL, "streams": "flow_x", "size": 64}
 
 

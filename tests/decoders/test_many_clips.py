@@ -14,7 +14,7 @@ from msf.decoders.learning import loop
 from msf.decoders.models.ridge import RidgeProbe
 from msf.pipeline.datasets.clips import Clip
 
-pytestmark = pytest.mark.usefixtures("no_reports", "in_process")
+pytestmark = pytest.mark.usefixtures("no_reports")
 
 
 @pytest.fixture(scope="module")

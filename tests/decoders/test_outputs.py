@@ -9,7 +9,7 @@ from msf.decoders import ablate, load_run, predict, train_decoder
 from msf.pipeline import MsfError, extract
 from msf.pipeline.system.outputs import sole_writer
 
-pytestmark = pytest.mark.usefixtures("no_reports", "in_process")
+pytestmark = pytest.mark.usefixtures("no_reports")
 
 
 def test_an_ablation_of_another_store_is_not_replaced_unasked(toy_store, tmp_path):

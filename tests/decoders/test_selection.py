@@ -18,7 +18,7 @@ from msf.decoders.selection.evidence import improve, is_clearly_lower
 from msf.decoders.task import SingleLabel
 from msf.pipeline import MsfError
 
-pytestmark = pytest.mark.usefixtures("no_reports", "in_process")
+pytestmark = pytest.mark.usefixtures("no_reports")
 QUICK = {"epochs": 2, "settings": {"embed": 8, "hidden": 8}}
 
 

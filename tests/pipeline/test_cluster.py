@@ -26,6 +26,8 @@ w.StoreWriter.add = lambda *arguments: add(*arguments) if next(calls) < 48 else 
 EAGER_MSF = (sys.executable, "-c", f"{EAGER}\nmsf.cli.main()")
 STALLING_MSF = (sys.executable, "-c", f"{EAGER}\n{STALL}\nmsf.cli.main()")
 
+pytestmark = pytest.mark.usefixtures("workers")
+
 
 def start(videos, store, *more, command=(MSF,)):
     words = [*command, "extract", videos, "-o", store, *SMALL_ARGS, "--device", "cpu", *more]

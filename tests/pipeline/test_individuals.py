@@ -22,7 +22,6 @@ from msf.pipeline.reader.protocol import FileJob
 from msf.pipeline.recordings.stored import stored_recordings
 from msf.pipeline.store.changes import refuse_outdated
 
-pytestmark = pytest.mark.usefixtures("in_process")
 RECIPES = tuple(RecipeOptions(**SMALL).recipes(["rgb", "flow_x"]))
 FLOW = {**SMALL, "streams": "flow_x"}
 

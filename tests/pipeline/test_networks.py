@@ -185,7 +185,7 @@ def test_heat_lies_where_the_picture_differs(folders, tmp_path, name):
         assert row < len(heatmap) / 3 and column >= 2 * len(heatmap) / 3
 
 
-def test_a_store_of_named_streams_reruns_trains_and_explains(folders, videos, tmp_path, in_process):
+def test_a_store_of_named_streams_reruns_trains_and_explains(folders, videos, tmp_path):
     source, store = shutil.copytree(videos, tmp_path / "k400"), tmp_path / "store"
     extract(source, store, streams=f"video={folders / 'xclip'}")
     extract(source, store, streams=f"dino={folders / 'dinov2'}", steps=2)
@@ -244,7 +244,7 @@ def test_bad_networks_are_refused_before_any_work(folders, videos, tmp_path):
     assert not (tmp_path / "store").exists()
 
 
-def test_a_recording_has_a_step_of_each_network_at_every_moment(folders, tmp_path, in_process):
+def test_a_recording_has_a_step_of_each_network_at_every_moment(folders, tmp_path):
     (source := tmp_path / "source").mkdir()
     pictures, tone = "testsrc=s=64x48:r=5:d=22", "sine=440:d=22:r=16000,volume=0:enable='lt(t,21)'"
     ffmpeg("-f", "lavfi", "-i", pictures, "-f", "lavfi", "-i", tone, "-c:a", "pcm_s16le", source / "a.mov")

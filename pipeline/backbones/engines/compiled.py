@@ -40,6 +40,7 @@ def processor() -> dict[str, str]:
         "limit": os.environ.get("ONEDNN_MAX_CPU_ISA", os.environ.get("DNNL_MAX_CPU_ISA", "")),
         "floats": TYPES[fastest_floats()],
         "openvino": _openvino().__version__,
+        "torch": torch.__version__,
     }
 
 
@@ -58,17 +59,9 @@ def has_integers() -> bool:
 
 def convert(module: nn.Module, example: Tensor) -> Any:
     """OpenVINO's graph of the module, for inputs of exactly that shape."""
-    openvino = _openvino()
-    from openvino.frontend.pytorch import ConversionExtension
-
-    def transpose_matrices(node: Any) -> Any:
-        *outer, rows, columns = range(len(node.get_input(0).get_partial_shape()))
-        return openvino.opset13.transpose(node.get_input(0), [*outer, columns, rows]).outputs()
-
-    lacking = [ConversionExtension("aten::mT", transpose_matrices)]
     with torch.no_grad(), warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # that shapes become constants, which is meant
-        return openvino.convert_model(module, example_input=example, input=[list(example.shape)], extension=lacking)
+        warnings.simplefilter("ignore")  # about torch's own internals, which the user cannot change
+        return _openvino().convert_model(torch.export.export(module, (example,)), input=[list(example.shape)])
 
 
 def compile_graph(graph: Any, floats: torch.dtype) -> Tensor:

@@ -121,7 +121,7 @@ def test_labelling_clips_across_reloads_tabs_and_a_killed_server(store, videos, 
         assert written() == given
 
 
-def test_editing_bouts(tmp_path, open_tab, in_process):
+def test_editing_bouts(tmp_path, open_tab):
     """20 s of video at 10 frames a second, with a tone in every fourth second."""
     tones = "aevalsrc='0.3*sin(6000*t)*lt(mod(t+3,4),1)+0.01*random(0)':d=20:s=32000"
     video = ffmpeg("-f", "lavfi", "-i", "testsrc=s=64x48:r=10:d=20", "-f", "lavfi", "-i", tones, tmp_path / "tones.mp4")

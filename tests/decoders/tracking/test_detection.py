@@ -13,7 +13,6 @@ from msf.pipeline.datasets.synthetic import texture
 from msf.pipeline.media.boxes import Boxes
 from msf.pipeline.media.writing import write_video
 
-pytestmark = pytest.mark.usefixtures("in_process")
 MOTION = {"appearance": False, "camera": False}
 
 
