@@ -28,7 +28,7 @@ FASTEST = "int8" if compiled.has_integers() else str(compiled.fastest_floats()).
 @pytest.fixture
 def cache(tmp_path, monkeypatch):
     monkeypatch.setattr(preparation, "cache_folder", lambda: tmp_path)
-    monkeypatch.setattr(preparation, "LEAST_WEIGHTS", 0)
+    monkeypatch.setattr(preparation, "LEAST_WORK", 0)
     return tmp_path
 
 

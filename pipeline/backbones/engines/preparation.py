@@ -29,7 +29,7 @@ from msf.pipeline.system.log import log
 from msf.pipeline.system.tensors import read_tensors, write_tensors
 
 VERSION = 2  # raise it when a network's code or its preparation changes
-LEAST_WEIGHTS = 1_000_000  # a smaller network is fast enough as it is
+LEAST_WORK = 1_000_000 * 224**2  # weights times pixels; with less, a network is fast enough as it is
 LEAST_COSINE, LEAST_TRANSFORMER_COSINE = 0.995, 0.99
 _ONE_AT_A_TIME = threading.Lock()
 
@@ -77,7 +77,7 @@ def _read(path: Path) -> Prepared | None:
 def _prepare(blueprint: Blueprint, precision: str) -> Prepared:
     module = blueprint.build()
     is_transformer = _weights_in(module, nn.Linear) > _weights_in(module, nn.Conv2d)
-    if sum(weight.numel() for weight in module.parameters()) < LEAST_WEIGHTS:
+    if sum(weight.numel() for weight in module.parameters()) * math.prod(blueprint.shape[:-1]) < LEAST_WORK:
         return Prepared([], is_transformer)
     log.info(f"Preparing {blueprint.name} for this CPU; later jobs skip this.")
     probes = sample_inputs(blueprint, pictures=8, seed=1)
