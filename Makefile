@@ -24,6 +24,7 @@ build/peers/.installed:
 
 # A process for each core is faster than threads within each test.
 test: install peers
+	$(BIN)/python -m compileall -q cli.py pipeline decoders
 	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 # The package is the repository's root, so the import linter and mypy are shown it under its import name.
