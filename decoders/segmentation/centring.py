@@ -18,7 +18,7 @@ from msf.decoders.segmentation.task import StepLabels
 REACH_BOUTS = 3  # the mean reaches this many long bouts to either side
 LONG_BOUT_QUANTILE = 0.9
 LONGEST_REACH = 1024  # steps of the network
-SPANS, SPAN_STEPS, FOLDS = 32, 128, 4
+SPANS, SPAN_STEPS, FOLDS = 32, 128, 4  # where excerpts are shorter than a span, more spans make up for it
 RIDGE = 1.0  # for each row, with features of unit variance
 
 
@@ -38,23 +38,27 @@ def choose_reach(inputs: Inputs, excerpts: Sequence[Excerpt], task: StepLabels) 
         return 0
     targets = [_targets(excerpt, steps, inputs.rate_hz, task)[:: config.stride] for excerpt, steps in spans]
     plain, centred = (
-        _held_out_error([inputs.read(*span, reach=each)[:: config.stride] for span in spans], targets)
+        _held_out_gain([inputs.read(*span, reach=each)[:: config.stride] for span in spans], targets)
         for each in (0, reach)
     )
-    return reach if centred < plain else 0
+    return reach if centred > plain else 0
 
 
 def _spans_about_bouts(excerpts: Sequence[Excerpt], rate_hz: float, length: int) -> list[tuple[Excerpt, range]]:
     """In the order of their groups, so that a run of them is a fold."""
     ordered = sorted(excerpts, key=lambda excerpt: excerpt.recording.group or "")
     ends = np.cumsum([len(excerpt.truth) for excerpt in ordered])
-    spans = []
-    for bout in np.unique(np.linspace(0, ends[-1] - 1, SPANS).astype(int)) if ends[-1] else ():
+    if not ends[-1]:
+        return []
+    usual = np.average([min(length, len(steps_of(e, rate_hz))) for e in ordered], weights=np.diff(ends, prepend=0))
+    spans = {}
+    for bout in np.unique(np.linspace(0, ends[-1] - 1, round(SPANS * length / usual)).astype(int)):
         at = int(np.searchsorted(ends, bout, side="right"))
         excerpt, steps = ordered[at], steps_of(ordered[at], rate_hz)
         start = round(excerpt.truth.starts_s[bout - ends[at]] * rate_hz) - steps.start - length // 2
-        spans.append((excerpt, steps[max(0, min(start, len(steps) - length)) :][:length]))
-    return spans
+        span = steps[max(0, min(start, len(steps) - length)) :][:length]
+        spans[at, span] = excerpt, span  # once, though several bouts share it
+    return list(spans.values())
 
 
 def _targets(excerpt: Excerpt, steps: range, rate_hz: float, task: StepLabels) -> Tensor:
@@ -63,8 +67,12 @@ def _targets(excerpt: Excerpt, steps: range, rate_hz: float, task: StepLabels) -
     return torch.from_numpy(truth.active(middles_s, task.classes)).float()
 
 
-def _held_out_error(rows: Sequence[Tensor], targets: Sequence[Tensor]) -> float:
-    """The squared error of ridge regression, in cross-validation. The rows' last column serves as the bias."""
+def _held_out_gain(rows: Sequence[Tensor], targets: Sequence[Tensor]) -> float:
+    """The squared error that ridge regression saves over the classes' shares, in cross-validation.
+
+    Its predictions count at their best scale. Otherwise features that say nothing would beat those that tell the
+    classes apart but make the probe too sure. The rows' last column serves as the bias.
+    """
     folds = [
         (torch.cat([rows[at] for at in fold]), torch.cat([targets[at] for at in fold]))
         for fold in np.array_split(np.arange(len(rows)), FOLDS)
@@ -73,4 +81,7 @@ def _held_out_error(rows: Sequence[Tensor], targets: Sequence[Tensor]) -> float:
     grams, moments = grams.sum(0) - grams, moments.sum(0) - moments
     grams.diagonal(dim1=1, dim2=2)[:, :-1] += RIDGE * grams[:, -1, -1:]
     weights = solve_each(grams, moments)
-    return sum(float((x @ fitted - y).square().sum()) for (x, y), fitted in zip(folds, weights, strict=True))
+    shares = moments[:, -1] / grams[:, -1, -1:]
+    said = torch.cat([x @ fitted - share for (x, _), fitted, share in zip(folds, weights, shares, strict=True)])
+    true = torch.cat([y - share for (_, y), share in zip(folds, shares, strict=True)])
+    return float((said * true).sum().clamp(min=0).square() / said.square().sum().clamp(min=1e-9))

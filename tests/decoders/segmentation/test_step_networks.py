@@ -9,6 +9,7 @@ from msf.decoders.members import Members
 from msf.decoders.segmentation import segmenter as chunking
 from msf.decoders.segmentation.augmentation import Augmenter
 from msf.decoders.segmentation.catalogue import DECODERS, build, configure
+from msf.decoders.segmentation.centring import choose_reach
 from msf.decoders.segmentation.config import StepConfig
 from msf.decoders.segmentation.excerpts import name_classes, scored_excerpts
 from msf.decoders.segmentation.inputs import Inputs, steps_of
@@ -118,3 +119,12 @@ def test_the_scene_is_subtracted_only_where_that_helps(tmp_path):
     states = excerpts_of(write_recordings(tmp_path / "states", lasting, 25.0))
     assert fitted(scenes, tmp_path, epochs=1).inputs.reach > 0
     assert fitted(states, tmp_path, epochs=1).inputs.reach == 0
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_lasting_states_in_short_blocks_are_not_subtracted(tmp_path, seed):
+    """The individuals' looks mislead the probe, but without them and the states nothing is left to learn from."""
+    lasting = {f"{n}.mp4": [(("stand", "walk")[n % 2], 0.0, 10.0)] for n in range(8)}
+    whole = excerpts_of(write_recordings(tmp_path, lasting, 10.0, scene=3.0, seed=seed))
+    blocks = [excerpt.within(start_s, start_s + 1) for excerpt in whole for start_s in range(10)]
+    assert choose_reach(inputs_for(blocks), blocks, TASK) == 0
