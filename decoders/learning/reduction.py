@@ -38,7 +38,7 @@ class Directions(nn.Module):
         self.register_buffer("basis", torch.zeros(members, dim, width))
 
     def forward(self, x: Tensor) -> Tensor:
-        return (x.flatten(1, -2) @ self.basis.to(x.dtype)).unflatten(1, x.shape[1:-1])
+        return torch.unflatten(x.flatten(1, -2) @ self.basis.to(x.dtype), 1, x.shape[1:-1])
 
 
 class Reduction:

@@ -42,7 +42,8 @@ class EvaluationPlan:
         """Named groups that cannot be split are an error if it `needs_score`; found ones never are."""
         if not examples.clips:  # a model from words alone
             log.info("No clip has a label, so there is no score.")
-            return cls(examples, Grouping(*np.empty((2, 0), np.int64), is_inferred=False), SplitPlan([], "groups"), [])
+            none = np.empty(0, np.int64)
+            return cls(examples, Grouping(none, none, is_inferred=False), SplitPlan([], "groups"), [])
         grouping = find_groups(examples)
         no_score_reason = grouping.no_score_reason
 

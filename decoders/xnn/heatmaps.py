@@ -68,7 +68,8 @@ def heat(
     A place's heat is the gradient at the backbone's last maps, times how those maps differ from a grey picture's.
     The targets in `grad_cam` get that method instead: the gradient's mean over the places, times the maps.
     """
-    tracer, heats = tracer_of(encoding), {}
+    tracer = tracer_of(encoding)
+    heats: dict[int, Tensor] = {}
     for shown, rows in passes(encoding, len(pictures), steps):
         given = torch.zeros(len(shown), *gradients.shape[1:])
         given[list(rows.values())] = gradients[list(rows)]

@@ -104,7 +104,8 @@ class _Encoder:
         return torch.mm(ends, projection if self.names is OPEN_CLIP else projection.T)
 
     def _tensor(self, part: str) -> Tensor:
-        return self.tensors[self.names[part][0]]
+        tensor: Tensor = self.tensors[self.names[part][0]]
+        return tensor
 
     def _parameters(self, part: str, layer: int) -> list[list[Tensor]]:
         return [[self.tensors[name.format(layer) + kind] for kind in ("weight", "bias")] for name in self.names[part]]

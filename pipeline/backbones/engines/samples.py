@@ -36,8 +36,10 @@ def _flow_pictures(count: int, height: int, width: int, random: np.random.Genera
 
     pictures = []
     for number, strength in enumerate(np.geomspace(2, 120, count)):
-        cells, channels = random.integers(6, 40), 3 if number % 2 else 1
-        moving = (noise(random.integers(3, 12)) > random.uniform(-0.5, 1.2)) * (noise(cells) + noise(cells, channels))
+        cells, channels = int(random.integers(6, 40)), 3 if number % 2 else 1
+        moving = (noise(int(random.integers(3, 12))) > random.uniform(-0.5, 1.2)) * (
+            noise(cells) + noise(cells, channels)
+        )
         field = cv2.GaussianBlur(moving + noise(3, channels) * random.uniform(0, 0.3), (0, 0), random.uniform(0.5, 2))
         pictures.append(np.broadcast_to(127.5 + strength * np.atleast_3d(field), (height, width, 3)))
     return np.stack(pictures).clip(0, 255).astype(np.uint8)
@@ -49,8 +51,8 @@ def _photographs(count: int, height: int, width: int, random: np.random.Generato
     from PIL import Image
     from sklearn.datasets import load_sample_images
 
-    with get_sample_data("grace_hopper.jpg") as file:
-        photographs = [*load_sample_images().images, np.asarray(Image.open(file))]
+    with Image.open(get_sample_data("grace_hopper.jpg", asfileobj=False)) as portrait:
+        photographs = [*load_sample_images().images, np.asarray(portrait)]
 
     def crop() -> Pixels:
         photograph, share = photographs[random.integers(len(photographs))], random.uniform(0.25, 1)
