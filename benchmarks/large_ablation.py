@@ -5,6 +5,7 @@ With `--whole 1`, each is also run with the settings of a small store, to compar
 """
 
 import csv
+import shutil
 from collections import defaultdict
 from pathlib import Path
 from statistics import mean
@@ -26,8 +27,9 @@ def accuracies(folder):
 def main() -> None:
     options = arguments(__doc__, sizes="2000x24,13320x101", whole=0)
     with scratch(options) as folder:
-        extraction = msf("extract", options.data / "ucf12", "-o", Path(folder, "ucf12"))
-        real = Store(Path(folder, "ucf12"))
+        shutil.rmtree(path := options.work / "ucf12-default", ignore_errors=True)
+        msf("extract", next((options.data / "ucf12").glob("*/*")), "-o", Path(folder, "one"))  # prepares the networks
+        extraction, real = msf("extract", options.data / "ucf12", "-o", path), Store(path)
         print(f"extracting {len(real.clips)} clips: {extraction.seconds:.0f} s")
         for size in options.sizes.split(","):
             clips, classes = map(int, size.split("x"))

@@ -1,4 +1,7 @@
-"""Every `msf` command of the manual, run as it is written. It takes minutes, so only `pytest -m manual` selects it."""
+"""Every `msf` command of the manual, run as it is written, but for those that run until they are stopped.
+
+It takes minutes, so only `pytest -m manual` selects it.
+"""
 
 import re
 import shlex
@@ -64,7 +67,7 @@ def desk(tmp_path_factory):
 @pytest.mark.parametrize("page", PAGES)
 def test_every_command_runs(page, desk, tmp_path):
     folder = shutil.copytree(desk, tmp_path / "desk", symlinks=True)
-    lines = re.findall(r"^(?:    )?msf ([^\[\n]*)$", (ROOT / page).read_text(), re.MULTILINE)
+    lines = re.findall(r"^(?:    )?msf (?!review|.*--live)([^\[\n]*)$", (ROOT / page).read_text(), re.MULTILINE)
     assert lines
     for line in (*FIRST.get(page, ()), *lines):
         assert msf(*shlex.split(line, comments=True), cwd=folder, timeout=900).stdout

@@ -195,9 +195,9 @@ def test_stacks_get_flow_by_default(scene, tmp_path):
 
 def test_the_reported_deep_frames_give_the_features_of_their_8_bit_twin():
     folder = real_data("reported") / "deep-frames/videos/swim"
-    expected = features_of(folder / "8bit", ["rgb"])["rgb"].values
+    expected = features_of(folder / "8bit", ["rgb"], precision="float32")["rgb"].values
     for name in ("10bit", "12bit", "float", "thermal"):
-        assert cosine(features_of(folder / name, ["rgb"])["rgb"].values, expected) > 0.98
+        assert cosine(features_of(folder / name, ["rgb"], precision="float32")["rgb"].values, expected) > 0.98
 
 
 def test_many_appended_frames_are_listed_in_linear_time(tmp_path):

@@ -81,10 +81,10 @@ def make_clip(path, label="disc_right", seed=0):
     return path
 
 
-def features_of(path, streams=STREAMS, *, device="cpu", timeout_s=60, **options):
+def features_of(path, streams=STREAMS, *, device="cpu", timeout_s=60, precision="auto", **options):
     """One file through stage one: its features by stream, or why it has none."""
     recipes = tuple(RecipeOptions(**SMALL | options).recipes(streams))
-    return encode_task(WorkerTask((FileJob(Path(path), (Segment(),), recipes),), device, timeout_s))[0][0]
+    return encode_task(WorkerTask((FileJob(Path(path), (Segment(),), recipes),), device, timeout_s, precision))[0][0]
 
 
 def stored_features(path):

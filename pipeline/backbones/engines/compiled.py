@@ -59,9 +59,18 @@ def has_integers() -> bool:
 
 def convert(module: nn.Module, example: Tensor) -> Any:
     """OpenVINO's graph of the module, for inputs of exactly that shape."""
+    openvino = _openvino()
+    from openvino.frontend.pytorch import ConversionExtension
+
+    def transpose_matrices(node: Any) -> Any:
+        *outer, rows, columns = range(len(node.get_input(0).get_partial_shape()))
+        return openvino.opset13.transpose(node.get_input(0), [*outer, columns, rows]).outputs()
+
+    lacking = [ConversionExtension("aten.mT.default", transpose_matrices)]
     with torch.no_grad(), warnings.catch_warnings():
         warnings.simplefilter("ignore")  # about torch's own internals, which the user cannot change
-        return _openvino().convert_model(torch.export.export(module, (example,)), input=[list(example.shape)])
+        program = torch.export.export(module, (example,))
+        return openvino.convert_model(program, input=[list(example.shape)], extension=lacking)
 
 
 def compile_graph(graph: Any, floats: torch.dtype) -> Tensor:
