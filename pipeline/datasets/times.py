@@ -88,7 +88,7 @@ def sound_header(media: str) -> tuple[int, float]:
     with _needing(media), open_container(Path(media)) as container:
         if not container.streams.audio:
             raise UnreadableError("it has no sound")
-        return container.streams.audio[0].rate, (container.duration or 0) / 1e6
+        return container.streams.audio[0].codec_context.sample_rate, (container.duration or 0) / 1e6
 
 
 @contextmanager

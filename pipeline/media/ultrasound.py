@@ -20,7 +20,7 @@ QUIETEST_CALL_DB, ABOVE_NOISE_DB, ABOVE_OCTAVE_DB = -70, 20, 6
 def probe_sound(path: Path, pulse: Callable[[], None]) -> tuple[int, bool]:
     """The sampling rate, or 0 for a mute file, and whether the first seconds have calls above the usual band."""
     with open_container(path) as container:
-        rate_hz = stream.rate if (stream := main_sound_stream(container)) else 0
+        rate_hz = stream.codec_context.sample_rate if (stream := main_sound_stream(container)) else 0
     if rate_hz <= 2.1 * USUAL_HIGHEST_HZ:
         return rate_hz, False
     with closing(Sound(path, rate_hz, pulse, by_channel=True).blocks()) as blocks:

@@ -33,7 +33,7 @@ def capped(*words, status):
 def write_frames(path, frames, times_s):
     with av.open(path, "w") as container:
         stream = container.add_stream("libx264", rate=25, width=frames[0].shape[1], height=frames[0].shape[0])
-        stream.options = {"bf": "0", "crf": "10"}
+        stream.codec_context.options = {"bf": "0", "crf": "10"}
         for pixels, time_s in zip(frames, times_s, strict=True):
             frame = av.VideoFrame.from_ndarray(pixels, format="rgb24")
             frame.pts, frame.time_base = round(time_s * 25), Fraction(1, 25)

@@ -9,7 +9,7 @@ RATE_HZ, DIM = 40, 32
 
 
 def sketch(values):
-    index = SimpleNamespace(dim=DIM, recipe=SimpleNamespace(is_audio=False))
+    index = SimpleNamespace(dim=DIM, recipe=SimpleNamespace(kind="frames"))
 
     def read_steps(first, stop):
         return SimpleNamespace(values=values[first:stop])
