@@ -1,4 +1,4 @@
-"""`msf ablate`, as for a small store, against the same trials in a plain loop, and against the extraction of its store.
+"""The default `msf ablate` against the same trials in a plain loop, and against the extraction of its store.
 
 The plain loop is what a researcher would write: `nn.LSTMCell` a step at a time, float32, one model after another, on
 features that are already aligned in memory. It trains each trial as msf does: on each inner fold, then on all training
@@ -110,7 +110,7 @@ def main() -> None:
     with scratch(options) as folder:
         path = Path(options.store or Path(folder, "store"))
         extraction = msf("extract", options.data / options.source, "-o", path)
-        ours = msf("ablate", path, "-o", Path(folder, "ablation"), "--set=reduce=0", "--set=batch_size=32")
+        ours = msf("ablate", path, "-o", Path(folder, "ablation"))
         packed = defaultdict(list)
         with Path(folder, "ablation", "results.csv").open() as file:
             for row in csv.DictReader(file):

@@ -10,7 +10,7 @@ from msf.decoders.learning.reduction import WIDEST
 from msf.decoders.models.recurrent import Recurrent
 from msf.pipeline.store.store import Store
 
-MANY_CLIPS, CLIPS_FOR_LARGE_BATCHES = 800, 6000
+MANY_CLIPS, CLIPS_FOR_LARGE_BATCHES = 1500, 6000
 CLIP_PASSES, FEWEST_EPOCHS = 8000, 3
 CNN_CLIP_PASSES, CNN_FEWEST_EPOCHS = 16_000, 20
 SHORT_SCHEDULE: dict[str, Any] = {"reduce": 96, "learning_rate": 0.012, "dropout": 0.4, "label_smoothing": 0.2}

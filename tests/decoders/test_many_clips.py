@@ -24,7 +24,7 @@ def ordered(tmp_path_factory):
     first, second = random.standard_normal((2, 256))
     fade = np.linspace(0, 1, 5)[:, None]
     clips = []
-    for number in range(1200):
+    for number in range(1500):
         story = (fade * first + (1 - fade) * second)[:: 1 if number % 2 else -1]
         values = 0.5 * story + random.standard_normal(256) + random.standard_normal((5, 256))
         clips.append((Clip(f"{number}.mp4", labels=("ab"[number % 2],), group=str(number // 2)), {"rgb": values}))
