@@ -695,7 +695,8 @@ def main() -> None:
         click.echo(printable(f"Error: {place}{error if isinstance(error, MsfError) else first_line(error)}"), err=True)
         sys.exit(WRONG_USAGE if isinstance(error, UsageError) else FAILED)
     finally:
-        gc.freeze()  # Python would search all of torch for garbage on its way out
+        if "triton" not in sys.modules:  # which preparing a network imports, and which would list its objects as leaks
+            gc.freeze()  # Python would search all of torch for garbage on its way out
 
 
 if __name__ == "__main__":
