@@ -10,10 +10,11 @@ from msf.decoders.learning.reduction import WIDEST
 from msf.decoders.models.recurrent import Recurrent
 from msf.pipeline.store.store import Store
 
-MANY_CLIPS, CLIPS_FOR_LARGE_BATCHES = 1500, 6000
+MANY_CLIPS, VERY_MANY_CLIPS = 1500, 6000
 CLIP_PASSES, FEWEST_EPOCHS = 8000, 3
 CNN_CLIP_PASSES, CNN_FEWEST_EPOCHS = 16_000, 20
 SHORT_SCHEDULE: dict[str, Any] = {"reduce": 96, "learning_rate": 0.012, "dropout": 0.4, "label_smoothing": 0.2}
+WITH_VERY_MANY: dict[str, Any] = {"learning_rate": 0.006, "dropout": 0.1}  # more steps, and less to overfit
 NARROWEST = 256  # of a stream that gains from being reduced
 
 
@@ -32,9 +33,10 @@ def _changes(config: Config, store: Store, clips: int, given: Mapping[str, Any])
     are_reducible = all(NARROWEST <= store.index(stream).dim <= WIDEST for stream in config.streams)
     if clips < MANY_CLIPS or is_paper or not are_reducible:
         return {}
-    batches = {"batch_size": 64 if clips < CLIPS_FOR_LARGE_BATCHES else 128}
+    batches = {"batch_size": 64 if clips < VERY_MANY_CLIPS else 128}
     if not issubclass(kind, Recurrent):
         return batches
     if given.get("reduce") == 0 or (config.skip and config.skip_path != "ridge"):
         return {}
-    return batches | SHORT_SCHEDULE | {"epochs": max(FEWEST_EPOCHS, round(CLIP_PASSES / clips))}
+    schedule = SHORT_SCHEDULE | (WITH_VERY_MANY if clips >= VERY_MANY_CLIPS else {})
+    return batches | schedule | {"epochs": max(FEWEST_EPOCHS, round(CLIP_PASSES / clips))}
