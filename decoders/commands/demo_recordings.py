@@ -10,7 +10,7 @@ from msf.pipeline.recordings.bouts import Bout
 from msf.pipeline.recordings.synthetic import render_recordings
 from msf.pipeline.system.log import log
 
-RECORDINGS, RATE_HZ = 6, 5
+RECORDINGS, RATE_HZ = 10, 5
 
 
 def demo_recordings(folder: Path, *, overwrite: bool) -> tuple[Predictions, list[Bout]]:
