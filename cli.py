@@ -253,10 +253,7 @@ def fetch_weights(**arguments: Any) -> None:
 def inspect(store: str, as_json: bool) -> None:
     """Show what a store holds, and verify its shards."""
     summary = pipeline.inspect(store)
-    if as_json:
-        click.echo(json.dumps(asdict(summary), indent=2))
-    else:
-        say(summary.describe())
+    show_facts(summary, as_json=as_json)
     if summary.damaged_shards:
         raise MsfError(f"{count(len(summary.damaged_shards), 'damaged shard')}; `msf extract` redoes only their clips.")
 
@@ -268,10 +265,7 @@ def inspect(store: str, as_json: bool) -> None:
 def doctor(as_json: bool, **arguments: Any) -> None:
     """Report this machine, and check and time the networks and flow methods on it."""
     diagnosis = pipeline.doctor(**arguments)
-    if as_json:
-        click.echo(json.dumps(asdict(diagnosis), indent=2))
-    else:
-        say(diagnosis.describe())
+    show_facts(diagnosis, as_json=as_json)
     if diagnosis.failed:
         raise MsfError(f"{count(len(diagnosis.failed), 'check')} failed: {preview(diagnosis.failed)}.")
 
@@ -600,6 +594,14 @@ def track_ablate(**arguments: Any) -> None:
 
 def say(text: str) -> None:
     click.echo(printable(text))
+
+
+def show_facts(facts: Any, *, as_json: bool) -> None:
+    """Of a dataclass that can describe itself."""
+    if as_json:
+        click.echo(json.dumps(asdict(facts), indent=2))
+    else:
+        say(facts.describe())
 
 
 def place_of(row: dict[str, Any]) -> str:
