@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 from helpers import toy_clips, write_store
-from stand_in import stand_in_gpu
+from stand_in import waits_in_steps
 from toy_recordings import QUICK, toy_recordings
 
 from msf.decoders import ablate, predict, train_decoder
@@ -59,23 +59,6 @@ def test_ridge_is_solved_once_for_all_its_users_and_progress_moves_within_a_tria
 
 def _progress_in(folder):
     return [float(path.read_text()) for path in folder.glob("cells/.*.progress")]
-
-
-def waits_in_steps(monkeypatch, train):
-    """The synchronisations between one update and the next of the same epoch."""
-    waits, step = [], loop._State.step
-    with stand_in_gpu() as gpu:
-
-        def counted(state, gradients, schedule, number):
-            step(state, gradients, schedule, number)
-            if number % schedule.batches:
-                waits.append(dict(gpu.synchronisations))
-            gpu.synchronisations.clear()
-
-        monkeypatch.setattr(loop._State, "step", counted)
-        run = train()
-    assert waits
-    return run, [found for found in waits if found]
 
 
 @pytest.mark.parametrize("decoder", ["anchored", "combined", "bilinear", "linear", "shaped-cnn"])

@@ -20,6 +20,8 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode, return_and_correct_aliasing
 from torch.utils._pytree import tree_leaves, tree_map, tree_map_only
 
+from msf.decoders.learning import loop
+
 SHOWN, HIDDEN, HOST = torch.device("cuda", 0), torch.device("cpu", 1), torch.device("cpu")
 # The host waits for these, since it needs their value or the size of their result.
 WAITING = {
@@ -182,3 +184,20 @@ def stand_in_gpu(capability=(9, 0)):
             stack.enter_context(patch(f"torch.{name}", value))
         stack.enter_context(_Names())
         yield stack.enter_context(gpu)
+
+
+def waits_in_steps(monkeypatch, train):
+    """The synchronisations between one update and the next of the same epoch."""
+    waits, step = [], loop._State.step
+    with stand_in_gpu() as gpu:
+
+        def counted(state, gradients, schedule, number):
+            step(state, gradients, schedule, number)
+            if number % schedule.batches:
+                waits.append(dict(gpu.synchronisations))
+            gpu.synchronisations.clear()
+
+        monkeypatch.setattr(loop._State, "step", counted)
+        run = train()
+    assert waits
+    return run, [found for found in waits if found]

@@ -18,7 +18,7 @@ from msf.decoders.selection.calibration import calibrate
 from msf.decoders.task import SingleLabel
 from msf.decoders.tracking.gates.episodes import DROP_RATES, RIVALS, EpisodeRows, Episodes, TruthTable
 from msf.decoders.tracking.gates.model import GateConfig, TrackGate
-from msf.pipeline.system.devices import training_dtype
+from msf.pipeline.system.devices import to_device, training_dtype
 from msf.pipeline.system.errors import MsfError
 
 FOCUS = 2  # the focal loss's gamma
@@ -147,10 +147,11 @@ class _GateTraining:
             ]
             for cue in self.model.branches:
                 past, shown, lengths, candidates = zip(*(self._inputs(cue, *pair) for pair in drawn), strict=True)
-                batch.past[cue] = pad_sequence(list(past), batch_first=True).to(self.device, self.dtypes[cue])
-                batch.shown[cue] = pad_sequence(list(shown), batch_first=True).to(self.device)
-                batch.lengths[cue] = torch.stack(lengths).to(self.device)
-                batch.candidates[cue] = torch.stack(candidates).to(self.device, self.dtypes[cue])
+                device, dtype = self.device, self.dtypes[cue]
+                batch.past[cue] = to_device(pad_sequence(list(past), batch_first=True), device).to(dtype)
+                batch.shown[cue] = to_device(pad_sequence(list(shown), batch_first=True), device)
+                batch.lengths[cue] = to_device(torch.stack(lengths), device)
+                batch.candidates[cue] = to_device(torch.stack(candidates), device).to(dtype)
             yield batch
 
     def _inputs(self, cue: str, episodes: Episodes, random: np.random.Generator) -> tuple[Tensor, ...]:
@@ -172,7 +173,8 @@ class _GateTraining:
         for cue, branch in model.branches.items():
             past, offered = batch.past[cue], batch.candidates[cue]
             if model.training and cue == "appearance" and (rate := self.config.dropout):
-                kept = ((model.members.uniform(1, 1, model.dim) >= rate) / (1 - rate)).to(past)
+                kept = (model.members.uniform(1, 1, model.dim) >= rate) / (1 - rate)
+                kept = to_device(kept.to(past.dtype), self.device)
                 past, offered = past * kept, offered * kept
             state = branch.remember(model.embed(cue, past) * batch.shown[cue][..., None], batch.lengths[cue])
             states[cue], candidates[cue] = state.repeat(1, 1, 1 + RIVALS, 1), model.embed(cue, offered).flatten(1, 2)

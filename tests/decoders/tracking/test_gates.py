@@ -7,6 +7,7 @@ import pytest
 import torch
 from helpers import read_csv
 from scenes import LIGHT, SIZE
+from stand_in import waits_in_steps
 
 from msf.decoders import ablate_gates, track, train_gate
 from msf.decoders.members import Members
@@ -63,6 +64,17 @@ def test_a_gate_scores_frame_by_frame_as_it_does_a_whole_episode(cell):
     }
     logits = gate.logits(states, {name: steps[:, 4] for name, steps in x.items()})[-1][0, 0]
     assert cue.scores(state, one, one)[0] == pytest.approx(float(logits[1] - logits[0]), abs=1e-5)
+
+
+def test_a_training_step_never_waits_for_the_gpu(crops, tmp_path, monkeypatch):
+    monkeypatch.setattr("msf.decoders.tracking.gates.fit.HELD_OUT_BATCHES", 1)
+    monkeypatch.setattr("msf.decoders.tracking.gates.fit.HELD_OUT_N_MAX", 3)
+    monkeypatch.setattr("msf.decoders.commands.train_gate.write_gate_report", lambda *_: None)
+    settings = QUICK | {"epochs": 1, "batches": 3, "n_max": 4}
+    _, waits = waits_in_steps(
+        monkeypatch, lambda: train_gate(crops, tmp_path, cue="joint", settings=settings, device="cuda")
+    )
+    assert not waits
 
 
 @pytest.mark.parametrize("cue", ["appearance", "motion", "joint"])
