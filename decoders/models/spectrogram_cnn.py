@@ -50,6 +50,11 @@ class Block(nn.Module):
         return F.batch_norm(x, mean, variance, self.scale[member], self.shift[member], learns).relu_()
 
 
+def as_one_channel(images: Tensor) -> Tensor:
+    """(..., steps, bands) to (..., 1, steps, bands), with the strides that make convolutions keep channels last."""
+    return images.contiguous().unsqueeze(-1).movedim(-1, -3)
+
+
 def filter_shapes(config: Config, images: Iterable[ArrayLike], seed: int) -> list[Taps]:
     """Each layer's taps. Only learned shapes read the images."""
     if config.shape == "learned":
@@ -95,7 +100,7 @@ class Cnn(Decoder):
         images, lengths = F.pad(images, (0, 0, 0, -images.shape[2] % self.pooling)), -(-lengths // self.pooling)
         valid = torch.arange(images.shape[2] // self.pooling, device=images.device) < lengths[..., None]
         maps = []
-        for member, x in enumerate(images[:, :, None]):  # (clips, channels, steps, bands)
+        for member, x in enumerate(as_one_channel(images)):  # (clips, channels, steps, bands)
             for block in self.blocks:
                 x = block(x, member)
                 if not is_surely_full(valid[member]):

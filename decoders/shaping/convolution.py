@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from functools import lru_cache
+from itertools import product
 from typing import Any
 
 import torch
@@ -54,20 +55,37 @@ def shaped_conv2d(x: Tensor, weight: Tensor, taps: Sequence[Sequence[int]], bias
     if x.ndim == 3:
         return shaped_conv2d(x[None], weight, taps, bias)[0]
     offsets = tuple((row, column) for row, column in taps)
-    steps = [math.gcd(*axis) or 1 for axis in zip(*offsets, strict=True)]
-    reach = [max(map(abs, axis)) for axis in zip(*offsets, strict=True)]
-    height, width = (2 * far // step + 1 for far, step in zip(reach, steps, strict=True))
-    if height * width <= DENSE_UP_TO * len(offsets):  # a square, a dilated square or a line
-        places = [(row + reach[0]) // steps[0] * width + (column + reach[1]) // steps[1] for row, column in offsets]
-        kernel = weight.new_zeros(*weight.shape[:2], height * width)
-        kernel = kernel.index_copy(2, to_device(torch.tensor(places), weight.device), weight)
-        return F.conv2d(x, kernel.unflatten(2, (height, width)), bias, padding=reach, dilation=steps)
+    if _is_dense(offsets):  # a square, a dilated square or a line
+        return _on_grid(x, weight, bias, offsets, offsets)
+    upright = tuple(tap for tap in offsets if not tap[1])
+    level = tuple(tap for tap in offsets if tap[1] and not tap[0])
+    if len(upright) + len(level) == len(offsets) and _is_dense(upright) and _is_dense(level):  # a cross
+        return _on_grid(x, weight, bias, offsets, upright) + _on_grid(x, weight, None, offsets, level)
     if x.shape[1] < GATHERED_FROM:
         return _on_planes(x, weight, bias, offsets)
     if torch.is_autocast_enabled(x.device.type):
         x, weight = (tensor.to(torch.get_autocast_dtype(x.device.type)) for tensor in (x, weight))
     y: Tensor = _Gathered.apply(x, weight, bias if bias is None else bias.to(x.dtype), offsets)
     return y
+
+
+def _grid(offsets: Offsets) -> list[range]:
+    """The rows and the columns of the smallest centred kernel, dilated or not, that has these taps."""
+    axes = zip(*offsets, strict=True)
+    return [range(-(reach := max(map(abs, axis))), reach + 1, math.gcd(*axis) or 1) for axis in axes]
+
+
+def _is_dense(offsets: Offsets) -> bool:
+    return math.prod(map(len, _grid(offsets))) <= DENSE_UP_TO * len(offsets)
+
+
+def _on_grid(x: Tensor, weight: Tensor, bias: Tensor | None, offsets: Offsets, used: Offsets) -> Tensor:
+    """An ordinary convolution with the `used` taps, and zeros between them."""
+    rows, columns = _grid(used)
+    taps = [offsets.index(place) if place in used else len(offsets) for place in product(rows, columns)]
+    kernel = F.pad(weight, (0, 1)).index_select(2, to_device(torch.tensor(taps), weight.device))
+    kernel = kernel.unflatten(2, (len(rows), len(columns)))
+    return F.conv2d(x, kernel, bias, padding=(rows[-1], columns[-1]), dilation=(rows.step, columns.step))
 
 
 def _on_planes(x: Tensor, weight: Tensor, bias: Tensor | None, offsets: Offsets) -> Tensor:

@@ -78,12 +78,13 @@ def test_photographs_give_the_square(tmp_path):
     )
 
 
+CROSS = [(-2, 0), (-1, 0), (0, -6), (0, -3), (0, 0), (0, 3), (0, 6), (1, 0), (2, 0)]
 OFFSETS = st.tuples(st.integers(-14, 14), st.integers(-14, 14))
 
 
 @given(
     st.one_of(
-        st.sampled_from([SQUARE.tolist(), (3 * SQUARE).tolist()]),
+        st.sampled_from([SQUARE.tolist(), (3 * SQUARE).tolist(), CROSS]),
         st.lists(OFFSETS, min_size=1, max_size=9, unique=True),
     ),
     st.sampled_from([1, 3, 6]),

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from msf.decoders.members import Members
-from msf.decoders.models.spectrogram_cnn import Block, filter_shapes
+from msf.decoders.models.spectrogram_cnn import Block, as_one_channel, filter_shapes
 from msf.decoders.segmentation.config import StepConfig
 from msf.decoders.segmentation.models.conv_lstm import ConvLstm
 from msf.decoders.segmentation.task import StepLabels
@@ -48,7 +48,7 @@ class CnnConvLstm(ConvLstm):
     def front(self, rows: Tensor) -> Tensor:
         """The spectrogram itself goes on beside the maps, since pooling blurs when a sound begins."""
         maps = []
-        for member, x in enumerate(rows[..., :-1].transpose(1, 2)[:, :, None]):  # (crops, channels, steps, bands)
+        for member, x in enumerate(as_one_channel(rows[..., :-1].transpose(1, 2))):  # (crops, channels, steps, bands)
             for block in self.blocks:
                 x = block(x, member)
             maps.append(x.permute(0, 2, 3, 1).reshape(len(x), rows.shape[1] // self.config.stride, -1))
