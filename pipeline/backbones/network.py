@@ -3,6 +3,7 @@
 from itertools import count
 
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 
 class Network(nn.Module):
@@ -46,6 +47,17 @@ class Network(nn.Module):
 def last_layer_of(module: nn.Module) -> nn.Module:
     """transformers keeps a network's layers in lists."""
     return [part for part in module.modules() if isinstance(part, nn.ModuleList)][-1][-1]
+
+
+class OnClassToken(nn.Module):
+    """For the MLP of a transformer's last block, where nothing reads the patches any more. It adds nothing to them."""
+
+    def __init__(self, mlp: nn.Module) -> None:
+        super().__init__()
+        self.mlp = mlp
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        return F.pad(self.mlp(tokens[:, :1]), [0, 0, 0, tokens.shape[1] - 1])
 
 
 def as_maps(hidden: Tensor, size: tuple[int, int]) -> Tensor:

@@ -5,9 +5,11 @@ from typing import Any
 
 from torch import Tensor
 
-from msf.pipeline.backbones.network import Network, as_maps
+from msf.pipeline.backbones.network import Network, OnClassToken, as_maps, last_layer_of
 from msf.pipeline.backbones.timm_network import moments
 from msf.pipeline.recipes import Encoding
+
+POOLED_BY_CLASS_TOKEN = ("clip", "dinov2", "dinov2_with_registers")
 
 
 class PictureNetwork(Network):
@@ -27,6 +29,9 @@ class PictureNetwork(Network):
         is_resized = self.size != (getattr(vision.config, "image_size", None),) * 2
         if is_resized and "interpolate_pos_encoding" in inspect.signature(vision.forward).parameters:
             self.options["interpolate_pos_encoding"] = True
+        if self.stage is None and model.config.model_type in POOLED_BY_CLASS_TOKEN:
+            block: Any = last_layer_of(vision)
+            block.mlp = OnClassToken(block.mlp)
 
     def forward(self, images: Tensor) -> Tensor:
         if self.stage is not None:

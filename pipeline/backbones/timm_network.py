@@ -42,7 +42,9 @@ class PlainBackbone(Network):
         except (RuntimeError, SafetensorError) as error:
             raise MsfError(f"{path} does not hold weights for {backbone.name}: {first_line(error)}") from error
         # CLIP's last layer is its embedding; any other network's is an ImageNet classifier.
-        self.has_embedding = projected or isinstance(getattr(self.network, "head", None), AttentionPool2d)
+        head = getattr(self.network, "head", None)
+        self.has_embedding = projected or isinstance(head, AttentionPool2d)
+        self.has_clip_pool = isinstance(head, AttentionPool2d) and head.qkv is None and head.cls_token is None
         self.mean, self.std, self.stage = list(config["mean"]), list(config["std"]), stage
         self.eval().requires_grad_(False)
 
@@ -59,6 +61,8 @@ class PlainBackbone(Network):
     def pool(self, maps: Tensor) -> Tensor:
         if self.stage is not None:
             return moments(maps)
+        if self.has_clip_pool:
+            return attention_pool(self.network.head, maps)
         features: Tensor = self.network.forward_head(maps, pre_logits=not self.has_embedding)
         return features
 
@@ -87,6 +91,22 @@ def _classes_in(path: Path, config: dict[str, Any]) -> int:
     with safe_open(path, "pt") as file:
         key = f"{config['classifier']}.weight"
         return int(file.get_slice(key).get_shape()[0]) if key in file.offset_keys() else 0
+
+
+def attention_pool(head: Any, maps: Tensor) -> Tensor:
+    """What timm's `AttentionPool2d` gives. It has one query, so no place needs a key or a value of its own."""
+    from timm.layers import resample_abs_pos_embed
+
+    places = maps.flatten(2).mT  # (batch, places, channels)
+    positions = resample_abs_pos_embed(head.pos_embed[None], list(maps.shape[2:]), head.feat_size)
+    places = torch.cat([places.mean(1, keepdim=True), places], dim=1) + positions
+    to_key, to_value = (layer.weight.unflatten(0, (head.num_heads, -1)) for layer in (head.k, head.v))
+    query = head.q(places[:, 0]).unflatten(1, (head.num_heads, -1)).transpose(0, 1)  # (heads, batch, head_dim)
+    sought = (query * head.scale @ to_key).transpose(0, 1)  # (batch, heads, channels); the key's bias cancels
+    attended = (sought @ places.mT).softmax(-1) @ places
+    values = (attended.transpose(0, 1) @ to_value.mT).transpose(0, 1).flatten(1) + head.v.bias
+    embedding: Tensor = head.proj(values)
+    return embedding
 
 
 def moments(maps: Tensor) -> Tensor:

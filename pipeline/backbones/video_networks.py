@@ -6,19 +6,22 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from msf.pipeline.backbones.network import Network, as_maps, last_layer_of
+from msf.pipeline.backbones.network import Network, OnClassToken, as_maps, last_layer_of
 from msf.pipeline.recipes import Encoding
 
 
 class XClip(Network):
     """A frame's features are its share of the video embedding, its class token, and the mean of its patches.
 
-    The mean of the shares over a stack is the embedding that X-CLIP's text tower is matched to.
+    The mean of the shares over a stack is the embedding that X-CLIP's text tower is matched to. The patches
+    skip the last MLP, whose output for them no loss ever read.
     """
 
     def __init__(self, model: Any, encoding: Encoding) -> None:
         super().__init__()
         self.vision, self.projection, self.integration = model.vision_model, model.visual_projection, model.mit
+        block: Any = self.last_block()
+        block.mlp = OnClassToken(block.mlp)
 
     def forward(self, stacks: Tensor) -> Tensor:
         tokens = self.vision(pixel_values=stacks.flatten(0, 1)).last_hidden_state

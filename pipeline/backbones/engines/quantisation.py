@@ -7,35 +7,43 @@ layer at once, a number whose square estimates `|J e|^2`, which is twice the los
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
+from typing import TypeGuard
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from msf.pipeline.backbones.engines.integer_layers import Inputs, IntegerLayer, Layer
+from msf.pipeline.backbones.engines.integer_layers import Inputs, IntegerLayer, IntegerStem, Layer
+
+StandIn = IntegerLayer | IntegerStem
 
 LEAST_CHANNELS, LEAST_PLACES = 16, 8  # a smaller layer gains little, and shows little of its range
-LOSS_PER_WORK = 0.009  # a layer with a tenth of the arithmetic may lose a tenth of this cosine; most lose far less
+LOSS_PER_WORK = 0.02  # a layer with a tenth of the arithmetic may lose a tenth of this cosine; most lose far less
 HEADROOM_LOSS = 0.0005  # the cosine that all layers together spend on more room than the least
 MOST_HEADROOM = 6.0
 EARLY_DEPTH, EARLY_CAUTION = 0.1, 4  # smooth footage loses more in the first layers than the samples do
 MOST_VALUES = 200_000_000  # of all layers' outputs; the backward pass keeps a few times as many
 
 
-def integer_layers(network: nn.Module, samples: Tensor, probes: Tensor) -> list[IntegerLayer]:
+def integer_layers(network: nn.Module, samples: Tensor, probes: Tensor) -> list[StandIn]:
     """The samples give the ranges, and the probes the errors."""
     inputs, work, values = _observe(network, samples)
     if not inputs or values > MOST_VALUES:
         return []
     depths = {layer: at / len(inputs) for at, layer in enumerate(inputs)}
-    trials = {layer: IntegerLayer(layer, seen, _least_headroom(seen, depths[layer])) for layer, seen in inputs.items()}
+    least = {layer: _least_headroom(seen, depths[layer]) for layer, seen in inputs.items()}
+    trials = {layer: _stand_in(layer, seen, least[layer]) for layer, seen in inputs.items()}
     chosen = []
     for layer, (loss, rounding_loss) in _losses(network, trials, probes).items():
-        if loss * (EARLY_CAUTION if depths[layer] < EARLY_DEPTH else 1) <= LOSS_PER_WORK * work[layer] / work.total():
+        is_early = depths[layer] < EARLY_DEPTH and not _is_stem(layer)
+        if loss * (EARLY_CAUTION if is_early else 1) <= LOSS_PER_WORK * work[layer] / work.total():
             more = (HEADROOM_LOSS / len(trials) / (rounding_loss + 1e-12)) ** 0.5
-            headroom = min(trials[layer].headroom * max(more, 1), MOST_HEADROOM)
-            chosen.append(IntegerLayer(layer, inputs[layer], headroom))
+            chosen.append(_stand_in(layer, inputs[layer], min(least[layer] * max(more, 1), MOST_HEADROOM)))
     return chosen
+
+
+def _stand_in(layer: Layer, inputs: Inputs, headroom: float) -> StandIn:
+    return IntegerStem(layer, inputs) if _is_stem(layer) else IntegerLayer(layer, inputs, headroom)
 
 
 def _least_headroom(inputs: Inputs, depth: float) -> float:
@@ -44,7 +52,7 @@ def _least_headroom(inputs: Inputs, depth: float) -> float:
 
 
 @contextmanager
-def replaced(layers: Iterable[IntegerLayer]) -> Iterator[None]:
+def replaced(layers: Iterable[StandIn]) -> Iterator[None]:
     """The layers keep their place and their attributes, which a network's own code may read."""
     with ExitStack() as stack:
         for each in layers:
@@ -75,7 +83,7 @@ def _observe(network: nn.Module, samples: Tensor) -> tuple[dict[Layer, Inputs], 
     for layer, statistics in seen.items():
         low, high, mean = torch.stack(statistics, dim=1)
         is_padded = isinstance(layer, nn.Conv2d) and layer.padding != (0, 0)
-        if not (is_padded and low.min() < 0):  # padding is level 0, which must then stand for 0
+        if _is_stem(layer) or not (is_padded and low.min() < 0):  # padding is level 0, which must then stand for 0
             inputs[layer] = Inputs(low.amin(0), high.amax(0), mean.mean(0))
     return inputs, work, values
 
@@ -85,10 +93,17 @@ def _is_plain(module: nn.Module) -> bool:
     if not (is_dense or type(module) is nn.Linear):
         return False
     channels = module.get_parameter("weight").shape[1]
-    return channels >= LEAST_CHANNELS and channels % 4 == 0
+    return _is_stem(module) or (channels >= LEAST_CHANNELS and channels % 4 == 0)
 
 
-def _losses(network: nn.Module, trials: dict[Layer, IntegerLayer], probes: Tensor) -> dict[Layer, list[float]]:
+def _is_stem(layer: nn.Module) -> TypeGuard[nn.Conv2d]:
+    if not isinstance(layer, nn.Conv2d) or isinstance(layer.padding, str) or layer.dilation != (1, 1):
+        return False
+    is_square = all(rows == columns for rows, columns in (layer.kernel_size, layer.stride, layer.padding))
+    return layer.in_channels == 3 and is_square and layer.stride[0] % 2 == 0
+
+
+def _losses(network: nn.Module, trials: dict[Layer, StandIn], probes: Tensor) -> dict[Layer, list[float]]:
     """The cosine that each layer alone would lose, and how much of that comes from rounding its inputs."""
     losses: defaultdict[Layer, Tensor] = defaultdict(lambda: torch.zeros(2))
 

@@ -24,7 +24,9 @@ def sample_inputs(blueprint: Blueprint, *, pictures: int, seed: int) -> Tensor:
         return torch.from_numpy(_sounds(2, shape[0], random))
     count = max(2, min(pictures, pictures * 224**2 // math.prod(shape[:-1])))
     draw = _flow_pictures if blueprint.shows == "flow" else _photographs
-    return torch.from_numpy(draw(count * math.prod(shape[:-3]), shape[-3], shape[-2], random)).view(count, *shape)
+    pixels = draw(count * math.prod(shape[:-3]), shape[-3], shape[-2], random)
+    pixels[0, 0, :2] = [[0], [255]]  # so that the first layer sees its whole range
+    return torch.from_numpy(pixels).view(count, *shape)
 
 
 def _flow_pictures(count: int, height: int, width: int, random: np.random.Generator) -> NDArray[np.uint8]:
