@@ -1,6 +1,7 @@
 """The usual measures of behaviour, as rows of tables."""
 
 import math
+from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
@@ -67,9 +68,14 @@ def _seen_s(ethogram: Ethogram, start_s: float, end_s: float) -> tuple[float, fl
 
 
 def transition_rows(ethogram: Ethogram) -> Iterator[Row]:
-    """From each bout to the next that starts, whatever background lies between them."""
-    counts = Counter((before.label, after.label) for before, after in pairwise(ethogram.bouts))
-    leaving = Counter(bout.label for bout in ethogram.bouts[:-1])
+    """From each bout to the next that starts, whatever background lies between them, but not over unseen time."""
+    returns_s = [start_s for start_s, _ in ethogram.seen[1:]]
+    pairs = [
+        (before.label, after.label)
+        for before, after in pairwise(ethogram.bouts)
+        if bisect_left(returns_s, before.end_s) == bisect_left(returns_s, after.end_s)
+    ]
+    counts, leaving = Counter(pairs), Counter(before for before, _ in pairs)
     for (before, after), count in sorted(counts.items()):
         probability = round(count / leaving[before], 6)
         yield ethogram.cells | {"from": before, "to": after, "count": count, "probability": probability}

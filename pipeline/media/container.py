@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import av
 import av.logging
@@ -72,6 +73,26 @@ def main_video_stream(container: InputContainer) -> VideoStream:
 def size_of(stream: VideoStream) -> tuple[int, int]:
     """(width, height), as coded."""
     return stream.codec_context.width, stream.codec_context.height
+
+
+def orientation(display_matrix: Any) -> tuple[bool, int, int]:
+    """Whether the picture is shown transposed, and which way it then runs across and down: backwards if negative."""
+    # A stored pixel (x, y) is shown at (a x + c y, b x + d y).
+    a, b, _, c, d = np.frombuffer(bytes(display_matrix), np.int32)[:5].tolist() if display_matrix else (1, 0, 0, 0, 1)
+    return (True, c, b) if abs(b) > abs(a) else (False, a, d)
+
+
+def shown_size(coded: tuple[int, int], pixel_aspect: float, *, transposed: bool) -> tuple[int, int]:
+    width, height = max(1, round(coded[0] * pixel_aspect)), coded[1]
+    return (height, width) if transposed else (width, height)
+
+
+def stated_size(path: Path) -> tuple[int, int]:
+    """(width, height) of the upright picture, by the file's header. Nothing is decoded."""
+    with open_container(path) as container:
+        stream = main_video_stream(container)
+        transposed, *_ = orientation(stream.codec_context.coded_side_data.get("display_matrix"))
+        return shown_size(size_of(stream), float(stream.sample_aspect_ratio or 1), transposed=transposed)
 
 
 def index_packets(path: Path, pulse: Callable[[], None]) -> PacketIndex:

@@ -8,6 +8,7 @@ import numpy as np
 from av.video.frame import VideoFrame
 from av.video.reformatter import ColorRange, Colorspace, Interpolation, VideoReformatter
 
+from msf.pipeline.media.container import orientation, shown_size
 from msf.pipeline.media.depth import ValueRange, Values, is_deep, is_yuv, stored_values
 from msf.pipeline.media.footage import PREPROCESSING_VERSION, Pixels, check_pixels
 from msf.pipeline.media.scaling import scaled_to
@@ -32,14 +33,9 @@ class Display:
         """`value_range` replaces the range that the frames' format and tags give."""
         self.scaling = ACCURATE if version > 1 else Interpolation.AREA
         self.version, self.value_range = version, value_range
-        tag = first.side_data.get("DISPLAYMATRIX")
-        # A stored pixel (x, y) is shown at (a x + c y, b x + d y).
-        a, b, _, c, d = np.frombuffer(bytes(tag), np.int32)[:5].tolist() if tag else (1, 0, 0, 0, 1)
-        self.transposed = abs(b) > abs(a)
-        across, down = (c, b) if self.transposed else (a, d)
+        self.transposed, across, down = orientation(first.side_data.get("DISPLAYMATRIX"))
         self.flips = (slice(None, None, -1 if down < 0 else 1), slice(None, None, -1 if across < 0 else 1))
-        width, height = max(1, round(first.width * pixel_aspect)), first.height
-        self.size = (height, width) if self.transposed else (width, height)
+        self.size = shown_size((first.width, first.height), pixel_aspect, transposed=self.transposed)
         if name := UNCONVERTIBLE.get(first.colorspace):
             raise UnreadableError(f"FFmpeg cannot convert its colours, which are coded as {name}")
         self.scalers: dict[tuple[int, int], VideoReformatter] = {}  # setting one up costs more than running it

@@ -55,7 +55,7 @@ def _frames(sequence: MotSequence, tracks: Boxes, caption: Caption) -> Iterator[
                 cv2.polylines(pixels, [np.array(trails[track], np.int32)], False, colour, line, cv2.LINE_AA)
                 cv2.rectangle(pixels, (x, y, w, h), colour, line + 1 if score else 1)  # thin in a filled gap
                 if text := caption(track, number):
-                    _label(pixels, text, max(x, 0), y, colour, line)
+                    _label(pixels, text, x, y, colour, line)
             advance(1)
             yield pixels
 
@@ -63,6 +63,6 @@ def _frames(sequence: MotSequence, tracks: Boxes, caption: Caption) -> Iterator[
 def _label(pixels: Pixels, text: str, x: int, y: int, colour: list[float], line: int) -> None:
     font, size = cv2.FONT_HERSHEY_SIMPLEX, 0.25 + 0.25 * line
     (width, height), _ = cv2.getTextSize(text, font, size, line)
-    y = max(y, height + 4)
+    x, y = max(0, min(x, pixels.shape[1] - width - 4)), max(y, height + 4)
     cv2.rectangle(pixels, (x, y - height - 4, width + 4, height + 4), colour, cv2.FILLED)
     cv2.putText(pixels, text, (x + 2, y - 3), font, size, (0, 0, 0), line, cv2.LINE_AA)

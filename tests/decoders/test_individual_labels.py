@@ -77,6 +77,8 @@ def test_a_run_on_recordings_labels_each_track(data, tmp_path, monkeypatch):
         "3": "12.0",
         "7": "8.0",
     }
+    after_a_gap = [row for row in read_csv(tmp_path / "out.transitions.csv") if row["track"] == "7"]
+    assert sum(int(row["count"]) for row in after_a_gap) == sum(row["track"] == "7" for row in read_csv(out)) - 2
     (observation,) = json.loads((tmp_path / "out.boris").read_text())["observations"].values()
     assert {event[1] for event in observation["events"]} == {"track 3", "track 7"}
     assert len(list((tmp_path / "out.elan").iterdir())) == 2

@@ -2,6 +2,7 @@
 
 import shutil
 
+import av
 import numpy as np
 import pytest
 from helpers import SMALL, cosine, features_of
@@ -132,15 +133,37 @@ def test_a_file_of_tracks_without_an_id_stands_for_all_and_a_lone_track_column_f
         (",,-5,5,50,50", "reaches outside the picture"),
         ("det.txt,,,,,", "detections without ids"),
         ("long.txt,,,,,", "frame 81 is past the end"),
+        ("twice.txt,,,,,", "row 2: id 1 is in frame 1 twice"),
+        ("corners.txt,,,,,", "look like corners.*in a header"),
     ],
 )
 def test_a_faulty_individual_is_named(scene, tmp_path, cells, message):
     (tmp_path / "det.txt").write_text("1,-1,5,5,20,20,0.9\n1,-1,50,5,20,20,0.9\n")
     (tmp_path / "long.txt").write_text("81,1,5,5,20,20,1\n")
+    (tmp_path / "twice.txt").write_text("1,1,5,5,20,20,1\n" * 2)
+    (tmp_path / "corners.txt").write_text("1,1,200,150,240,190\n2,1,205,150,245,190\n")
     with pytest.raises(MsfError, match=message):
         read_manifest(
             write_manifest(tmp_path / "m.csv", [f"scene.mp4,{cells}"], "path,tracks,track,x,y,w,h"), root=scene
         )
+
+
+def test_detections_without_an_id_are_in_no_track(scene, tmp_path):
+    ids = ["mouse a", "", "", "None", "-1", "nan"]
+    rows = [f"1,{name},5,5,20,20\n" for name in ids] + ["2,mouse\xa0a,5,5,20,20\n"]
+    write_manifest(path := tmp_path / "t.csv", rows, "frame,id,x,y,w,h")
+    assert {name: len(t.rows) for name, t in read_tracks(path, str(scene / "scene.mp4")).items()} == {"mouse a": 2}
+
+
+def test_a_track_is_unseen_once_its_box_has_left_the_upright_picture(scene, tmp_path):
+    with av.open(scene / "scene.mp4") as source, av.open(turned := tmp_path / "turned.mp4", "w") as sink:
+        (stream := sink.add_stream_from_template(source.streams.video[0])).set_display_rotation(90)
+        for packet in (packet for packet in source.demux() if packet.size):
+            packet.stream = stream
+            sink.mux(packet)
+    (path := tmp_path / "t.txt").write_text("".join(f"{at + 1},1,{5 * at},9,20,20\n" for at in range(80)))
+    assert read_tracks(path, str(scene / "scene.mp4"))["1"].spans_s == ((0, 6.4),)
+    assert read_tracks(path, str(turned))["1"].spans_s == ((0, 4.8),)
 
 
 def test_a_track_that_is_elsewhere_fails_alone(scene, tmp_path):

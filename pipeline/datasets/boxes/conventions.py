@@ -30,7 +30,7 @@ Size = tuple[int, int]
 class Conventions:
     """What the user states with `option`. Whatever is None is worked out from the file."""
 
-    option: str = "--detections-as"
+    option: str = "--detections-as"  # empty if there is none
     layout: str | None = None
     first_frame: int | None = None
     every: int | None = None  # the file numbers only every nth frame
@@ -64,6 +64,7 @@ class BoxFile:
         default_factory=dict
     )  # all that occur, with their names or ""; empty if it has none
     ids: dict[int, str] = field(default_factory=dict)  # likewise
+    has_ids: bool = False  # whether they count, so that none may be in a frame twice
 
     def boxes(self, stated: Conventions, frames: int | None, size: Size | None) -> Boxes:
         """As left, top, width and height in pixels, with frames from 1. Every faulty row is named."""
@@ -93,7 +94,8 @@ class BoxFile:
         if first is None:
             first = 0 if (numbers == 0).any() else 1 if numbers.max() == frames else self.first_frame
             if first == 0:
-                hint = "" if (numbers == 0).any() else f" If it does not, pass {stated.option} from1."
+                is_sure = (numbers == 0).any() or not stated.option
+                hint = "" if is_sure else f" If it does not, pass {stated.option} from1."
                 log.info(f"{self.path} counts frames from 0, so its frame 0 is frame 1 here and in the output.{hint}")
         return np.asarray(numbers * (stated.every or 1) + 1 - first)
 
@@ -114,19 +116,14 @@ class BoxFile:
         """MOTChallenge's, unless the boxes make sense only as corners. In real doubt, the user must say."""
         outside = {name: _past_the_edge(as_xywh(values, name), size) for name in LAYOUTS}
         is_enough, total = len(values) >= FEWEST_FOR_EVIDENCE, len(values)
-        if np.mean((values[:, 2:] >= values[:, :2]).all(1)) > 0.99:
-            # Read wrongly, a box's size changes with its place, and so varies more.
-            as_sizes, as_corners = (as_xywh(values, name)[:, 2:].var(0).sum() + 1 for name in ("xywh", "xyxy"))
-            spill = outside["xywh"] - 2 * outside["xyxy"]
-            by_edges = spill > total / 2 or (is_enough and spill > total / 10 and as_sizes > as_corners)
-            if by_edges or (is_enough and as_sizes > 5 * as_corners):
-                passing = f"{outside['xywh']:,} of {total:,} would pass the edge of the picture"
-                reason = f"as x, y, w, h, {passing if by_edges else 'their sizes would follow their places'}"
-                log.warning(
-                    f"the boxes of {self.path} look like corners (x1, y1, x2, y2), and are read so: {reason}. "
-                    f"{option} xyxy or xywh settles it."
-                )
-                return "xyxy"
+        if reason := why_corners(values, size):
+            log.warning(
+                f"the boxes of {self.path} look like corners (x1, y1, x2, y2), and are read so: {reason}. "
+                f"{option} xyxy or xywh settles it."
+            )
+            return "xyxy"
+        if _may_be_corners(values):
+            as_sizes, as_corners = _size_variances(values)
             if is_enough and as_corners < 1.25 * as_sizes - 1:
                 raise MsfError(
                     f"{self.path}: the boxes make as much sense as x, y, w, h as they do as corners x1, y1, x2, y2. "
@@ -162,6 +159,13 @@ class BoxFile:
             problems.append(
                 f"{self.places[row]}: {fault.format(frame=self.rows[row, 0], w=rows[row, 4], h=rows[row, 5])}"
             )
+        if self.has_ids:
+            firsts = np.unique(self.rows[:, :2], axis=0, return_index=True)[1]
+            for row in np.setdiff1d(np.arange(len(rows)), firsts).tolist():
+                frame, number = self.rows[row, :2].tolist()
+                problems.append(
+                    f"{self.places[row]}: id {self.ids.get(number) or int(number)} is in frame {frame:g} twice"
+                )
         for frame, boxes in Counter(self.rows[:, 0].tolist()).most_common(1):
             if boxes > MAX_BOXES_A_FRAME:
                 problems.append(f"frame {frame:g}: {boxes:,} boxes are past the limit of {MAX_BOXES_A_FRAME:,} a frame")
@@ -173,6 +177,27 @@ def as_xywh(values: Floats, layout: str) -> Floats:
     if layout == "xyxy":
         return np.hstack([first, second - first])
     return np.hstack([first - second / 2, second]) if layout == "cxcywh" else values
+
+
+def why_corners(values: Floats, size: Size | None) -> str:
+    """Why these boxes make sense only as corners; empty if they do as x, y, w, h."""
+    if not _may_be_corners(values):
+        return ""
+    outside, total = _past_the_edge(values, size), len(values)
+    spill = outside - 2 * _past_the_edge(as_xywh(values, "xyxy"), size)
+    (as_sizes, as_corners), is_enough = _size_variances(values), total >= FEWEST_FOR_EVIDENCE
+    if spill > total / 2 or (is_enough and spill > total / 10 and as_sizes > as_corners):
+        return f"as x, y, w, h, {outside:,} of {total:,} would pass the edge of the picture"
+    return "as x, y, w, h, their sizes would follow their places" if is_enough and as_sizes > 5 * as_corners else ""
+
+
+def _may_be_corners(values: Floats) -> bool:
+    return bool(np.mean((values[:, 2:] >= values[:, :2]).all(1)) > 0.99)
+
+
+def _size_variances(values: Floats) -> list[float]:
+    """As x, y, w, h and as corners. Read wrongly, a box's size changes with its place, and so varies more."""
+    return [as_xywh(values, name)[:, 2:].var(0).sum() + 1 for name in ("xywh", "xyxy")]
 
 
 def _past_the_edge(xywh: Floats, size: Size | None) -> int:

@@ -10,6 +10,7 @@ from statistics import mode
 import numpy as np
 
 from msf.pipeline.datasets.boxes.conventions import MAX_SHARE, BoxFile, Conventions
+from msf.pipeline.datasets.times import BLANKS
 from msf.pipeline.media.boxes import COLUMNS, Boxes, Floats
 from msf.pipeline.system.errors import MsfError, first_line, preview
 from msf.pipeline.system.files import write_text
@@ -46,6 +47,7 @@ BOX_COLUMNS = {
     ("x", "y", "w", "h"): None,
 }
 NO_CLASS, SAMPLED_LINES = -1, 200
+NO_IDS = (*BLANKS, "-1")
 COMMENT = re.compile(r"#(?![A-Z/0]{3,}[!?]?$)")  # but not a spreadsheet's error, such as #N/A
 
 Line = tuple[str, list[str]]  # where it is, and its cells
@@ -84,7 +86,7 @@ def lines_of(path: Path) -> list[Line]:
             (cells,) = csv.reader([line.strip(" ")], delimiter=separator, skipinitialspace=True)
         except csv.Error as error:
             raise MsfError(f"{path}, row {number}: {first_line(error)}.") from error
-        cells = [cell.strip().removeprefix("'") for cell in cells]  # how a table keeps "-4" from being a formula
+        cells = [" ".join(cell.split()).removeprefix("'") for cell in cells]  # a ' keeps "-4" from being a formula
         while cells and not cells[-1]:
             cells.pop()
         if cells:
@@ -97,24 +99,21 @@ def box_file(
 ) -> BoxFile:
     """From cells in the order of `COLUMNS`. An id or a class may be a name, which gets a number."""
     listed = list(lines)
-    ids, id_names = _numbered([cells[1] if is_truth else "" for _, cells in listed])
+    ids, id_names = _numbered([cells[1] if is_truth and cells[1].lower() not in NO_IDS else "" for _, cells in listed])
     classes, names = _numbered([cells[7] for _, cells in listed])
-    rows, places, pairs = [], [], set()
+    rows, places = [], []
     for (place, cells), identity, kind in zip(listed, ids, classes, strict=True):
         row = [*map(number_in, cells)]
         row[1], row[7] = identity, kind if names else 1
         if not all(map(math.isfinite, row)):
             at = [*map(math.isfinite, row)].index(False)
             problems.append(f'{place}: {titles[at]} is "{cells[at]}", not a finite number')
-        elif is_truth and (row[0], identity) in pairs:
-            problems.append(f"{place}: id {cells[1]} is in frame {row[0]:g} twice")
         else:
-            pairs.add((row[0], identity))
             rows.append(row)
             places.append(place)
     values = np.array(rows).reshape(-1, len(COLUMNS))
     values[(values[:, 8] < 0) | (not is_truth), 8] = 1  # -1 means that the visibility is unknown
-    return BoxFile(path, values, places, problems, classes=names, ids=id_names)
+    return BoxFile(path, values, places, problems, classes=names, ids=id_names, has_ids=is_truth)
 
 
 def _by_position(path: Path, lines: Sequence[Line], *, is_truth: bool) -> BoxFile:

@@ -59,7 +59,7 @@ class IndividualReader:
             if not (path := existing_path(self.file.base, name) or existing_path(self.file.path.parent, name)):
                 return self._fault(place, f'no file of tracks "{name}" (paths are relative to the manifest)')
             self._tracks[name, media] = read_tracks(Path(path), media, self.file.options.folder_fps)
-        tracks = self._tracks[name, media]
+        tracks, track_id = self._tracks[name, media], " ".join(track_id.split())
         if track_id not in tracks and (number := number_in(track_id)) % 1 == 0:  # a spreadsheet's 7.0
             track_id = str(int(number))
         if track_id and track_id not in tracks:
