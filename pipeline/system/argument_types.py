@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
+from fractions import Fraction
 from pathlib import Path
 from types import NoneType, UnionType
 from typing import Any, Union, get_args, get_origin
@@ -74,6 +75,8 @@ def _conform_single(value: Any, kind: type) -> Any:
         return bool(plain)
     if kind is int and isinstance(plain, float) and plain.is_integer():
         return int(plain)
+    if kind is float and isinstance(plain, Fraction):  # as PyAV gives frame rates and times
+        return float(plain)
     if isinstance(plain, int | float if kind is float else kind):
         return plain
     raise _MismatchError(value)

@@ -3,6 +3,7 @@
 import os
 import re
 import tempfile
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -10,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from msf.pipeline.system.argument_types import conform
-from msf.pipeline.system.errors import MsfError, UsageError
+from msf.pipeline.system.errors import MsfError, UsageError, preview
 from msf.pipeline.system.files import PathLike
 from msf.pipeline.system.spreadsheets import cell_text, write_table
 
@@ -52,7 +53,11 @@ def rows_of(value: Any) -> Rows | None:
     """Of a DataFrame or a list of dicts; None for anything else."""
     table = value.path if isinstance(value, Manifest) else value
     if is_data_frame(table):
-        table = table.reset_index() if any(getattr(getattr(table, "index", None), "names", ())) else table
+        names = getattr(getattr(table, "index", None), "names", ())
+        if only_in_index := [name for name in names if name and name not in table.columns]:
+            table = table.reset_index(only_in_index)
+        if twice := [str(name) for name, times in Counter(table.columns).items() if times > 1]:
+            raise UsageError(f"the DataFrame has several columns named {preview(twice)}; keep one of each.")
         return [dict(zip(table.columns, row, strict=True)) for row in table.to_numpy().tolist()]
     is_rows = isinstance(table, list | tuple) and table and all(isinstance(row, Mapping) for row in table)
     return list(table) if is_rows else None
@@ -85,6 +90,7 @@ def saved(name: str, rows: Rows, columns: Mapping[str, str]) -> Iterator[SavedTa
 
 
 def _cell(value: Any) -> str:
+    value = os.fsdecode(value) if isinstance(value, bytes) else value  # as h5py and NumPy's files give text
     if isinstance(value, Iterable) and not isinstance(value, str):
         return ";".join(map(_cell, value))
     is_missing = not isinstance(value, str) and str(value) in ("None", "nan", "<NA>", "NaT")

@@ -40,6 +40,8 @@ def test_every_exported_function_names_an_argument_of_the_wrong_type(function):
         ({"sources": "x", "workers": "2"}, "workers must be a whole number, not '2'"),
         ({"sources": "x", "timeline": "no"}, "timeline must be True or False"),
         ({"sources": pd.DataFrame({"path": ["absent.mp4"]})}, 'sources, row 0: no file "absent.mp4"'),
+        ({"sources": pd.DataFrame({"path": [b"absent.mp4"]}).set_index("path", drop=False)}, 'no file "absent.mp4"'),
+        ({"sources": pd.DataFrame([["a.mp4", "b.mp4"]], columns=["path"] * 2)}, "several columns named path"),
     ],
 )
 def test_wrong_arguments_say_what_to_pass(run, arguments, message):
