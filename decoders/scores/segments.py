@@ -87,10 +87,13 @@ class Agreement:
         return int(Levenshtein.distance(self.truth.labels.tolist(), self.found.labels.tolist(), score_hint=1))
 
     def boundary_errors_s(self) -> Seconds:
-        """Of the starts and the ends of matched bouts."""
-        true, found = self.matches.true, self.matches.found
-        starts_s = self.found.starts_s[found] - self.truth.starts_s[true]
-        return np.asarray(np.abs([starts_s, self.found.ends_s[found] - self.truth.ends_s[true]])).ravel()
+        """Of the starts and the ends of matched bouts. The edge of the scored time, if it cuts both off, is none."""
+        true_s, found_s = (
+            np.append(side.starts_s[matched], side.ends_s[matched])
+            for side, matched in ((self.truth, self.matches.true), (self.found, self.matches.found))
+        )
+        is_cut = np.isin(true_s, (self.truth.start_s, self.truth.end_s)) & (found_s == true_s)
+        return np.asarray(np.abs(found_s - true_s)[~is_cut])
 
 
 @dataclass(frozen=True)

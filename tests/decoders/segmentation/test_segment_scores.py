@@ -39,6 +39,11 @@ def test_scores_of_a_worked_example():
     assert {key: scores[key] for key in expected} == pytest.approx(expected)
 
 
+def test_the_edges_of_the_scored_time_are_no_exact_boundaries():
+    assert summary(bouts((0, 0, 10)), bouts((0, 0, 10)))["boundary_error_s"] is None
+    assert summary(bouts((0, 0, 6)), bouts((0, 0, 5)))["boundary_error_s"] == 1
+
+
 def test_a_bout_is_matched_once():
     assert summary(bouts((0, 0, 10)), bouts((0, 0, 4), (0, 5, 10)))["segment_f1_at_10"] == pytest.approx(2 / 3)
 
