@@ -14,7 +14,7 @@ from msf.decoders.reviewing.labels.file import LabelsFile
 from msf.decoders.reviewing.labels.marks import ConflictError, Edit, Mark
 from msf.decoders.reviewing.media import Media
 from msf.decoders.reviewing.session import FRESH_WITHIN_S, Findings, Json, Session, Setup
-from msf.pipeline.recordings.bouts import union
+from msf.pipeline.recordings.bouts import TimeSpan, without
 from msf.pipeline.recordings.listed import ListedRecording
 from msf.pipeline.recordings.stored import StoredRecording, stored_recordings, with_labels
 from msf.pipeline.store.store import Store
@@ -65,7 +65,11 @@ class RecordingSession(Session[BoutRows, RecordingLearner]):
             marks = dict(self.file.rows.marks)
         return {
             "recordings": [
-                {"item": item, "end_s": recording.duration_s, "scored_s": _scored_s(marks.get(item, ()))}
+                {
+                    "item": item,
+                    "seen_s": _covered_s(self._seen(item)),
+                    "scored_s": self._scored_s(item, marks.get(item, ())),
+                }
                 for item, recording in self.recordings.items()
             ]
         }
@@ -74,7 +78,7 @@ class RecordingSession(Session[BoutRows, RecordingLearner]):
         """Each is [label, start_s, end_s], where a scored stretch has no label."""
         with self.file.lock:
             marks, split = self.file.rows.marks.get(item, ()), self.file.rows.split_of(item)
-            about = {"is_test": split == TEST, "labels_version": self.file.version}
+            about = {"is_test": split == TEST, "labels_version": self.file.version, "seen": self._seen(item)}
         return self.media.describe(item) | about | {"marks": [["".join(mark.labels), *mark.span] for mark in marks]}
 
     def guesses(self, item: str) -> Json:
@@ -107,6 +111,14 @@ class RecordingSession(Session[BoutRows, RecordingLearner]):
                 for each in stretches[:STRETCHES]
             ]
         }
+
+    def _seen(self, item: str) -> list[TimeSpan]:
+        """When its individual is in the picture."""
+        return self.recordings[item].segment.seen(self.recordings[item].duration_s)
+
+    def _scored_s(self, item: str, marks: Iterable[Mark]) -> float:
+        unscored = without(self._seen(item), [mark.span for mark in marks])
+        return round(_covered_s(self._seen(item)) - _covered_s(unscored), DIGITS)
 
     def _guess(self, learner: RecordingLearner, item: str) -> list[tuple[str, float, float, float]]:
         return [
@@ -174,8 +186,8 @@ def _marks_of(recording: StoredRecording) -> tuple[Mark, ...]:
     return tuple(_mark(recording.id, *parts, recording.duration_s) for parts in (*stretches, *bouts))
 
 
-def _scored_s(marks: Iterable[Mark]) -> float:
-    return sum(end_s - start_s for start_s, end_s in union(mark.span for mark in marks))
+def _covered_s(spans: Iterable[TimeSpan]) -> float:
+    return sum(end_s - start_s for start_s, end_s in spans)
 
 
 def _overlap(one: Stretch, other: Stretch) -> bool:

@@ -69,6 +69,7 @@ export class Ethogram {
     pen.rect(GUTTER, OVERVIEW, this.width, this.height - OVERVIEW - 6);
     pen.clip();
     this.drawGround();
+    this.drawAbsences();
     for (const row of this.rows.filter(({ kind }) => kind === "sound")) this.drawSpectrogram(row);
     if (page.moment) this.drawBand(page.moment, 0);
     if (page.range) this.drawBand(page.range, 0.16);
@@ -141,6 +142,18 @@ export class Ethogram {
     for (const row of this.rows.slice(2)) this.fill(colours.rule, GUTTER, row.top + row.height - 1, this.width, 1);
     const last = this.rows.at(-1);
     if (last.kind === "empty") this.text("Press C to add a class", GUTTER + this.width / 2, last.top + last.height / 2, colours.ink, "center");
+  }
+
+  /** A track's individual is not always in the picture. */
+  drawAbsences() {
+    const { media } = this.page;
+    const { top } = this.rows.find(({ kind }) => kind === "scored");
+    const edges = [0, ...media.seen.flat(), media.end_s];
+    const absences = edges.flatMap((start, at) => (at % 2 || edges[at + 1] <= start ? [] : { start, end: edges[at + 1] }));
+    for (const [, left, width] of this.inView(absences)) {
+      this.fill(this.colours.well, left, top, width, this.height);
+      if (width > 130) this.text("Out of the picture", left + width / 2, top + SCORED / 2, undefined, "center");
+    }
   }
 
   drawSpectrogram({ top, height }) {

@@ -75,7 +75,7 @@ export class Page {
     this.opened.clear();
     this.scoring.setMarks(marks);
     this.player.hasPictures = media.pictures;
-    this.player.open(media, place.time);
+    this.player.open(media, place.time ?? media.seen[0][0]);
     this.focus();
     this.redraw();
     this.updateGuesses();
@@ -206,7 +206,7 @@ export class Page {
     const views = query.view === "search" ? { ...VIEWS, search: { text: query.like ? "Similar" : `“${query.text.slice(0, 28)}”` } } : VIEWS;
     showTabs(this.tabs, views, query.view, this.state.counts, (view) => this.startTour(view === "search" ? query : { view }));
     render(this.chooser, [this.listVersion], () =>
-      this.recordings.map(({ item, end_s, scored_s }) => element("option", { value: item }, `${item} · ${scored_s ? `${percent(scored_s / end_s)} scored` : duration(end_s)}`)),
+      this.recordings.map(({ item, seen_s, scored_s }) => element("option", { value: item }, `${item} · ${scored_s ? `${percent(scored_s / seen_s)} scored` : duration(seen_s)}`)),
     );
     if (this.chooser.value !== this.media.item) this.chooser.value = this.media.item;
     this.back.disabled = this.tour.at <= 0;
