@@ -87,7 +87,9 @@ def walking(folder: Path) -> None:
             times = {"start_s": times_s[first - 1], "end_s": times_s[last], "scored_to_s": LABELLED_SHARE * times_s[-1]}
             rows.append({"path": video, "tracks": tracks_file, "track": number, "label": state, **times})
     write_table(folder / "labels.csv", list(rows[0]), rows)
-    extract(folder / "labels.csv", folder / "store", recordings=True, rate=options.rate, streams=options.streams)
+    extract(
+        folder / "labels.csv", folder / "store", recordings=True, rate=options.rate or None, streams=options.streams
+    )
     run, output = train_decoder(folder / "store", folder / "run"), options.work / "walking.csv"
     bouts = predict(run, video, output, tracks=tracks_file, video=output.with_suffix(".mp4"), overwrite=True).rows
     found, middles_s = np.full(len(tracks), "", object), (times_s[tracks.frames - 1] + times_s[tracks.frames]) / 2
@@ -103,7 +105,7 @@ def walking(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    options = arguments(__doc__, parts="tiles,walking", split=1, clips=1000, rate=2.0, streams="rgb,flow_x,flow_y")
+    options = arguments(__doc__, parts="tiles,walking", split=1, clips=1000, rate=0.0, streams="rgb,flow_x,flow_y")
     for part in options.parts.split(","):
         with scratch(options) as name:
             {"tiles": tiles, "walking": walking}[part](Path(name).resolve())

@@ -1,6 +1,6 @@
 """Frames in memory against their files, and `predict --live` through a pipe: its delay, its drops and its memory.
 
-The runs are trained once and kept under --work. `--part` is memory, delay or hour; all by default.
+The runs are trained once and kept under --work. `--part` is memory, swings, delay or hour; all by default.
 """
 
 import argparse
@@ -10,25 +10,27 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from fractions import Fraction
-from itertools import cycle, islice
+from itertools import cycle, islice, pairwise
 from pathlib import Path
-from typing import Any
 
 import av
 import cv2
 import numpy as np
-import pandas as pd
 import psutil
 from common import MSF, arguments, msf, scratch, show, store_of
 
 from msf.decoders import load_run, predict, train_decoder
 from msf.decoders.runs.run import Run
+from msf.decoders.scores.segmentation import Segmentation
+from msf.decoders.scores.segments import Agreement, SegmentScores
+from msf.decoders.segmentation.excerpts import scored_excerpts
 from msf.pipeline import extract
 from msf.pipeline.encoder.task import WorkerTask, encode_task
 from msf.pipeline.media.sampling import spread_over
 from msf.pipeline.media.segment import Segment
 from msf.pipeline.media.writing import write_video
 from msf.pipeline.reader.protocol import FileJob
+from msf.pipeline.recordings.stored import stored_recordings
 
 FPS = 25
 
@@ -129,26 +131,45 @@ def hour(run: Path, film: Path, seconds: float) -> None:
     megabytes = {}
 
     def weigh(time_s: float, process: psutil.Process) -> None:
-        if (minute := int(time_s // 60)) % 10 == 5 and minute not in megabytes:
+        if (twelfths := int(12 * time_s / seconds)) % 2 and (minute := twelfths * seconds / 720) not in megabytes:
             megabytes[minute] = sum(each.memory_info().rss for each in (process, *process.children())) / 1e6
 
     sent_at, said = pipe(run, film, seconds, real_time=False, on_line=weigh)
-    show("Minute", *megabytes, "Took, s", "Dropped")
+    show(f"{run.name}: minute", *megabytes, "Took, s", "Dropped")
     show(
         "Resident MB", *(f"{mb:.1f}" for mb in megabytes.values()), sent_at[-1] - sent_at[0], said.strip() or "nothing"
     )
 
 
-def trained(options: argparse.Namespace, name: str, source: Any, **recipe: Any) -> Path:
-    """For time and memory, which do not depend on what a run has learned."""
-    if not (path := options.work / name).exists():
-        extract(source, store := options.work / f"{name}-store", **recipe)
-        train_decoder(store, path, epochs=1, settings={"causal": True} if recipe.get("recordings") else None)
-    return path
+def swings(path: Path, most: int) -> None:
+    """Held-out recordings, from the store and frame by frame, against their labels."""
+    run = load_run(path)
+    split, *_ = json.loads((path / "splits.json").read_text()).values()
+    held_out = [each for each in stored_recordings(run.open_store(), quiet=True) if each.id in split["test"]]
+    sides: dict[str, list[Agreement]] = {"file": [], "live": []}
+    for excerpt in scored_excerpts(spread_over(held_out, most), {name: at for at, name in enumerate(run.classes)}):
+        frames, fps = decoded(excerpt.recording.path)
+        labels = {x["time_s"]: x["label"] for x in map(run.live(fps, drop=False).push, frames) if x}
+        spans = zip(labels.values(), pairwise([0, *labels]), strict=True)
+        rows = [(run.classes.index(label), *span, 1.0) for label, span in spans if label]
+        found = {"file": run.segmenter.label(excerpt).found, "live": Segmentation.of(rows, 0, excerpt.truth.end_s)}
+        for side, agreements in sides.items():
+            agreements.append(Agreement(excerpt.truth, found[side], len(run.classes)))
+    for side, scores in zip(sides, map(SegmentScores, sides.values()), strict=True):
+        show(f"{path.name}, {side}", len(sides[side]), 100 * scores.accuracy()[0], 100 * scores.segment_f1()[0])
+
+
+def runs_on_golf(options: argparse.Namespace) -> list[Path]:
+    """The default decoder, and the causal one."""
+    paths = [options.work / name for name in ("golf-default", "golf-causal")]
+    for path in (path for path in paths if not path.exists()):
+        extract(options.data / "recordings/golf", store := options.work / "golf-store", recordings=True, rate=15)
+        train_decoder(store, path, settings={"causal": path.name == "golf-causal"})
+    return paths
 
 
 def main() -> None:
-    options = arguments(__doc__, part="", clips=24, seconds=40.0, run="")
+    options = arguments(__doc__, part="", clips=24, seconds=40.0, minutes=60.0, run="")
     clips = sorted((options.data / "ucf12").glob("[BJ]*/*_g0[1-5]_c01.mp4"))
     run = Path(options.run) if options.run else options.work / "live-run"
     if not run.exists():
@@ -164,16 +185,19 @@ def main() -> None:
             show("Clips", "Same label", "Median gap", "Largest gap", "Over 0.02", "Memory", "File", "`predict`")
             memory(model, tested, "As they are")
             memory(model, large, "Scaled to 854x480")
+        if options.part in ("", "swings"):
+            show("Run", "Swings", "Accuracy, %", "Segment F1, %")
+            for path in runs_on_golf(options):
+                swings(path, options.clips)
         if options.part in ("", "delay"):
-            swings = pd.read_csv((golf := options.data / "recordings/golf") / "manifest.csv")[:15]
-            on_recordings = trained(options, "live-recordings", swings, root=golf, recordings=True, rate=15)
             film = camera_film(Path(folder, "480p.mp4"), clips[:4], (854, 480))
             show("Run", "Labels", "Median delay, s", "Longest, s", "Dropped")
-            delay(run, film, options.seconds)
-            delay(on_recordings, film, options.seconds)
+            for path in (run, *runs_on_golf(options)):
+                delay(path, film, options.seconds)
         if options.part in ("", "hour"):
-            tiny = trained(options, "live-tiny", clips, streams="rgb", backbone="resnet18.a1_in1k", size=32)
-            hour(tiny, camera_film(Path(folder, "120p.mp4"), clips[:4], (160, 120)), 3600)
+            film = camera_film(Path(folder, "120p.mp4"), clips[:4], (160, 120))
+            hour(run, film, 3600)
+            hour(runs_on_golf(options)[0], film, 60 * options.minutes)
 
 
 if __name__ == "__main__":

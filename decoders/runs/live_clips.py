@@ -32,8 +32,9 @@ class WindowLabeller:
         self.needed_s = np.unique(np.append(times_s[frames], [0, length_s]) % stride_s)  # into each stride
 
     def needs(self, time_s: float, length_s: float) -> bool:
-        """Of a long window, few frames are kept."""
-        return bool(((self.needed_s - time_s + NEAR_S) % self.stride_s).min() <= length_s + 2 * NEAR_S)
+        """Of a long window, few frames are kept. At a low frame rate, flow reads a whole frame to either side."""
+        near_s = NEAR_S + 2 * max(length_s, time_s - self.feed.frames.latest_s)
+        return bool(((self.needed_s - time_s + near_s) % self.stride_s).min() <= 2 * near_s)
 
     def labels(self) -> Iterator[tuple[float, Label]]:
         """Between labels it works on the next window, which then waits only for its last steps."""

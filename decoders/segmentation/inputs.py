@@ -17,6 +17,7 @@ from msf.decoders.segmentation.readable import Readable, Steps
 from msf.pipeline.media.chunks import steps_before
 from msf.pipeline.recipes import Recipe
 from msf.pipeline.recordings.features import rate_of
+from msf.pipeline.recordings.reach import late_steps
 
 BLOCK_STEPS = 2048
 SAMPLED_ROWS, SAMPLED_SPANS = 4096, 128
@@ -124,17 +125,22 @@ class Inputs(nn.Module):
     def _streams(self, excerpt: Readable, steps: range) -> Tensor:
         streams = map(excerpt.recording.stream, self.config.streams)
         parts = [
-            self._on_steps(stream, reduction, steps) if stream.steps else torch.zeros(len(steps), reduction.width)
-            for stream, reduction in zip(streams, self._reductions, strict=True)
+            self._on_steps(stream, late_steps(recipe) * self.config.causal, reduction, steps)
+            if stream.steps
+            else torch.zeros(len(steps), reduction.width)
+            for stream, recipe, reduction in zip(streams, self.recipes, self._reductions, strict=True)
         ]
         return torch.cat(parts, dim=1)
 
-    def _on_steps(self, stream: Steps, reduction: Reduction, steps: range) -> Tensor:
-        """A denser stream is averaged. A sparser one is interpolated or, for a causal model, held."""
-        edges_s = np.arange(steps.start, steps.stop + 1) / self.rate_hz
+    def _on_steps(self, stream: Steps, lag: int, reduction: Reduction, steps: range) -> Tensor:
+        """A denser stream is averaged. A sparser one is interpolated or, for a causal model, held.
+
+        It is read `lag` of its own steps late, so that a causal model sees no flow from frames yet to come.
+        """
+        edges_s = np.arange(steps.start, steps.stop + 1) / self.rate_hz - lag / stream.rate_hz
         times_s = (edges_s[1:] + edges_s[:-1]) / 2
         first = min(math.floor(edges_s[0] * stream.rate_hz) - 1, stream.steps - 1)
-        features = stream.read_steps(first, math.ceil(edges_s[-1] * stream.rate_hz) + 1)
+        features = stream.read_steps(first, max(0, math.ceil(edges_s[-1] * stream.rate_hz)) + 1)
         values: Tensor = reduction(torch.from_numpy(features.values).float())
         if stream.rate_hz > self.rate_hz:
             return resample(values, features.times_s, times_s, edges_s)

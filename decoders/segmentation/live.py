@@ -7,8 +7,10 @@ import numpy as np
 import torch
 
 from msf.decoders.runs.live import Label
-from msf.decoders.runs.prediction_csv import probabilities_by_class
-from msf.decoders.scores.metrics import Floats
+from msf.decoders.scores.segmentation import Segmentation
+from msf.decoders.segmentation.familiarity import familiarity_of
+from msf.decoders.segmentation.live_bouts import RunningBouts
+from msf.decoders.segmentation.online import ONLINE_WEIGHT, OnlineDecoder
 from msf.decoders.segmentation.readable import HeldExcerpt
 from msf.decoders.segmentation.segmenter import MARGIN_CROPS, Segmenter
 from msf.decoders.segmentation.tape import PADDING
@@ -16,6 +18,7 @@ from msf.pipeline.live.feed import Feed
 from msf.pipeline.live.steps import ArrivingSteps
 
 STRIDE_S, BACKLOG_S = 0.08, 0.5
+JUDGE_SOUND_FROM_S = 1.0  # the start of a call is unlike any whole one
 
 
 class StepLabeller:
@@ -29,7 +32,7 @@ class StepLabeller:
         stride_s: float | None,
         min_confidence: float,
     ) -> None:
-        self.feed, self.segmenter, self.classes, self.min_confidence = feed, segmenter, classes, min_confidence
+        self.feed, self.segmenter = feed, segmenter
         config, self.rate_hz = segmenter.config, segmenter.inputs.rate_hz
         self.window = self._whole_steps(window_s) if window_s else MARGIN_CROPS * config.crop_steps
         self.stride = self._whole_steps(stride_s or STRIDE_S)
@@ -37,6 +40,15 @@ class StepLabeller:
             feed,
             history_s=(self.window + self.stride + int(segmenter.inputs.reach)) / self.rate_hz,
             backlog_s=self.stride / self.rate_hz + BACKLOG_S,
+            drafts=not config.causal,
+        )
+        self.decode = OnlineDecoder(segmenter.priors, ONLINE_WEIGHT if segmenter.evidence_weight else 0)
+        self.bouts = RunningBouts(
+            segmenter.task,
+            classes,
+            self._familiarity,
+            judge_from_s=JUDGE_SOUND_FROM_S * segmenter.inputs.recipes[0].is_audio,
+            min_confidence=min_confidence,
         )
         self.labelled, self.skipped_s = 0, 0.0  # steps
 
@@ -59,7 +71,7 @@ class StepLabeller:
 
     def _ready(self) -> int:
         """The steps that every dense stream has. A sparse stream holds its last value."""
-        ready = [(self.arriving.ready(each.recipe), each.rate_hz) for each in self.arriving.streams.values()]
+        ready = [(self.arriving.due(each.recipe), each.rate_hz) for each in self.arriving.streams.values()]
         times_s = [steps / rate_hz for steps, rate_hz in ready if steps and rate_hz >= self.rate_hz]
         if not times_s and not self.feed.frames.end_s:  # a source of sound alone, for a run that also reads frames
             times_s = [steps / rate_hz for steps, rate_hz in ready if steps]
@@ -78,15 +90,13 @@ class StepLabeller:
         with torch.no_grad():
             logits = self.segmenter.network(self.segmenter.inputs.read(excerpt, steps)[:, None]).stages[-1]
         self.labelled, new = stop, (stop - first) // config.stride * config.substeps
-        for number, probabilities in enumerate(task.probabilities(logits[:, -new:, 0]).mean(0).numpy(), 1):
-            yield first / self.rate_hz + number * self.segmenter.label_s, self._label(probabilities)
+        probabilities = task.probabilities(logits[:, -new:, 0]).mean(0).numpy()
+        edges_s = (first / self.rate_hz + np.arange(new + 1) * self.segmenter.label_s).tolist()
+        for at, states in enumerate(self.decode(probabilities)):
+            yield edges_s[at + 1], self.bouts.label(edges_s[at], edges_s[at + 1], states, probabilities[at])
 
-    def _label(self, probabilities: Floats) -> Label:
-        """From (tracks, states). The background has an empty label."""
-        task, states, sure = self.segmenter.task, probabilities.argmax(1), probabilities.max(1)
-        tracks = np.flatnonzero((states > 0) & (sure >= self.min_confidence))
-        return {
-            "label": ";".join(self.classes[task.label(track, states[track])] for track in tracks.tolist()),
-            "confidence": round(float(sure[tracks].min() if len(tracks) else probabilities[:, 0].min()), 6),
-            "probabilities": probabilities_by_class(probabilities[:, 1:].ravel(), self.classes),
-        }
+    def _familiarity(self, start_s: float, end_s: float) -> float:
+        """Of as much of a bout as is still held."""
+        bout = Segmentation.of([(0, start_s, end_s, 1.0)], end_s - self.window / self.rate_hz, end_s)
+        stream = self.arriving.streams[self.segmenter.config.streams[0]]
+        return float(familiarity_of(bout, stream, self.segmenter.familiarity)[0])

@@ -18,8 +18,9 @@ from msf.decoders.segmentation.config import StepConfig
 from msf.decoders.segmentation.excerpts import Excerpt
 from msf.decoders.segmentation.familiarity import familiarity_of
 from msf.decoders.segmentation.inputs import Inputs, blocks, overlap, steps_of
+from msf.decoders.segmentation.online import OnlineDecoder
 from msf.decoders.segmentation.readable import Readable
-from msf.decoders.segmentation.semi_markov import MAX_AGE, Priors, viterbi
+from msf.decoders.segmentation.semi_markov import MAX_AGE, Priors, log_evidence, viterbi
 from msf.decoders.segmentation.tape import PADDING
 from msf.decoders.segmentation.task import StepLabels
 from msf.pipeline.recipes import Recipe
@@ -77,6 +78,10 @@ class Segmenter(nn.Module):
     def label_s(self) -> float:
         return self.config.stride / self.inputs.rate_hz / self.config.substeps
 
+    @property
+    def priors(self) -> Priors:
+        return Priors(*(scores.double().numpy() for scores in (self.ending, self.staying, self.transitions)))
+
     def fit_priors(self, excerpts: Sequence[Excerpt]) -> None:
         priors = Priors.fit([excerpt.truth for excerpt in excerpts], self.task, self.label_s)
         for name, scores in vars(priors).items():
@@ -132,11 +137,11 @@ class Segmenter(nn.Module):
     def decode(self, chunk: LabelledChunk, weights: Sequence[float]) -> list[list[Row]]:
         """The bouts in the chunk's core, under each evidence weight."""
         paths = {0.0: chunk.probabilities.argmax(-1)}
-        if positive := [weight for weight in weights if weight]:
-            scales = np.array(positive)[:, None, None]
-            evidence = np.log(chunk.probabilities.clip(min=1e-12))[:, None] * scales
-            priors = Priors(*(scores.double().numpy() for scores in (self.ending, self.staying, self.transitions)))
-            paths |= dict(zip(positive, viterbi(evidence, priors).swapaxes(0, 1), strict=True))
+        if self.config.causal:
+            paths = {weight: OnlineDecoder(self.priors, weight)(chunk.probabilities) for weight in weights}
+        elif positive := [weight for weight in weights if weight]:
+            evidence = log_evidence(chunk.probabilities)[:, None] * np.array(positive)[:, None, None]
+            paths |= dict(zip(positive, viterbi(evidence, self.priors).swapaxes(0, 1), strict=True))
         first_s, from_s, to_s = chunk.start_s, chunk.core_start_s, chunk.core_end_s
         return [
             [

@@ -73,6 +73,10 @@ def _transition_scores(counts: Floats) -> Floats:
     return np.where(others, scores, NEVER)
 
 
+def log_evidence(probabilities: Floats) -> Floats:
+    return np.asarray(np.log(probabilities.clip(min=1e-12)))
+
+
 def viterbi(evidence: Floats, priors: Priors) -> Positions:
     """From log-likelihoods (labels, ..., tracks, states) to the likeliest states (labels, ..., tracks)."""
     shape, states = evidence.shape[:-1], evidence.shape[-1]

@@ -7,6 +7,7 @@ import numpy as np
 from msf.decoders.scores.metrics import Floats, Positions
 from msf.decoders.scores.segments import HEADLINE_IOU, Matches
 from msf.decoders.segmentation.excerpts import Excerpt
+from msf.decoders.segmentation.online import ONLINE_WEIGHT
 from msf.decoders.segmentation.segmenter import Segmenter
 from msf.decoders.selection.evidence import improve
 
@@ -46,7 +47,7 @@ def choose_decoding(
 ) -> tuple[float, Validation]:
     """The evidence weight, and the result with it. An excerpt is labelled by the members that did not learn from it."""
     config = segmenter.config
-    weights = (0.0,) if config.decoding == "argmax" or config.causal else EVIDENCE_WEIGHTS
+    weights = (0.0,) if config.decoding == "argmax" else (ONLINE_WEIGHT, 0.0) if config.causal else EVIDENCE_WEIGHTS
     validations: list[Validation] = [{} for _ in weights]
     members_of: dict[int, list[int]] = {}
     for member, positions in enumerate(held_out):

@@ -6,6 +6,7 @@ import numpy as np
 from av.audio.frame import AudioFrame
 from av.audio.resampler import AudioResampler
 
+from msf.pipeline.live.arrays import as_array
 from msf.pipeline.media.sound import SHORTEST_GAP_S, Samples
 from msf.pipeline.system.argument_types import describe_value
 from msf.pipeline.system.errors import UsageError
@@ -15,10 +16,7 @@ MAX_CHANNELS = 8
 
 def as_samples(given: object) -> Samples:
     """(samples, channels), with a full scale of 1. Channels may also come first, as librosa has them."""
-    try:
-        values = np.asarray(given)
-    except ValueError:  # a ragged list
-        values = np.empty(())
+    values = as_array("the sound", given)
     is_audio_type = values.dtype.kind == "f" or values.dtype in (np.int16, np.int32)
     if values.ndim not in (1, 2) or (values.ndim == 2 and not 0 < min(values.shape) <= MAX_CHANNELS):
         raise UsageError(
@@ -27,6 +25,8 @@ def as_samples(given: object) -> Samples:
         )
     if not is_audio_type:
         raise UsageError(f"samples must be floats from -1 to 1, int16 or int32, not {values.dtype}.")
+    if not np.isfinite(values).all():
+        raise UsageError("the sound has samples that are NaN or infinite.")
     scale = 1 if values.dtype.kind == "f" else -1 / np.iinfo(values.dtype).min
     values = values[:, None] if values.ndim == 1 else values.T if values.shape[1] > MAX_CHANNELS else values
     return np.ascontiguousarray(values, np.float32) * np.float32(scale)

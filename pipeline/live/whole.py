@@ -10,10 +10,11 @@ from msf.pipeline.live.arrays import ArrayPictures
 from msf.pipeline.live.feed import Feed, Rows
 from msf.pipeline.live.frames import frame_of
 from msf.pipeline.live.sound import as_samples
-from msf.pipeline.live.steps import HeldStream, reach_s
+from msf.pipeline.live.steps import HeldStream
 from msf.pipeline.media.chunks import CHUNK_S, Chunk, count_chunks
 from msf.pipeline.media.segment import Segment
 from msf.pipeline.recordings.features import rate_of
+from msf.pipeline.recordings.reach import reach_s
 from msf.pipeline.system.argument_types import describe_value
 from msf.pipeline.system.errors import UsageError
 
@@ -29,7 +30,7 @@ def add_whole_sound(feed: Feed, samples: object, rate_hz: int) -> None:
 
 def adding_frames(feed: Feed, frames: Iterable[object], fps: float) -> Iterator[float]:
     """Adds a frame each time that it is advanced, and yields its time. An iterator may reuse its buffer."""
-    if isinstance(frames, str | bytes) or getattr(frames, "ndim", 4) != 4:
+    if isinstance(frames, str | bytes) or getattr(frames, "ndim", 4) not in (1, 4):
         raise UsageError(
             "frames must be an array of shape (frames, height, width, 3), or a list or iterator of frames, "
             f"not {describe_value(frames)}."

@@ -6,11 +6,14 @@ import socket
 import subprocess
 import threading
 from contextlib import closing
+from fractions import Fraction
 from types import SimpleNamespace
 
 import av
 import numpy as np
+import pandas as pd
 import pytest
+import torch
 from helpers import MSF, SMALL, ffmpeg
 from PIL import Image
 from scipy.io import wavfile
@@ -21,6 +24,7 @@ from msf.decoders.segmentation.excerpts import Excerpt
 from msf.pipeline import MsfError, Store, extract
 from msf.pipeline.live import feed, frames, pace
 from msf.pipeline.live.capture import Clock
+from msf.pipeline.live.sound import as_samples
 from msf.pipeline.live.source import without_secrets
 from msf.pipeline.media.writing import write_video
 from msf.pipeline.recordings.stored import stored_recordings
@@ -85,8 +89,9 @@ def test_frames_give_their_files_label_in_any_container(run, videos):
             buffer[:] = frame
             yield buffer
 
-    for same in (list(pixels), one_buffer(pixels[0].copy()), map(Image.fromarray, pixels)):
+    for same in (list(pixels), one_buffer(pixels[0].copy()), (Image.fromarray(x).convert("RGBA") for x in pixels)):
         assert run.predict_frames(same, fps=np.int64(25)) == label
+    assert run.predict_frames(pd.Series(list(pixels)), fps=Fraction(25)) == label
 
 
 @pytest.mark.parametrize(
@@ -96,6 +101,8 @@ def test_frames_give_their_files_label_in_any_container(run, videos):
         (np.zeros((5, 3, 48, 64), np.uint8), r"\(height, width, 3\), not an array of shape \(3, 48, 64\)"),
         (np.zeros((5, 48, 64, 3)), "uint8.*not float64"),
         ([np.zeros((48, 64, 3), np.uint8), np.zeros((40, 64, 3), np.uint8)], r"the first had \(48, 64, 3\)"),
+        ([np.zeros((48, 64), np.uint8)], "For a grey one"),
+        (torch.zeros(5, 48, 64, 3, requires_grad=True), "cannot be made an array"),
         ([None], "not None"),
         ([], "no frames"),
         ("clip.mp4", "not 'clip.mp4'"),
@@ -140,6 +147,12 @@ def test_a_long_window_holds_few_frames_and_gives_the_same_label(run, film):
     )
 
 
+def test_a_long_window_keeps_the_frames_that_flow_reads_at_a_low_rate(run, film):
+    pixels, live = np.concatenate([decoded(film)[:, ::2, ::2]] * 2)[:90], run.live(1, window=90, stride=90, drop=False)
+    (label,) = pushed(live, pixels)
+    assert label["probabilities"] == pytest.approx(run.predict_frames(pixels, 1)["probabilities"], abs=2e-3)
+
+
 def test_slow_work_is_dropped_and_said(run, film, monkeypatch, capsys):
     clock = SimpleNamespace(now=0.0, monotonic=lambda: clock.now)
     live, encode = run.live(25, window=0.8, stride=0.2), feed.encode_footage
@@ -179,7 +192,12 @@ def test_samples_give_their_files_label(tmp_path):
     (live_label,) = pushed(run.live(rate=RATE), [*np.array_split(samples, 7), np.zeros((100, 2))])
     for label in (run.predict_sound(samples, RATE), run.predict_sound(samples.T / 32768, RATE), live_label):
         assert label["label"] == row["label"] and farthest(label, row) < 1e-3
-    for wrong, message in ((np.zeros((20, 20)), "channels"), (np.zeros(9, np.int64), "int16"), ([], "no samples")):
+    for wrong, message in (
+        (np.zeros((20, 20)), "channels"),
+        (np.zeros(9, np.int64), "int16"),
+        ([], "no samples"),
+        ([np.nan], "NaN"),
+    ):
         with pytest.raises(MsfError, match=message):
             run.predict_sound(wrong, RATE)
     with pytest.raises(MsfError, match="predict_sound"):
@@ -207,18 +225,56 @@ def test_long_blocks_of_sound_lose_no_step(song):
     np.testing.assert_allclose(heard.values, recording.read("spectrogram").values[: heard.steps], atol=0.1)
 
 
-def test_a_run_on_filmed_recordings_reads_the_features_of_the_file(tmp_path):
-    render_recordings(tmp_path, 1)
-    extract(tmp_path, tmp_path / ".store", recordings=True, rate=5, region="8,8,128,96", **SMALL)
-    run = train_quickly(tmp_path / ".store", tmp_path / ".run", settings=QUICK | {"epochs": 1})
-    (recording,), live = stored_recordings(Store(tmp_path / ".store")), run.live(FPS, stride=1, drop=False)
-    assert pushed(live, pixels := decoded(recording.path))[-1]["time_s"] > 10
-    for name, stream in live._labeller.arriving.streams.items():
-        stored = recording.read(name).values[: stream.steps]
-        assert stream.steps > 10 and np.abs(stream.values - stored).max() < 0.03 * np.abs(stored).max()
+def test_live_bouts_are_those_of_the_file_and_strange_ones_are_marked(song):
+    assert song.run.segmenter.evidence_weight
+    labels = song.run.live(rate=RATE, drop=False).add_sound(as_samples(song.samples[: 8 * RATE]), RATE)
+    ends = [list(bout)[-1] for name, bout in itertools.groupby(labels, lambda label: label["label"]) if name][:-1]
+    rows = predict(song.run, song.store).rows[: len(ends)]
+    assert len(ends) > 12 and [(x["label"], x["time_s"]) for x in ends] == [(x["label"], x["end_s"]) for x in rows]
+    assert np.median([abs(x["confidence"] - row["confidence"]) for x, row in zip(ends, rows, strict=True)]) < 0.01
+    assert np.mean([label["unfamiliar"] for label in labels]) < 0.2
+
+    hum = 0.05 * np.sin(2 * np.pi * np.arange(3 * RATE)[:, None] * [120, 6000, 7000] / RATE).sum(1)
+    strange = as_samples(song.samples[: 3 * RATE] + hum)
+    *_, last = (x for x in song.run.live(rate=RATE, drop=False).add_sound(strange, RATE) if x["label"])
+    assert last["unfamiliar"] and last["confidence"] < 0.5
+    later = song.run.live(rate=RATE, min_confidence=0.5, drop=False).add_sound(strange, RATE)[75:]
+    assert not any(label["label"] for label in later) and any(label["unfamiliar"] for label in later)
+
+
+@pytest.fixture(scope="module")
+def filmed(tmp_path_factory):
+    render_recordings(folder := tmp_path_factory.mktemp("filmed"), 1)
+    extract(folder, folder / ".store", recordings=True, rate=5, region="8,8,128,96", **SMALL)
+    (recording,) = stored_recordings(Store(folder / ".store"))
+    return recording
+
+
+def test_a_run_on_filmed_recordings_reads_the_features_of_the_file(filmed, tmp_path):
+    run = train_quickly(filmed.store.path, tmp_path, settings=QUICK | {"epochs": 1})
+    live = run.live(FPS, stride=1, drop=False)
+    assert pushed(live, pixels := decoded(filmed.path))[-1]["time_s"] > 10
+    arriving = live._labeller.arriving
+    for name, stream in arriving.streams.items():
+        stored, complete = filmed.read(name).values, arriving.complete[name]
+        assert (
+            complete > 10 and np.abs(stream.values[:complete] - stored[:complete]).max() < 0.03 * np.abs(stored).max()
+        )
+    assert arriving.streams["flow_x"].steps > arriving.complete["flow_x"]  # the latest is a draft
     assert len(live._labeller.feed.frames.frames) < 5 * FPS
-    rows = predict(run, tmp_path / ".store").rows
+    rows = predict(run, filmed.store.path).rows
     assert [x["label"] for x in run.predict_frames(iter(pixels), FPS)] == [row["label"] for row in rows]
+
+
+def test_a_causal_label_does_not_wait_for_the_context_of_its_flow(filmed, tmp_path):
+    run = train_quickly(filmed.store.path, tmp_path, settings=QUICK | {"epochs": 3, "causal": True})
+    of_file = {round(t + 0.1, 3): p for t, p in run.segmenter.class_probabilities(Excerpt.whole(filmed))}
+    live, waits_s = run.live(FPS, drop=False), {}
+    for number, frame in enumerate(decoded(filmed.path)[: 3 * FPS]):
+        if label := live.push(frame):
+            waits_s.setdefault(label["time_s"], (number + 1) / FPS - label["time_s"])
+            assert list(label["probabilities"].values()) == pytest.approx(of_file[label["time_s"]], abs=0.01)
+    assert list(waits_s) == list(of_file)[:14] and max(waits_s.values()) == pytest.approx(1 / FPS)
 
 
 def test_a_pipe_gives_a_json_line_for_each_change(run, film, tmp_path):

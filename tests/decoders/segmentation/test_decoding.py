@@ -6,6 +6,7 @@ import pytest
 from msf.decoders.scores.segmentation import Segmentation
 from msf.decoders.segmentation import semi_markov
 from msf.decoders.segmentation.boundaries import bouts_in_labels
+from msf.decoders.segmentation.online import OnlineDecoder
 from msf.decoders.segmentation.semi_markov import Priors, viterbi
 from msf.decoders.segmentation.task import StepLabels
 from msf.decoders.segmentation.validation import clear_best
@@ -33,6 +34,18 @@ def test_viterbi_finds_the_best_of_all_paths(seed, monkeypatch):
     evidence = -random.exponential(size=(6, 1, 3))
     best = max(path_score(path, evidence, priors) for path in product(range(3), repeat=6))
     assert path_score(viterbi(evidence, priors)[:, 0].tolist(), evidence, priors) == pytest.approx(best)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_online_decoding_ends_each_prefix_as_viterbi_does(seed, monkeypatch):
+    monkeypatch.setattr(semi_markov, "MAX_AGE", 3)
+    random = np.random.default_rng(seed)
+    transitions = np.where(np.eye(3), semi_markov.NEVER, -random.exponential(size=(2, 3, 3)))
+    priors = Priors(*-random.exponential(0.5, size=(2, 2, 3, 3)), transitions)
+    probabilities, decode = random.dirichlet([2, 2, 2], (30, 2)), OnlineDecoder(priors, 2)
+    states = np.concatenate([decode(probabilities[:11]), decode(probabilities[11:])]).tolist()
+    assert states == [viterbi(2 * np.log(probabilities[: at + 1]), priors)[-1].tolist() for at in range(30)]
+    assert states != probabilities.argmax(-1).tolist()
 
 
 def test_priors_remove_a_flicker_and_a_wrong_order_but_keep_a_rare_bout():
