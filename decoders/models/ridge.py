@@ -1,4 +1,4 @@
-"""`ridge`: ridge regression on statistics over time, with each stream's weight chosen by leaving out groups."""
+"""`ridge`: ridge regression on statistics over time, each weighted by what it shows of other groups' labels."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -26,6 +26,7 @@ from msf.decoders.models.probe import (
 from msf.decoders.scores.metrics import Floats, Positions
 from msf.decoders.selection.calibration import calibrate
 from msf.decoders.selection.evidence import improve
+from msf.decoders.selection.relevance import relevances
 from msf.decoders.task import SingleLabel, Task
 
 STATISTICS = {"mean": 1.0, "spread": 0.5, "trend": 0.3}
@@ -39,12 +40,13 @@ STEP = 5  # the factor by which one change moves a weight or the penalty
 class Weighting:
     """What is tuned."""
 
-    streams: tuple[float, ...]
-    statistics: tuple[float, ...]
+    streams: tuple[float, ...]  # factors on their weights
+    statistics: tuple[float, ...]  # likewise
     is_balanced: bool  # whether all classes count alike, however many clips they have
     penalty: float = 0.15
+    measured: float = 0.75  # the share of the blocks' weight that follows their relevance; the rest follows STATISTICS
 
-    def block_weights(self) -> Floats:
+    def block_factors(self) -> Floats:
         return np.outer(self.statistics, self.streams).ravel()
 
     def changes(self) -> Iterator["Weighting"]:
@@ -56,6 +58,7 @@ class Weighting:
         for statistic, weight in enumerate(self.statistics):
             yield replace(self, statistics=_with(self.statistics, statistic, STEP * weight))
         yield from (replace(self, penalty=STEP * self.penalty), replace(self, is_balanced=False))
+        yield replace(self, measured=0)
 
     def class_weights(self, counts: Tensor) -> Tensor:
         counts = counts.clamp(min=1)
@@ -85,8 +88,10 @@ class RidgeProbe(Probe):
         targets, groups = torch.cat([y for _, y in chunks]), sample.groups(CLIPS_FOR_STATISTICS)
 
         rows = _spread_over_groups(groups, CLIPS_FOR_TUNING)
-        held_out = _LeaveGroupOut(inputs[rows].split(self.block_dims, 1), targets[rows], groups[rows], sample.task)
-        default = Weighting((1,) * self.streams, tuple(self.statistics.values()), sample.task == SingleLabel())
+        usual = np.repeat(list(self.statistics.values()), self.streams)
+        by_block = inputs[rows].split(self.block_dims, 1)
+        held_out = _LeaveGroupOut(by_block, usual, targets[rows], groups[rows], sample.task)
+        default = Weighting((1,) * self.streams, (1,) * len(self.statistics), sample.task == SingleLabel())
         chosen = improve(default, Weighting.changes, held_out.group_losses)
 
         self.scale_blocks(member, moments, held_out.block_shares(chosen).tolist())
@@ -109,11 +114,14 @@ class _LeaveGroupOut:
     With A = (K + penalty / clip weights)^-1, those of the group g are y_g - (A_gg)^-1 (A y)_g.
     """
 
-    def __init__(self, blocks: Sequence[Tensor], targets: Tensor, groups: Positions, task: Task) -> None:
+    def __init__(self, blocks: Sequence[Tensor], usual: Floats, targets: Tensor, groups: Positions, task: Task) -> None:
         self.targets, self.groups, self.task = targets, groups, task
         self.kernels = torch.stack([gram_of(block.contiguous()) for block in blocks]) * len(blocks)
         # The spread and the trend of a photograph do not vary, and must not take weight from its mean.
-        self.varies = (self.kernels.diagonal(dim1=1, dim2=2).mean(1) > 1e-3).numpy()
+        varies = (self.kernels.diagonal(dim1=1, dim2=2).mean(1) > 1e-3).numpy()
+        self.usual = usual * varies / max(usual @ varies, usual.min())
+        balanced = _clip_weights(targets, 1 / targets.sum(0).clamp(min=1))
+        self.relevances = relevances(self.kernels * torch.from_numpy(varies)[:, None, None], targets, balanced, groups)
         members = [np.flatnonzero(groups == group) for group in np.unique(groups)]
         sizes = sorted({len(rows) for rows in members})
         self.groups_by_size = [torch.from_numpy(np.stack([r for r in members if len(r) == size])) for size in sizes]
@@ -122,7 +130,8 @@ class _LeaveGroupOut:
         self.is_testable = ((in_group < targets.sum(0)) | (targets == 0)).all(1).numpy()
 
     def block_shares(self, weighting: Weighting) -> Floats:
-        weights = weighting.block_weights() * self.varies
+        weights = weighting.measured * self.relevances + (1 - weighting.measured) * self.usual
+        weights *= weighting.block_factors()
         return np.asarray(weights / weights.sum() if weights.any() else np.full(len(weights), 1 / len(weights)))
 
     def group_losses(self, weighting: Weighting) -> Floats:

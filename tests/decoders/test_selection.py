@@ -15,6 +15,7 @@ from msf.decoders.decoder import Output
 from msf.decoders.models.ridge import Weighting, _LeaveGroupOut
 from msf.decoders.selection.calibration import calibrate
 from msf.decoders.selection.evidence import improve, is_clearly_lower
+from msf.decoders.selection.relevance import relevances
 from msf.decoders.task import SingleLabel
 from msf.pipeline import MsfError
 
@@ -41,8 +42,21 @@ def test_the_closed_form_equals_refitting_without_each_group():
         rest = padded[groups != group]
         weights = torch.linalg.solve(rest.T @ rest + 0.15 * torch.eye(41), rest.T @ y[groups != group])
         refitted[groups == group] = padded[groups == group] @ weights
-    losses = _LeaveGroupOut([x], y, groups, SingleLabel()).group_losses(Weighting((1,), (1,), is_balanced=False))
+    held_out = _LeaveGroupOut([x], np.ones(1), y, groups, SingleLabel())
+    losses = held_out.group_losses(Weighting((1,), (1,), is_balanced=False))
     assert losses == pytest.approx(calibrate(12 * refitted, y, SingleLabel(), groups).group_losses, abs=1e-3)
+
+
+def test_only_likeness_between_groups_makes_a_block_relevant():
+    torch.manual_seed(0)
+    groups = np.arange(6).repeat(8)
+    y = torch.eye(3)[groups % 3]
+    scene = torch.randn(6, 300)[groups]  # it tells the training clips' classes apart perfectly
+    action = y @ torch.randn(3, 300) + 2 * torch.randn(48, 300)
+    kernels = torch.stack([x @ x.T / 300 for x in (scene, action, 0.1 * action, 0 * action)])
+    assert relevances(kernels, y, torch.ones(48), groups) == pytest.approx([0, 0.5, 0.5, 0], abs=0.02)
+    for too_few in (groups % 3, groups * 0):  # one group a class, and one in all
+        assert not relevances(kernels, y, torch.ones(48), too_few).any()
 
 
 def test_a_stream_that_only_shows_the_scene_does_not_drag_the_rest_down(tmp_path):
