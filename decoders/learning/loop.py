@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
@@ -13,6 +14,7 @@ from safetensors import SafetensorError
 from torch import Tensor, nn
 from torch.optim.adam import adam
 
+from msf.decoders.learning.threads import Threads
 from msf.decoders.members import Members
 from msf.pipeline.system.allocator import keep_freed_memory
 from msf.pipeline.system.kernels import lerp_all
@@ -73,16 +75,19 @@ def train(
     state = _State(model, averaged=schedule.averaging > 0)
     history = state.resume(checkpoint) or History(best_epochs=[0] * len(members))
     on_epoch(len(history.losses))
-    saved_at = time.monotonic()
+    saved_at, threads = time.monotonic(), Threads(model, members)
     for epoch in range(len(history.losses), schedule.stop_after or schedule.epochs):
         started = time.monotonic()
         members.restart(epoch=epoch)
         model.train()
         losses = []
-        for step, batch in enumerate(batches(), epoch * schedule.batches):
-            each = loss(batch, epoch)
-            state.step(torch.autograd.grad(each.sum(), state.parameters, materialize_grads=True), schedule, step)
-            losses.append(each.detach())
+        with threads:
+            for step, batch in enumerate(batches(), epoch * schedule.batches):
+                differentiate = partial(_loss_and_gradients, partial(loss, batch, epoch), state.parameters)
+                threads.fit_to_load(differentiate)
+                each, *gradients = differentiate()
+                state.step(gradients, schedule, step)
+                losses.append(each)
         history.losses.append(torch.stack(losses).mean(0).tolist())
         history.seconds += time.monotonic() - started
 
@@ -110,6 +115,11 @@ def train(
     model.load_state_dict(state.best)
     model.eval()
     return history
+
+
+def _loss_and_gradients(loss: Callable[[], Tensor], parameters: list[Tensor]) -> list[Tensor]:
+    each = loss()
+    return [each.detach(), *torch.autograd.grad(each.sum(), parameters, materialize_grads=True)]
 
 
 class _State:
