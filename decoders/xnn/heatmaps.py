@@ -20,7 +20,7 @@ from msf.pipeline.media.footage import Pixels
 from msf.pipeline.recipes import Encoding
 from msf.pipeline.streams.video import evenly, stacks_of
 
-PICTURES_A_PASS = 4
+PIXELS_A_PASS = 8 * 224**2
 Targets = Callable[[Hidden], Tensor]  # for copies of one clip (copies, values), the value to trace in each
 
 
@@ -86,7 +86,8 @@ def passes(encoding: Encoding, length: int, steps: Sequence[int]) -> Iterator[tu
     if encoding.frames:
         groups = [stack.tolist() for stack in stacks_of(length, encoding.frames) if np.isin(stack, steps).any()]
     else:
-        groups = [list(steps[start : start + PICTURES_A_PASS]) for start in range(0, len(steps), PICTURES_A_PASS)]
+        size = max(1, PIXELS_A_PASS // (encoding.height_px * encoding.width_px))
+        groups = [list(steps[start : start + size]) for start in range(0, len(steps), size)]
     for shown in groups:
         yield shown, {shown[row]: row for row in evenly(len(set(shown)), len(shown)).tolist()}
 

@@ -13,12 +13,16 @@ from torch.nn import functional as F
 
 from msf.decoders.runs.run import Run
 from msf.decoders.xnn.clips import ExplainedClip, ExplainedSplit
-from msf.decoders.xnn.heatmaps import StreamHeatmaps, clip_heatmaps, passes, tracer_of
+from msf.decoders.xnn.heatmaps import StreamHeatmaps, clip_heatmaps, passes
 from msf.decoders.xnn.hidden import Hidden
 from msf.decoders.xnn.srae import Explainer
+from msf.pipeline.backbones.runner import runner_of
 from msf.pipeline.backbones.tracing import GREY
+from msf.pipeline.features import Features
 from msf.pipeline.media.footage import Pixels
 from msf.pipeline.reader.process import survey
+from msf.pipeline.recipes import Recipe
+from msf.pipeline.system.devices import CPU
 from msf.pipeline.system.log import progress
 
 GRID = 56  # heatmaps are resized to this many cells a side, to share their heat among the parts
@@ -77,24 +81,33 @@ def deletion_drops(
         name: np.stack([np.roll(mask, random.integers(mask.shape), (0, 1)) for mask in masks])
         for name, masks in hottest.items()
     }
-    versions = [clip.streams]
+    recipes, versions = {recipe.name: recipe for recipe in run.recipes}, [clip.streams]
     for masks in (hottest, shifted):
-        streams = dict(clip.streams)
-        for recipe in (recipe for recipe in run.recipes if recipe.name in heatmaps):
-            assert recipe.encoding
-            stream, values = heatmaps[recipe.name], streams[recipe.name].values.copy()
-            changed = {
-                step: _masked(stream.pictures[step], m, is_flow=bool(recipe.flow))
-                for step, m in zip(stream.steps, masks[recipe.name], strict=True)
-                if m.any()
-            }
-            for shown, rows in passes(recipe.encoding, len(values), list(changed)):
-                pictures = [changed.get(step, stream.pictures[step]) for step in shown]
-                values[list(rows)] = tracer_of(recipe.encoding).features(pictures)[list(rows.values())]
-            streams[recipe.name] = replace(streams[recipe.name], values=values)
-        versions.append(streams)
+        changed = {
+            name: _features_when_masked(recipes[name], clip.streams[name], stream, masks[name])
+            for name, stream in heatmaps.items()
+        }
+        versions.append({**clip.streams, **changed})
     whole, *masked = explainer.encode(Hidden.of(run.classifier, map(run.align, versions)).z)[label, :, feature].tolist()
     return whole - masked[0], whole - masked[1]
+
+
+def _features_when_masked(
+    recipe: Recipe, features: Features, stream: StreamHeatmaps, masks: NDArray[np.bool_]
+) -> Features:
+    """The network runs as it does in `extract`, so that only the masks set these features apart from the stored."""
+    assert recipe.encoding
+    runner, values = runner_of(recipe, CPU), features.values.copy()
+    masked = {
+        step: _masked(stream.pictures[step], mask, is_flow=bool(recipe.flow))
+        for step, mask in zip(stream.steps, masks, strict=True)
+        if mask.any()
+    }
+    for shown, rows in passes(recipe.encoding, len(values), list(masked)):
+        pictures = [masked.get(step, stream.pictures[step]) for step in shown]
+        found = runner([np.stack(pictures)])[0] if recipe.encoding.frames else runner(pictures)
+        values[list(rows)] = found[list(rows.values())]
+    return replace(features, values=values)
 
 
 def heatmaps_hold(measures: Mapping[str, float]) -> bool:

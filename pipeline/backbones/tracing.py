@@ -5,15 +5,14 @@ from functools import cached_property
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
-from torch import Tensor
+from torch import Tensor, nn
 
 from msf.pipeline.backbones.loading import load_network
 from msf.pipeline.backbones.runner import resize
-from msf.pipeline.backbones.timm_network import normalise
+from msf.pipeline.backbones.timm_network import PlainBackbone, normalise
 from msf.pipeline.media.footage import Pixels
 from msf.pipeline.recipes import Encoding
-from msf.pipeline.system.devices import training_dtype
+from msf.pipeline.system.devices import CPU, training_dtype
 
 GREY = 128  # no motion, or nothing to see
 
@@ -22,20 +21,29 @@ class Tracer:
     """On the CPU. It takes some pictures at a time, which for a video network must be one stack."""
 
     def __init__(self, encoding: Encoding) -> None:
-        self.encoding, self.network = encoding, load_network(encoding)
-        self.dtype = training_dtype(torch.device("cpu"))
-
-    @torch.no_grad()
-    def features(self, pictures: Sequence[Pixels]) -> NDArray[np.float16]:
-        return np.asarray(self._trace(pictures)[1].half())
+        self.encoding, self.network, self.dtype = encoding, load_network(encoding), training_dtype(CPU)
+        for layer in self.network.modules():  # or every pass would convert the weights
+            if isinstance(layer, nn.Linear):
+                layer.to(self.dtype)
+            elif isinstance(layer, nn.Conv2d):
+                layer.weight.data = layer.weight.to(self.dtype, memory_format=torch.channels_last)
 
     def maps_and_slopes(self, pictures: Sequence[Pixels], gradients: Tensor) -> tuple[Tensor, Tensor]:
         """The last maps (pictures, channels, rows, columns) and, with targets first, the derivatives by them.
 
         `gradients` (pictures, targets, dim) are those of the targets by the features.
         """
-        hidden, features = self._trace(pictures)
-        slopes = [torch.autograd.grad(features, hidden, given, retain_graph=True)[0] for given in gradients.unbind(1)]
+        network, by_target = self.network, gradients.transpose(0, 1)
+        if isinstance(network, PlainBackbone) and network.has_clip_pool and network.stage is None:
+            # Reading that pool's weights takes longer than using them, so one pass serves a copy for each target.
+            with self._autocast():
+                hidden = network.maps(self._images(pictures))
+                copies = torch.cat([hidden] * len(by_target)).requires_grad_()
+                features = network.pool(copies).float()
+            slopes = torch.autograd.grad(features, copies, by_target.flatten(0, 1))[0].split(len(hidden))
+        else:
+            hidden, features = self._trace(pictures)
+            slopes = tuple(torch.autograd.grad(features, hidden, given, retain_graph=True)[0] for given in by_target)
         return self._maps(hidden.detach()), torch.stack([self._maps(slope) for slope in slopes])
 
     @cached_property
@@ -44,10 +52,16 @@ class Tracer:
         return self._maps(hidden.detach())
 
     def _trace(self, pictures: Sequence[Pixels]) -> tuple[Tensor, Tensor]:
-        images = normalise(resize(pictures, self.encoding), self.network.mean, self.network.std)
-        with torch.autocast("cpu", torch.bfloat16, enabled=self.dtype == torch.bfloat16):
+        images = self._images(pictures)
+        with self._autocast():
             hidden, features = self.network.traced(images[None] if self.encoding.frames else images)
         return hidden, features.flatten(0, -2).float()
+
+    def _images(self, pictures: Sequence[Pixels]) -> Tensor:
+        return normalise(resize(pictures, self.encoding), self.network.mean, self.network.std)
+
+    def _autocast(self) -> torch.autocast:
+        return torch.autocast("cpu", torch.bfloat16, enabled=self.dtype == torch.bfloat16)
 
     def _maps(self, hidden: Tensor) -> Tensor:
         return self.network.places(hidden.float(), (self.encoding.height_px, self.encoding.width_px))

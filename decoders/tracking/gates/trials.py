@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 import torch
 
+from msf.decoders.splits.groups import joined_by
 from msf.decoders.tracking.gates.comparison import GateVariant, SequenceResult
 from msf.decoders.tracking.gates.cue import LearnedCue
 from msf.decoders.tracking.gates.episodes import TruthTable
 from msf.decoders.tracking.gates.fit import GateSplit, fit_gates
 from msf.decoders.tracking.gates.model import CELLS, CUES, GATE_SETTINGS, GateConfig
-from msf.decoders.tracking.gates.sequences import content_hashes
 from msf.decoders.tracking.linking import track_cached
 from msf.decoders.tracking.metrics import TrackScores, score_tracks
 from msf.decoders.tracking.settings import TRACKER_SETTINGS, TrackerSettings
@@ -72,13 +72,8 @@ def gate_variants(cues: Sequence[str], tables: Sequence[str], settings: Mapping[
 
 def folds_of(sequences: Sequence[CachedSequence]) -> list[int]:
     """Sequences with the same footage or ground truth share a fold: MOT17 has each video three times."""
-    groups: dict[str, int] = {}
-    folds: list[int] = []
-    for cached in sequences:
-        hashes = content_hashes(cached)
-        folds.append(next((groups[digest] for digest in hashes if digest in groups), len(set(groups.values()))))
-        groups |= dict.fromkeys(hashes, folds[-1])
-    return [fold % FOLDS for fold in folds]
+    footage, truths = [c.fingerprint or None for c in sequences], [c.boxes("truth").digest() for c in sequences]
+    return [group % FOLDS for group in joined_by(footage, truths).tolist()]
 
 
 def run_trial(trial: GateTrial) -> None:
