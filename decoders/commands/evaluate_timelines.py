@@ -81,7 +81,7 @@ def evaluate_timelines(
 
 
 def clips_of_test_list(clips: Sequence[StoredClip], test_list: PathLike) -> list[StoredClip]:
-    lists = read_test_lists(test_list, [clip.clip.file for clip in clips])
+    lists = read_test_lists(test_list, [clip.clip.file for clip in clips], [clip.path for clip in clips])
     return [clips[at] for at in sorted({at for found in lists for at in found.test})]
 
 
@@ -117,7 +117,7 @@ def _listed_clips(source: PathLike) -> list[StoredClip]:
 
 
 def _with_fingerprints(clips: Sequence[StoredClip]) -> list[StoredClip]:
-    """Those of the files as they are now, since that is what the run will slide over."""
+    """The clips with their files' present fingerprints, since the run will read the files as they are now."""
     paths = list(dict.fromkeys(clip.path for clip in clips))
     found = dict(zip(paths, fingerprint_all(paths), strict=True))
     for path, error in found.items():
@@ -136,7 +136,7 @@ def _by_recording(clips: Sequence[StoredClip]) -> dict[str, list[StoredClip]]:
 
 
 def _name_of(clip: StoredClip) -> str:
-    """That of its timeline."""
+    """The name of the timeline that the clip belongs to."""
     return str(clip.path) + clip.clip.segment.untimed.suffix
 
 

@@ -71,7 +71,8 @@ class Example:
             return [at for at, clip in enumerate(clips) if clip.path == self.path and not clip.clip.segment.individual]
         ids = [clip.id.removesuffix(clip.clip.segment.suffix) + clip.clip.segment.untimed.suffix for clip in clips]
         found = [at for at, name in enumerate(ids) if name == self.name]
-        if not (found := found or NameIndex([clip.clip.file for clip in clips]).find(self.name)):
+        found = found or NameIndex([clip.clip.file for clip in clips], [clip.path for clip in clips]).find(self.name)
+        if not found:
             raise MsfError(f'--like: there is no file "{self.name}", here or in the store. A part is FILE@START-END.')
         return found
 

@@ -74,7 +74,8 @@ def plan_splits(
     sides = np.array([clip.split or "train" for clip in clips])
     val = everything[:0]
     if test_lists:
-        lists = [found for location in test_lists for found in read_test_lists(location, [clip.file for clip in clips])]
+        files, paths = [clip.file for clip in clips], [clip.path for clip in examples.clips]
+        lists = [found for location in test_lists for found in read_test_lists(location, files, paths)]
         names = [found.name for found in lists]
         names = names if len(set(names)) == len(names) else [f"{number}-{name}" for number, name in enumerate(names, 1)]
         tests = [

@@ -30,9 +30,9 @@ class TestList:
     unused: set[int] = field(default_factory=set)
 
 
-def read_test_lists(location: PathLike, files: Sequence[str]) -> list[TestList]:
+def read_test_lists(location: PathLike, files: Sequence[str], paths: Sequence[Path] = ()) -> list[TestList]:
     """The splits in a file, folder or pattern. HMDB51's files, one a class, make up one split for each number."""
-    index = NameIndex(files)
+    index = NameIndex(files, paths)
     lists: dict[str, TestList] = {}
     skipped = 0
     for path in _list_files(location):

@@ -30,6 +30,11 @@ def read_options(
     return ReadOptions(None if root is None else absolute(Path(root)), roles, folder_fps, in_memory=in_memory)
 
 
+def base_folder(path: PathLike) -> Path:
+    """Where a manifest's relative paths start."""
+    return Path(read_options(path, None).root or Path(path).parent)
+
+
 def read_manifest(path: PathLike, *, root: PathLike | None = None, must_exist: bool = True) -> Source:
     """A table or an annotation file. Paths are relative to `root`, or else to the file."""
     notes = Notes()

@@ -8,8 +8,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from msf.pipeline.datasets.clips import Clip
-from msf.pipeline.datasets.manifest import read_manifest
-from msf.pipeline.datasets.names import NameIndex
+from msf.pipeline.datasets.manifest import base_folder, read_manifest
 from msf.pipeline.features import Features
 from msf.pipeline.media.segment import Segment
 from msf.pipeline.recordings.bouts import Bout, TimeSpan
@@ -25,6 +24,7 @@ from msf.pipeline.recordings.listed import (
 )
 from msf.pipeline.recordings.scored import scored_time
 from msf.pipeline.store.changes import refuse_outdated
+from msf.pipeline.store.lookup import ClipLookup
 from msf.pipeline.store.store import Store, StoredClip
 from msf.pipeline.system.errors import MsfError, preview
 from msf.pipeline.system.files import PathLike
@@ -56,7 +56,7 @@ class StoredRecording:
 
     @property
     def key(self) -> str:
-        """Of its features. Unlike the fingerprint, it tells apart the individuals of a file."""
+        """The key of its features. Unlike the fingerprint, it tells apart the individuals of a file."""
         return self.clip.key or ""
 
     @property
@@ -89,7 +89,7 @@ def has_recordings(store: Store) -> bool:
 
 
 def stored_recordings(store: Store, manifest: PathLike | None = None, *, quiet: bool = False) -> list[StoredRecording]:
-    """Those that are extracted whole, by id. `manifest` chooses among them and replaces their labels.
+    """The recordings that are extracted whole, by id. `manifest` chooses among them and replaces their labels.
 
     Unless `quiet`, it says what is left out and what is wrong with the labels.
     """
@@ -131,16 +131,15 @@ def with_labels(store: Store, listed: Sequence[ListedRecording], *, quiet: bool 
 def _relabel(listed: Sequence[ListedRecording], manifest: PathLike) -> list[ListedRecording]:
     """The manifest's files with its rows; a column that it lacks keeps the store's values."""
     source = read_manifest(manifest, must_exist=False)
-    by_place = {(os.fspath(each.clip.path), each.clip.clip.segment): at for at, each in enumerate(listed)}
-    by_name = NameIndex([recording.clip.clip.file for recording in listed])
+    rows_of = rows_by_recording(source.clips)
+    places = {name: (os.fspath(source.root / row.file), row.segment.untimed) for name, (row, *_) in rows_of.items()}
+    positions = ClipLookup([recording.clip for recording in listed]).find_all(places.values(), base_folder(manifest))
     has_labels = source.has_label_column and any(row.labels or row.has_scored_time for row in source.clips)
     found: defaultdict[int, list[Clip]] = defaultdict(list)
     missing = []
-    for name, rows in rows_by_recording(source.clips).items():
-        path, segment = place = os.fspath(source.root / rows[0].file), rows[0].segment.untimed
-        candidates = [by_place[place]] if place in by_place else by_name.find(path)
-        if positions := [at for at in candidates if listed[at].clip.clip.segment == segment]:
-            found[positions[0]] += rows
+    for name, place in places.items():
+        if place in positions:
+            found[positions[place]] += rows_of[name]
         else:
             missing.append(name)
     if not found:

@@ -33,7 +33,8 @@ def evaluate_on_recordings(
     with stored(run, open_source(run, labelled_source, with_labels=True), compute) as store:
         recordings = labelled(stored_recordings(store, manifest), run.config.streams)
         if test_list is not None:
-            lists = read_test_lists(test_list, [recording.clip.clip.file for recording in recordings])
+            clips = [recording.clip for recording in recordings]
+            lists = read_test_lists(test_list, [clip.clip.file for clip in clips], [clip.path for clip in clips])
             recordings = [recordings[at] for at in sorted({at for found in lists for at in found.test})]
         numbers = run.class_numbers({bout.label for recording in recordings for bout in recording.bouts})
         if not numbers:

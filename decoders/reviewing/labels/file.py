@@ -112,9 +112,10 @@ class LabelsFile(Generic[SomeRows]):
             raise MsfError(f"{self.path} has rows that stand for several clips each. {ELSEWHERE}")
         spelling = merge_spellings(label for _, clip in table.clips for label in clip.labels)
         found, missing = defaultdict(list), []
-        for row, clip in table.clips:
-            position = self._lookup.find(clip.file, clip.segment.untimed if self._of_recordings else clip.segment)
-            if position is None:
+        places = [(clip.file, clip.segment.untimed if self._of_recordings else clip.segment) for _, clip in table.clips]
+        positions = self._lookup.find_all(places, self.path.parent)
+        for (row, clip), place in zip(table.clips, places, strict=True):
+            if (position := positions.get(place)) is None:
                 missing.append(clip.id)
             elif all(spelling[label] == label for label in clip.labels):
                 found[self._lookup.clips[position].id].append((row, clip))

@@ -48,7 +48,7 @@ class History:
         rewritten = _with_rivals(wanted.keys() - present, present - wanted.keys())
 
         def evidence(mark: Mark) -> int:
-            """For the file being older than the mark's last edit."""
+            """Positive if the mark suggests that the file is older than its last edit, and negative if newer."""
             if mark in rewritten:
                 return -wanted[mark]
             return -SHOWN_WEIGHT if (mark in present) == wanted[mark] else 1
@@ -69,7 +69,7 @@ def _changes(edit: Edit) -> list[tuple[Mark, bool]]:
 
 
 def _with_rivals(marks: Iterable[Mark], others: Collection[Mark]) -> set[Mark]:
-    """Those of which `others` has another version: with the same times, or with the same label at overlapping ones."""
+    """The marks of which `others` has another version: the same times, or the same label at overlapping times."""
     places, spans = {(other.item, other.span) for other in others}, defaultdict(list)
     for other in others:
         spans[other.item, other.labels].append(other.span)

@@ -20,6 +20,7 @@ class Rows:
         self.items, self.table = items, table
         self.marks: dict[str, tuple[Mark, ...]] = {}
         self._rows = defaultdict(dict, {item: dict(rows) for item, rows in found.items()})  # what each row says
+        self._paths = {item: clip.file for item, rows in found.items() for _, clip in rows}  # the media may have moved
         # A column that has values overrides the store's, so a new row must not leave it empty.
         self._given = [
             name
@@ -50,12 +51,12 @@ class Rows:
                 self.table.set(row, {"split": split})
 
     def _new_row(self, item: str, like: Row | None = None) -> Row:
-        """It agrees with the item's other rows on the group, the fold and the split."""
+        """It agrees with the item's other rows on the path, the group, the fold and the split."""
         known = self._rows[item].values() or [self.items[item].clip]
         shared: dict[str, Any] = {
             name: next(filter(None, (getattr(clip, name) for clip in known)), None) for name in self._given
         }
-        cells = {} if like else self.table.cells_for(self.items[item]) | shared
+        cells = {} if like else self.table.cells_for(self.items[item], self._paths.get(item)) | shared
         if self._gives_splits and not self._rows[item] and (split := self.items[item].clip.split):
             self._splits.setdefault(item, split)
         row = self.table.append(cells | {"split": self._splits.get(item)}, like=like)

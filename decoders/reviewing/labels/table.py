@@ -92,10 +92,10 @@ class EditableTable:
         self.set(row, cells)
         return row
 
-    def cells_for(self, clip: StoredClip) -> dict[str, object]:
-        """Those that name a clip. Its path is relative if it lies below the table."""
+    def cells_for(self, clip: StoredClip, path: str | None = None) -> dict[str, object]:
+        """The cells that name a clip, by `path` or else by its own. The path is relative if it lies below the table."""
         return {
-            "path": os.fspath(clip.path).removeprefix(self._folder.rstrip("/") + "/"),
+            "path": os.fspath(path or clip.path).removeprefix(self._folder.rstrip("/") + "/"),
             **clip.clip.segment.columns(),
         }
 

@@ -45,6 +45,15 @@ def test_time_beside_a_lone_bout_is_not_background(recordings_store, tmp_path, s
         session.edit(Edit((mark("groom", 2, 28),), (mark("rear", 2, 28),)))
 
 
+def test_rows_follow_media_that_have_moved_and_pass_over_a_namesake(recordings_store, tmp_path, session_of):
+    home = Store(recordings_store).listings[0].source.root.name
+    text = f"path,label,start_s,end_s\n{home}/a.mp4,groom,2,4\nother/a.mp4,rear,8,9\n"
+    (labels := tmp_path / "labels.csv").write_text(text)
+    session_of(recordings_store, labels).edit(Edit((), (mark("rear", 5, 6),)))
+    assert as_read(recordings_store, labels)[0] == [("groom", 2, 4), ("rear", 5, 6)]
+    assert {row["path"] for row in read_csv(labels)} == {f"{home}/a.mp4", "other/a.mp4"}
+
+
 def test_a_bout_keeps_its_other_columns(recordings_store, tmp_path, session_of):
     text = "path,label,start_s,end_s,group,note\na.mp4,groom,2,4,g,unsure\nb.mp4,rear,0:01,0:29,h,kept\n"
     (labels := tmp_path / "labels.csv").write_text(text)
