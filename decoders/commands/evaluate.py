@@ -25,7 +25,7 @@ from msf.decoders.timeline.windows import Windows
 from msf.pipeline.cluster.compute import Compute
 from msf.pipeline.system.arguments import command
 from msf.pipeline.system.devices import CPU, announce
-from msf.pipeline.system.errors import MsfError, preview
+from msf.pipeline.system.errors import MsfError, UsageError, preview
 from msf.pipeline.system.files import PathLike
 from msf.pipeline.system.outputs import refuse_to_replace
 
@@ -72,6 +72,8 @@ def evaluate(
             min_confidence=min_confidence,
             background=background,
         )
+    if min_confidence or (window, stride, background) != (None, None, None):
+        raise UsageError("--window, --stride, --min-confidence and --background go with --timeline.")
     opened = model.open_store(store)
     announce(CPU, "float32")
     clips = labelled_clips(opened, model.config.streams, manifest=manifest)

@@ -73,6 +73,12 @@ def test_the_runs_own_store_gives_its_test_clips(toy_store, tmp_path):
         evaluate(run, write_store(tmp_path / "other", toy_clips(dim=9)), tmp_path / "other-out")
 
 
+@pytest.mark.parametrize("option", [{"window": 2}, {"min_confidence": 0.5}, {"background": "other"}])
+def test_options_of_timelines_are_not_silently_ignored(run, store, tmp_path, option):
+    with pytest.raises(MsfError, match="go with --timeline"):
+        evaluate(run, store, tmp_path, **option)
+
+
 def test_it_fails_if_everything_was_trained_on(toy_store, tmp_path):
     run = train_decoder(toy_store, tmp_path / "run", refit=True, **QUICK)
     with pytest.raises(MsfError, match=r"nothing is left to score.*72 clips trained on"):
