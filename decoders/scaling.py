@@ -18,7 +18,16 @@ def unit(features: Floats) -> Floats:
 
 
 def principal_axes(rows: Floats, count: int, *, passes: int = 2) -> Floats:
-    """(dim, count), or fewer for few rows. The rows are centred already."""
+    """(dim, count), or fewer for few rows, which are centred already. It is approximate, and quick for a few axes."""
     from sklearn.utils.extmath import randomized_svd  # slow to import
 
     return np.asarray(randomized_svd(rows, count, n_iter=passes, random_state=0)[2].T)
+
+
+def exact_principal_axes(rows: Floats, limit: int) -> Floats:
+    """(dim, at most `limit`), without axes along which nothing varies. It is quicker for many axes of few rows."""
+    is_wide = rows.shape[1] > len(rows)
+    variances, directions = np.linalg.eigh(rows @ rows.T if is_wide else rows.T @ rows)
+    count = max(1, min(limit, int((variances > 1e-6 * variances[-1]).sum())))
+    directions = directions[:, ::-1][:, :count].copy()
+    return unit(directions.T @ rows).T if is_wide else directions

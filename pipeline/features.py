@@ -24,7 +24,7 @@ class Features:
             )
 
     def within(self, segment: Segment) -> "Features":
-        """Of a whole file's features, the segment's: at least one step, if it starts before the file ends."""
+        """The segment's part of a whole file's features: at least one step, if it starts before the file ends."""
         segment = segment.trimmed()
         start_s, end_s = segment.start_s or 0, min(segment.end_s or np.inf, self.duration_s)
         first, stop = np.searchsorted(self.times_s, [start_s, segment.end_s or np.inf]).tolist()

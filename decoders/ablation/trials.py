@@ -111,7 +111,7 @@ def train_missing(
 
 
 def pack_trials(trials: Sequence[Trial], device: str) -> list[list[Trial]]:
-    """Those of most streams come first, so that no worker is left with a long pack at the end.
+    """Packs with the most streams come first, so that no worker is left with a long pack at the end.
 
     A configuration's packs are neighbours, so that workers compute what the folds' models share for different folds.
     """

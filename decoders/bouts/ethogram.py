@@ -27,10 +27,10 @@ class Ethogram:
 
     @property
     def cells(self) -> dict[str, object]:
-        """Those that name it in a table."""
+        """The cells that name its recording in a table."""
         return {"path": self.name} | self.segment.columns()
 
     def with_rows(self, rows: Iterable[Mapping[str, Any]]) -> "Ethogram":
-        """With the bouts in its rows of predict's table."""
+        """A copy with the bouts that these rows of predict's table hold."""
         bouts = [Bout(row["label"], float(row["start_s"]), float(row["end_s"])) for row in rows]
         return replace(self, bouts=sorted(bouts, key=lambda bout: (bout.start_s, bout.end_s)))

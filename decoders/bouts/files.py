@@ -46,7 +46,7 @@ class BoutOptions:
         return cls(bins, tools, Path(video) if video else None)
 
     def check_media(self, media: Iterable[Path]) -> None:
-        """Before any work is done."""
+        """Refuses unsuitable media before any work is done."""
         if self.video and (len(files := set(media)) != 1 or kind_of(files.pop().name) == "sound"):
             raise UsageError("--video draws on one video, so give one as the SOURCE.")
 
@@ -89,7 +89,7 @@ def write_bout_files(
 
 
 def _annotation_files(output: Path, tool: str, names: Sequence[str]) -> dict[str, Path]:
-    """By recording. Each file is named after its recording, which is how `extract` pairs the two again."""
+    """Each recording's annotation file. It is named after its recording, which is how `extract` pairs the two again."""
     suffix = FORMATS[tool].suffix
     if FORMATS[tool].is_project:
         return dict.fromkeys(names, output.with_suffix(suffix))

@@ -13,12 +13,12 @@ from msf.pipeline.system.errors import MsfError
 from msf.pipeline.system.tensors import read_tensors, write_tensors
 
 
-def kept(store: Path, name: str, key: str, compute: Callable[[], NDArray[Any]]) -> NDArray[Any]:
+def cached_array(store: Path, name: str, key: str, compute: Callable[[], NDArray[Any]]) -> NDArray[Any]:
     """`key` is a hash of all that the array depends on. A store that cannot be written only makes it slower."""
     path = store / "cache" / f"{name}.safetensors"
     with suppress(OSError, SafetensorError):
-        tensors, kept_key = read_tensors(path)
-        if kept_key == key:
+        tensors, cached_key = read_tensors(path)
+        if cached_key == key:
             return tensors[name].numpy()
     array = compute()
     with suppress(MsfError, OSError):

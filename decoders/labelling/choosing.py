@@ -6,7 +6,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from msf.decoders.labelling.linear import PENALTY, open_covariance
+from msf.decoders.labelling.linear import PENALTY, posterior_covariance
 from msf.decoders.scores.metrics import Floats, Positions
 
 CANDIDATES, PICKS_AT_ONCE = 1500, 300
@@ -24,12 +24,12 @@ def choose(
     groups: Positions,
     number: int,
 ) -> list[int]:
-    """Some of the `free` positions, the best first. Where their `doubts` are all equal, the picks only cover them."""
+    """Some of the `free` positions, the best first. With equal `doubts`, the picks are simply spread over the pool."""
     random, picks = np.random.default_rng(len(known)), list[int]()
     while len(picks) < number and len(free):
         rows = np.sort(np.argsort(random.standard_exponential(len(free)) / doubts.clip(min=1e-9))[:CANDIDATES])
         taken = np.concatenate([known, np.array(picks, np.int64)])[-MOST_KNOWN:]
-        covariance = open_covariance(vectors_of(taken), vectors_of(free[rows]))
+        covariance = posterior_covariance(vectors_of(taken), vectors_of(free[rows]))
         order = _greedy(covariance, doubts[rows].astype(np.float32), groups[free[rows]])
         best = rows[list(islice(order, min(PICKS_AT_ONCE, number - len(picks))))]
         picks += free[best].tolist()
@@ -55,7 +55,7 @@ def _greedy(covariance: Floats, doubts: Floats, groups: Positions) -> Iterator[i
 
 
 def mixed(chosen: Sequence[Item], tests: Sequence[Item]) -> list[Item]:
-    """Each in its order, with the tests spread evenly: any start of the list has its share of them."""
+    """Both lists interleaved evenly, so that a person who stops early has still labelled some test items."""
     places = [*(n / len(chosen) for n in range(len(chosen))), *((n + 0.5) / len(tests) for n in range(len(tests)))]
     items = [*chosen, *tests]
     return [items[at] for at in np.argsort(places, kind="stable")]

@@ -26,7 +26,7 @@ LABEL_SHARPNESS, WORD_SHARPNESS = 3.0, 2.0  # from scores with a deviation of 1 
 EVENNESS = 0.25  # how far guesses are moved towards classes of equal size, from 0 to 1
 WORDS_IN_TEACHER, WORDS_IN_CLASSIFIER = 0.5, 0.15  # the weights of their guesses, and of their scores
 SELF_TRAINING_PENALTY = 1.5
-GOOD_AGREEMENT = 0.3  # of words with labels, from 0 for chance to 1: from here on they are trusted fully
+GOOD_AGREEMENT = 0.3  # between descriptions and labels (0 is chance), at which descriptions get full weight
 TRUST_WORTH_LABELS, LEAST_TRUST = 3, 0.1  # trust starts as if so many labels had agreed
 MOST_TAUGHT = 4000  # labels that the teacher and the calibration read
 FOLDS = 3
@@ -35,7 +35,7 @@ USUAL_TEMPERATURE, TEMPERATURE_WORTH_GROUPS = 2.0, 5
 
 @dataclass(frozen=True)
 class Knowledge:
-    """What models are made from. The arrays have a row for each clip."""
+    """The inputs that all models of one pool share. The arrays have a row for each clip."""
 
     neighbours: Neighbours
     groups: Positions
@@ -77,13 +77,13 @@ class ClipModel:
         return torch.from_numpy(LOGIT_SCALE * (self.ridge(vectors) + self.word_weight * word_scores)).float()
 
     def as_decoder(self, projection: Projection) -> RidgeDecoder:
-        """With the same logits, from the features alone. `projection` made the vectors."""
+        """An ordinary decoder that gives the same logits from stored features. `projection` made the vectors."""
         words = self.knowledge.words
         on_means = {name: self.word_weight * matrix for name, matrix in words.matrices.items()}
         return projection.decoder(self.ridge.weights, self.ridge.bias + self.word_weight * words.bias, on_means)
 
-    def hesitations(self) -> Floats:
-        """For each clip, how close its two best classes are, going by the labels without the guesses. 0 is a tie."""
+    def margins(self) -> Floats:
+        """For each clip, the lead of its best class over the second, by a model of the real labels alone."""
         knowledge, train = self.knowledge, self.train
         prior, vectors = self._prior(slice(None)), knowledge.neighbours.vectors
         targets = knowledge.targets[train].astype(np.float32)
@@ -97,7 +97,7 @@ class ClipModel:
 
     @cached_property
     def temperature(self) -> float:
-        """From models without some of the groups. A few groups move it only a little from the usual one."""
+        """The softmax temperature, cross-validated by group. With few groups it stays near the usual one."""
         knowledge, train = self.knowledge, self._taught
         folds = np.unique(knowledge.groups[train], return_inverse=True)[1] % FOLDS
         logits, tested = [], []
@@ -120,7 +120,7 @@ class ClipModel:
         return self.train[:: 1 + len(self.train) // MOST_TAUGHT]
 
     def _trust(self) -> float:
-        """In the words, from 0 to 1: it falls where the labels agree with them no more than by chance."""
+        """The weight of the descriptions, from 0 to 1. It falls if their guesses match the labels only by chance."""
         knowledge = self.knowledge
         if not knowledge.words.is_described.any():
             return 0.0

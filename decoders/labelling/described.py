@@ -21,7 +21,7 @@ from msf.pipeline.system.errors import MsfError
 
 @dataclass(frozen=True)
 class FewLabels:
-    """What such classifiers are made from."""
+    """The clips and descriptions that each fold's classifier is fitted from."""
 
     examples: Examples  # the labelled clips; their classes include the described ones
     labelled_groups: Positions
@@ -31,7 +31,7 @@ class FewLabels:
 
     @cached_property
     def groups(self) -> Positions:
-        """Of the labelled clips, then of the unlabelled ones."""
+        """Each clip's group: the labelled clips first, then the unlabelled ones."""
         found = ClipPool(self.examples.store, self.streams, [*self.examples.clips, *self.unlabelled]).groups
         return joined_by(found.tolist(), [*self.labelled_groups.tolist(), *[None] * len(self.unlabelled)])
 

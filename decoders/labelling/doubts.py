@@ -14,7 +14,7 @@ LINEAR_SHARE, PENALTY = 0.3, 0.15
 
 
 def left_out_probabilities(vectors: Floats, targets: Targets, groups: Positions, task: Task) -> Floats:
-    """(labels, classes). A clip's own scene counts, since that is the best witness against a slip."""
+    """(labels, classes). Other clips of its group are used, since they show a wrong label best."""
     order = np.argsort(np.random.default_rng(0).random(groups.max() + 1)[groups], kind="stable")
     scores = np.empty(targets.shape, np.float32)
     for rows in np.array_split(order, -(-len(order) // BLOCK)):

@@ -17,15 +17,16 @@ from msf.pipeline.system.hashing import digest_bytes
 from msf.pipeline.system.log import count
 
 TRAIN, TEST, UNUSED = "train", "test", "unused"
-TEST_SHARE, MOST_TESTS = 0.15, 1000  # of the clips, so many are set aside; of the labels, asked for at random
+TEST_SHARE = 0.15  # of the clips are set aside, and this share of the requests for a label goes to them
+MOST_TESTS = 1000
 LARGEST_RESERVED_GROUP = 1 / 3  # of the clips
-HEAVIEST_GROUP = 4  # in median groups: a larger one is asked for no more often, or it would be the whole test
+HEAVIEST_GROUP = 4  # a group counts as at most this many median ones, or it would be the whole test
 SKIPPED_SHARE = 0.1  # of the randomly asked clips, this many may stay without a label
 
 
 @dataclass(frozen=True, slots=True)
 class Label:
-    """What a person said about a clip."""
+    """The classes that a person gave a clip, and what the label may be used for."""
 
     classes: tuple[str, ...]
     split: str = TRAIN
@@ -57,7 +58,7 @@ class Holdout:
         self.groups, sizes = groups, np.bincount(groups)
         draws = np.array([int(digest_bytes(key.encode())[:12], 16) / 16**12 for key in keys])
         shuffled = np.argsort(draws, kind="stable")
-        # A group's least draw would favour large groups, so its later digits are taken.
+        # A group's smallest draw falls with its size. That draw's later digits are uniform, so they rank the groups.
         group_draws = draws[shuffled[np.unique(groups[shuffled], return_index=True)[1]]] * 16**6 % 1
         order = np.argsort(group_draws, kind="stable")
         order = order[sizes[order] <= LARGEST_RESERVED_GROUP * len(groups)]

@@ -21,7 +21,7 @@ from msf.decoders.task import Task
 CURVE_POINTS = 8
 DOUBT_FALL = 10  # a clip's doubt is exp(-DOUBT_FALL * the lead of its best class)
 RARE_SHARE, RARE_WORTH = 0.5, 2  # a class with under this share of the mean's labels is rare, and worth so much more
-SLIP_ODDS = 0.1  # that a label is wrong, before the clip is seen
+WRONG_LABEL_ODDS = 0.1  # the prior odds
 UNFAMILIAR_COSINE = 0.2  # with the nearest labelled clip
 
 
@@ -37,7 +37,7 @@ class Doubt:
     position: int
     probability: float  # of its label, going by the other labels
     instead: tuple[str, ...]  # what they suggest
-    is_likely: bool  # whether a slip is a likelier cause than a hard clip
+    is_likely: bool  # whether a wrong label is a likelier cause than a hard clip
 
 
 class ClipLearner:
@@ -54,12 +54,12 @@ class ClipLearner:
 
     @cached_property
     def model(self) -> ClipModel:
-        """From all labels."""
+        """The model that gives guesses, fitted on all labels."""
         return ClipModel(self._knowledge, self.labelled, np.setdiff1d(self._sample, self.labelled))
 
     @cached_property
     def tested_model(self) -> ClipModel:
-        """From the training labels."""
+        """The model that is scored, fitted on the training labels alone."""
         return self._fit_apart(self.train)
 
     @cached_property
@@ -84,7 +84,7 @@ class ClipLearner:
         if not is_start:
             counts = self.targets[self.train].sum(0)
             is_rare = (counts < RARE_SHARE * counts[model.is_known].mean())[model.logits().argmax(1).numpy()]
-            doubts = np.exp(-DOUBT_FALL * model.hesitations()) * np.where(is_rare, RARE_WORTH, 1)
+            doubts = np.exp(-DOUBT_FALL * model.margins()) * np.where(is_rare, RARE_WORTH, 1)
         picks = choose(
             pool.neighbours.smoothed_vectors, self.train, free, doubts[free], pool.groups, number - len(tests)
         )
@@ -104,11 +104,11 @@ class ClipLearner:
         probabilities = left_out_probabilities(
             self.pool.vectors[labelled], targets, self.pool.groups[labelled], self.task
         )
-        # The only clip of a class has no witness, for or against.
+        # A class's only clip cannot be checked against others.
         is_lone = targets[:, targets.sum(0) == 1].any(1)
         probabilities[is_lone] = targets[is_lone]
         own = np.where(targets, probabilities, 1 - probabilities).min(1)
-        is_likely = own < SLIP_ODDS / (len(self.classes) - 1) * (1 - own)
+        is_likely = own < WRONG_LABEL_ODDS / (len(self.classes) - 1) * (1 - own)
         return [
             Doubt(int(labelled[at]), float(own[at]), self._names(probabilities[at]), bool(is_likely[at]))
             for at in np.argsort(own)
@@ -116,7 +116,7 @@ class ClipLearner:
 
     @cached_property
     def score(self) -> Score | None:
-        """Of the model from the training labels, on the randomly asked clips. None until there are some."""
+        """The score of `tested_model` on the random test clips; None until some are labelled."""
         return self._score(self.tested_model)
 
     @cached_property
@@ -142,7 +142,7 @@ class ClipLearner:
         return Knowledge(self.pool.neighbours, self.pool.groups, self.targets, self.task, words)
 
     def _fit_apart(self, train: Positions) -> ClipModel:
-        """Without any clip of the groups that are set aside."""
+        """A model that sees no clip of the test groups, not even an unlabelled one."""
         is_apart = ~self.pool.holdout.is_reserved(self.labels)[self._sample]
         return ClipModel(self._knowledge, train, np.setdiff1d(self._sample[is_apart], train))
 

@@ -1,4 +1,4 @@
-"""What the model of steps is taught: scored stretches and, while those are few, what words say about the rest."""
+"""Training targets for `StepModel`: the scored stretches and, while those are few, guesses from the descriptions."""
 
 from collections import defaultdict
 from collections.abc import Sequence

@@ -26,8 +26,8 @@ class Ridge:
         return np.asarray(vectors @ self.weights + self.bias)
 
 
-def open_covariance(known: Floats, vectors: Floats) -> Floats:
-    """(rows, rows): what the labels of the `known` vectors leave open about the scores of these."""
+def posterior_covariance(known: Floats, vectors: Floats) -> Floats:
+    """(rows, rows): the covariance of these vectors' scores, once the `known` vectors have labels."""
     inverse, inputs = np.linalg.inv(_gram(_with_intercept(known), PENALTY)), _with_intercept(vectors)
     return np.asarray(inputs @ (PENALTY * inverse).astype(np.float32) @ inputs.T)
 

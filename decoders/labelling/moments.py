@@ -89,7 +89,7 @@ class MomentPool:
 
     @cached_property
     def lengths(self) -> list[Tensor]:
-        """Of the rows; 0 while an individual is out of the picture."""
+        """Each row's norm; 0 while an individual is out of the picture."""
         return [torch.linalg.vector_norm(rows, dim=1) for rows in self.rows]
 
     @cached_property
@@ -141,7 +141,7 @@ class MomentPool:
 
     @cached_property
     def holdout(self) -> Holdout:
-        """Of the windows."""
+        """Which windows are set aside for the test."""
         of_window = self.windows.recordings
         keys = [f"{self.recordings[at].key}@{s}" for at, s in zip(of_window, self.windows.starts_s, strict=True)]
         return Holdout(keys, self.groups[of_window], [self.recordings[at].split for at in of_window])
@@ -167,7 +167,7 @@ class MomentPool:
         return TEST if (is_scored & same_group).any() or (is_asked and has_training) else TRAIN
 
     def steps(self, recording: int, start_s: float, end_s: float) -> slice:
-        """Those that overlap the stretch; at least one."""
+        """The steps that overlap the stretch; at least one."""
         first = min(int(start_s * self.rate_hz), len(self.rows[recording]) - 1)
         return slice(first, max(first + 1, steps_before(end_s, self.rate_hz)))
 
@@ -181,7 +181,7 @@ class MomentPool:
         return self.search_rows(self.rows[recording][self.steps(recording, start_s, end_s)], number)
 
     def rows_of(self, streams: Mapping[str, Features]) -> Tensor:
-        """Of other footage, from its features."""
+        """Rows like `rows` for footage outside the store, from its features."""
         dense_s = max((features.times_s for features in streams.values()), key=len)
         edges_s = dense_s[0] + (np.arange(round((dense_s[-1] - dense_s[0]) * self.rate_hz) + 2) - 0.5) / self.rate_hz
         times_s, inputs = (edges_s[1:] + edges_s[:-1]) / 2, self._fitted_inputs
@@ -200,7 +200,7 @@ class MomentPool:
         return self._where_seen(best_stretches(scores, self.rate_hz, number, steps=len(example)))
 
     def _where_seen(self, hits: Sequence[Hit]) -> list[Hit]:
-        """Each is cut to the time that its recording has."""
+        """The hits, cut to their recording's length and to the time in which its individual is seen."""
         parts = (without([(hit.start_s, hit.end_s)], without([(0, np.inf)], self.seen[hit.recording])) for hit in hits)
         return [
             replace(hit, start_s=left[0][0], end_s=left[-1][1]) for hit, left in zip(hits, parts, strict=True) if left

@@ -38,7 +38,7 @@ class Neighbours:
         return np.asarray(self.own_shares * values + self.shares @ self._at_anchors(values))
 
     def smoothed_vectors(self, positions: Positions) -> Floats:
-        """Of about unit length."""
+        """These clips' vectors averaged with their neighbours', of about unit length."""
         own = self.own_shares[positions] * self.vectors[positions]
         return np.asarray((own + self.shares[positions] @ self._anchor_vectors) / self._length)
 

@@ -26,7 +26,7 @@ class Hit:
 
 
 def running_mean(values: Floats, reach: int) -> Floats:
-    """Along the first axis, over `reach` steps to either side."""
+    """The mean along the first axis, over `reach` steps to either side."""
     return np.asarray(uniform_filter1d(values, 2 * reach + 1, axis=0, mode="nearest"))
 
 

@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from msf.decoders.catalogue import configure
 from msf.decoders.data.cache import Cache
 from msf.decoders.data.examples import Examples, Labels, relabel, usable_clips
+from msf.decoders.labelling.array_cache import cached_array
 from msf.decoders.labelling.holdout import TRAIN, Holdout, Label
-from msf.decoders.labelling.kept import kept
 from msf.decoders.labelling.neighbours import Neighbours
 from msf.decoders.labelling.tables import has_no_rows
 from msf.decoders.labelling.vectors import Projection
@@ -28,7 +28,7 @@ from msf.pipeline.system.code_digest import code_digest
 from msf.pipeline.system.files import PathLike
 from msf.pipeline.system.hashing import digest_json
 
-FEWEST_KEPT_CLIPS = 5000
+FEWEST_CACHED_CLIPS = 5000
 
 
 def clips_with_labels(store: Store, streams: Sequence[str], manifest: PathLike | None) -> list[StoredClip]:
@@ -68,7 +68,7 @@ class ClipPool:
 
     @cached_property
     def vectors(self) -> Floats:
-        return self._kept("vectors", code_digest(Projection), lambda: self.projection.of_cache())
+        return self._cached("vectors", code_digest(Projection), lambda: self.projection.of_cache())
 
     @cached_property
     def lengths(self) -> Floats:
@@ -85,7 +85,7 @@ class ClipPool:
         clips = [without_labels(clip) for clip in self.clips]
         examples = Examples(self.store, clips, Labels(self.keys, [], [()] * len(self)))
         names = [(clip.clip.file, clip.clip.group) for clip in clips]
-        return self._kept("groups", names, lambda: find_groups(examples).groups)
+        return self._cached("groups", [names, code_digest(find_groups)], lambda: find_groups(examples).groups)
 
     @cached_property
     def holdout(self) -> Holdout:
@@ -104,7 +104,7 @@ class ClipPool:
         return self.embeddings.prior(classes, {**names, **descriptions})
 
     def read_labels(self) -> dict[int, Label]:
-        """Those that the clips came with."""
+        """The labels that the store or the manifest gives, by the clip's position."""
         names = merge_spellings(name for clip in self.clips for name in clip.clip.labels)
         return {
             position: Label(tuple(dict.fromkeys(names[name] for name in clip.clip.labels)), clip.clip.split or TRAIN)
@@ -124,17 +124,17 @@ class ClipPool:
         return np.asarray(self.vectors @ unit(vector) / self.lengths)
 
     def _means(self, stream: str, dim: int) -> Floats:
-        """Of a stream's first `dim` features, over time; 0 for a clip without it."""
+        """Each clip's mean over time of a stream's first `dim` features; 0 for a clip without it."""
         index, means = self.store.index(stream), torch.zeros(len(self), dim)
         for position, key in enumerate(self.keys):
             if index.steps(key):
                 means[position] = torch.from_numpy(index.read(key).values[:, :dim]).float().mean(0)
         return means.numpy()
 
-    def _kept(self, name: str, inputs: object, compute: Callable[[], NDArray[Any]]) -> NDArray[Any]:
-        """Only what is about most of a large store is worth keeping."""
-        if len(self) < max(FEWEST_KEPT_CLIPS, 0.9 * len(self.store.clips)):
+    def _cached(self, name: str, inputs: object, compute: Callable[[], NDArray[Any]]) -> NDArray[Any]:
+        """Caches the array in the store, if the pool is large and covers most of the store."""
+        if len(self) < max(FEWEST_CACHED_CLIPS, 0.9 * len(self.store.clips)):
             return compute()
         indexes = map(self.store.index, self.streams)
         features = [(index.recipe.identity(), index.content_digest(self.keys)) for index in indexes]
-        return kept(self.store.path, name, digest_json([features, inputs]), compute)
+        return cached_array(self.store.path, name, digest_json([features, inputs]), compute)

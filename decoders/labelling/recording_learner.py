@@ -113,7 +113,7 @@ class RecordingLearner:
 
     @cached_property
     def score(self) -> Score | None:
-        """On the test files. Until those have a bout, on each third of the scored stretches in turn."""
+        """Segment F1 on the test files or, until those have a bout, cross-validated on the scored stretches."""
         return self._score(self._tests, self._fold_models if self._tests is self._folds else None)
 
     @cached_property
@@ -141,7 +141,7 @@ class RecordingLearner:
         return self._guessed[recording]
 
     def _window_doubts(self, windows: Positions) -> Floats:
-        """How often the model hesitates in each."""
+        """The model's mean uncertainty, p (1 - p), in each window."""
         if not self.classes:
             return np.ones(len(windows), np.float32)
         spans = map(self.pool.windows.span, windows.tolist())
@@ -164,7 +164,7 @@ class RecordingLearner:
 
     @cached_property
     def _folds(self) -> list[Fold]:
-        """Of whole groups or, where there are too few, of consecutive pieces."""
+        """Folds of whole groups or, where there are too few, of consecutive pieces."""
         if len(self._pieces) < FOLDS or not self.classes:
             return []
         groups, lone = (

@@ -78,7 +78,7 @@ class StepModel:
         return found.numpy()
 
     def bouts(self, probabilities: Floats, first: int, start_s: float, end_s: float) -> Segmentation:
-        """In the probabilities of the steps from `first` on. What is far shorter than short bouts is flicker."""
+        """The bouts in the probabilities of the steps from `first` on. Implausibly short ones are dropped."""
         reach = int(min(self.short_steps / 4, self.config.crop_steps))
         paths = (running_mean(probabilities, reach) if reach else probabilities).argmax(-1)
         steps = Segmentation.of(bouts_in_labels(paths, probabilities, self.task, refine=True), 0, len(paths))
@@ -111,7 +111,7 @@ def _window(values: Tensor, first: int, length: int, offset: Tensor | float) -> 
 
 
 def _crop_centres(lessons: Sequence[Lesson], number: int, random: np.random.Generator) -> Iterator[tuple[Lesson, int]]:
-    """Half of them anywhere, and half in a state drawn at random, so that rare classes are met."""
+    """Half are drawn evenly over time and half evenly over the classes, so that rare classes are seen."""
     shares = np.concatenate([lesson.weight * lesson.targets.reshape(len(lesson.targets), -1) for lesson in lessons])
     totals = shares.sum(0, np.float64)
     chances = shares @ ((totals > 0) * (1 / totals.sum() + 1 / totals.clip(min=1e-9) / np.count_nonzero(totals)))

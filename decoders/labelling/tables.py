@@ -24,7 +24,7 @@ MOST_TEXTS = 10_000
 
 
 def read_descriptions(given: PathLike | Mapping[str, str | Sequence[str]]) -> dict[str, list[str]]:
-    """From a table with the columns label and text. A class may have several rows; without text, its name stands in."""
+    """Each class's texts, from a table with the columns label and text. Without text, its name stands in."""
     if isinstance(given, Mapping):
         rows = [
             (label, text) for label, texts in given.items() for text in ([texts] if isinstance(texts, str) else texts)

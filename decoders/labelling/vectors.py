@@ -4,7 +4,6 @@ from collections.abc import Iterable, Mapping
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from msf.decoders.config import Config
 from msf.decoders.data.alignment import Aligned
@@ -13,6 +12,7 @@ from msf.decoders.data.standardise import Moments, Standardise
 from msf.decoders.learning.classifier import Classifier
 from msf.decoders.members import Members
 from msf.decoders.models.ridge import RidgeDecoder
+from msf.decoders.scaling import exact_principal_axes
 from msf.decoders.scores.metrics import Floats
 from msf.decoders.task import SingleLabel
 from msf.pipeline.system.log import progress
@@ -38,7 +38,8 @@ class Projection:
         varies = np.array([bool((found.mean_and_scale()[1] != 1).any()) for found in moments])
         weights = np.repeat(list(probe.statistics.values()), probe.streams) * np.maximum(varies, 1e-6)
         probe.scale_blocks(0, moments, weights.tolist())
-        self.axes = principal_axes(torch.cat([probe.inputs(blocks)[0] for blocks in chunks]), COMPONENTS)
+        rows = torch.cat([probe.inputs(blocks)[0] for blocks in chunks]).numpy()
+        self.axes = torch.from_numpy(exact_principal_axes(rows, COMPONENTS))
 
     @torch.no_grad()
     def __call__(self, clips: Iterable[Aligned], *, means_only: bool = False) -> Floats:
@@ -71,12 +72,3 @@ class Projection:
             offset = offset - standardise.shift[0, : len(matrix)] @ scaled
         decoder.probe.set_solution(0, torch.cat([on_inputs, offset[None] + 0.5]))
         return decoder.eval()
-
-
-def principal_axes(rows: Tensor, limit: int) -> Tensor:
-    """(dim, at most `limit`) of centred rows, from the smaller of their two Gram matrices."""
-    is_wide = rows.shape[1] > len(rows)
-    variances, directions = torch.linalg.eigh(rows @ rows.T if is_wide else rows.T @ rows)
-    kept = max(1, min(limit, int((variances > 1e-6 * variances[-1]).sum())))
-    directions = directions[:, -kept:].flip(1)
-    return torch.nn.functional.normalize(rows.T @ directions, dim=0) if is_wide else directions

@@ -28,7 +28,7 @@ def plain_words(name: str) -> str:
 
 
 def word_streams(store: Store, streams: Sequence[str] = ()) -> dict[str, TextTower]:
-    """Of these streams or of all, those that know words."""
+    """The text tower of each stream that has one, among these streams or all."""
     return {name: tower for name in store.filled(streams) if (tower := text_tower(store.recipes[name]))}
 
 

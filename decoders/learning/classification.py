@@ -49,7 +49,7 @@ class TrainingData:
         return ClipSummaries(self.cache)
 
     def familiarity(self, positions: Positions) -> Familiarity | None:
-        """Of a model that is trained on these clips."""
+        """The familiarity measure for a model that is trained on these clips."""
         return Familiarity.fit(self.summaries, self.labels.sample(positions, REFERENCE_CLIPS), self.groups)
 
     def targets(self, positions: Positions) -> Tensor:
@@ -66,7 +66,7 @@ class Assignment:
     epoch: int | None = None  # the one to keep; None keeps the one with the lowest validation loss, or else the last
 
     def batches(self, config: Config) -> int:
-        """In an epoch. Only assignments that agree on it can train together."""
+        """The number of batches in an epoch. Only assignments that agree on it can train together."""
         return math.ceil(len(self.train) / config.batch_size)
 
 

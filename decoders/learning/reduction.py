@@ -29,7 +29,7 @@ Transform = Callable[[Tensor], Tensor]
 
 
 class Directions(nn.Module):
-    """Of one stream: (members, ..., dim) to (members, ..., classes + components)."""
+    """Reduces one stream from (members, ..., dim) to (members, ..., classes + components)."""
 
     basis: Tensor
 

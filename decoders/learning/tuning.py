@@ -89,7 +89,7 @@ def _inner_assignments(data: TrainingData, config: Config, seed: int, split: Spl
 def _chosen_epoch(
     data: TrainingData, config: Config, assignments: Sequence[Assignment], models: Sequence[TrainedModel]
 ) -> int:
-    """Of a model that is retrained."""
+    """The epoch at which to stop the model that is retrained on all training clips."""
     groups = sum(len(np.unique(data.groups[assignment.val])) for assignment in assignments)
     if not config.retrain or groups < GROUPS_TO_STOP_EARLY or any(m.diverged or not m.losses for m in models):
         return config.epochs

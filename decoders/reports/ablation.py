@@ -78,7 +78,7 @@ def _store_sections(comparison: Comparison) -> list[Section]:
 
 
 def _gated_rows(comparison: Comparison) -> list[Row]:
-    """Those whose gate chooses among streams."""
+    """The rows whose gate chooses among streams."""
     return [row for row in comparison.rows if len(row.results[0].training.get("stream_use", ())) > 1]
 
 

@@ -21,7 +21,7 @@ NO_MEDIA = " There are no media to take pictures from; if they have moved, --sou
 
 
 def gate_section(results: PooledResults) -> Section:
-    """Of the clips that it got right, those that lean most on each stream."""
+    """For each stream, the correctly classified clips on which the gate uses it most."""
     chosen = list(dict.fromkeys((results.stream_use + results.right[:, None]).argmax(0).tolist()))
     text = "The test clips that lean most on each stream. The bar under a picture is the gate's probability for it."
     return _section(

@@ -47,7 +47,7 @@ class ReviewServer:
         wasyncore.close_all(self._channels)
 
     def wait(self) -> None:
-        """Until another thread closes it, or Ctrl-C."""
+        """Blocks until another thread closes the server, or until Ctrl-C."""
         self._closing.wait()
 
     def close(self) -> None:

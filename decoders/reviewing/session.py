@@ -156,7 +156,7 @@ class Session(ABC, Generic[SomeRows, Learner]):
             raise MsfError(self.words.error)
 
     def give_way(self) -> None:
-        """Costly findings would slow the guesses, so between their steps they wait for a pause in the edits."""
+        """Waits for a pause in the edits. Scoring calls it between its trainings, so as not to slow the guesses."""
         latest = time.monotonic() + LONGEST_DELAY_S
         while time.monotonic() < min(latest, self._edited_at + QUIET_S) and not self._closed:
             time.sleep(0.1)

@@ -28,7 +28,7 @@ from msf.pipeline.system.log import progress
 def fit_on_every_clip(
     data: TrainingData, config: Config, seed: int, trainings: Sequence[Mapping[str, Any]], checkpoints: Path
 ) -> Classifier:
-    """With the median epoch, mix and temperature of earlier `trainings`, if there are any."""
+    """A classifier trained on every clip, with the median epoch, mix and temperature of any earlier `trainings`."""
 
     def median(name: str, default: float) -> float:
         return float(np.median([training[name] for training in trainings])) if trainings else default

@@ -53,7 +53,7 @@ def trained_originals(folder: Path, recordings: Sequence[StoredRecording]) -> li
 
 
 def in_trained_scenes(folder: Path, recordings: Sequence[StoredRecording]) -> list[StoredRecording]:
-    """Those that would, as clips, be found in one group with a recording that the run in `folder` was trained on."""
+    """The recordings that seem to show a scene that the run in `folder` was trained on."""
     if not recordings or not (folder / SUMMARIES_FILE).exists():
         return []
     footage = TrainingFootage.read(folder)

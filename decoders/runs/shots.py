@@ -13,7 +13,7 @@ OUTSTANDING = 2  # a cut is also this many times the window's usual change, so t
 
 
 def split_at_cuts(clip: Aligned, decoder: Decoder) -> list[Aligned]:
-    """By the first stream, which is rgb if the decoder has that."""
+    """Cuts are found in the first stream, which is rgb if the decoder has that."""
     if clip.values[0] is None or len(clip.times_s) < 3:
         return [clip]
     x = decoder.standardise[0](clip.values[0].float()[None])[0]

@@ -37,7 +37,7 @@ class Interval:
 
     @property
     def verdict(self) -> str:
-        """Of a difference."""
+        """In words, whether a difference with this interval is clear."""
         if self.bounds is None:
             return "too few groups"
         return "within noise" if self.spans_zero else "behind" if self.value < 0 else "ahead"

@@ -23,7 +23,7 @@ RIDGE = 1.0  # for each row, with features of unit variance
 
 
 def choose_reach(inputs: Inputs, excerpts: Sequence[Excerpt], task: StepLabels) -> int:
-    """In steps; 0 leaves the features as they are."""
+    """The running mean's reach in steps; 0 leaves the features as they are."""
     config = inputs.config
     labels = np.concatenate([excerpt.truth.labels for excerpt in excerpts])
     lengths_s = np.concatenate([excerpt.truth.lengths_s for excerpt in excerpts])
@@ -45,7 +45,7 @@ def choose_reach(inputs: Inputs, excerpts: Sequence[Excerpt], task: StepLabels) 
 
 
 def _spans_about_bouts(excerpts: Sequence[Excerpt], rate_hz: float, length: int) -> list[tuple[Excerpt, range]]:
-    """In the order of their groups, so that a run of them is a fold."""
+    """Spans around a sample of the bouts, ordered by group so that consecutive spans make a fold."""
     ordered = sorted(excerpts, key=lambda excerpt: excerpt.recording.group or "")
     ends = np.cumsum([len(excerpt.truth) for excerpt in ordered])
     if not ends[-1]:

@@ -69,7 +69,7 @@ class RecordingComparison:
         )
 
     def validation(self, variant: Variant, fold: str | None = None) -> Validation:
-        """In one fold or in all, summed over them and over the seeds."""
+        """The validation counts of one fold or of all, summed over the folds and seeds."""
         total: Validation = {}
         for trial, result in self.finished[variant].items():
             for name, (hits, bouts) in result.training.validation.items() if fold in (None, trial.split.name) else ():
@@ -105,7 +105,7 @@ class RecordingComparison:
         return ", ".join([*store, config.decoder, *["+".join(config.streams)] * has_fewer, *settings])
 
     def result_rows(self) -> list[dict[str, Any]]:
-        """Those of results.csv: one for each trial."""
+        """The rows of results.csv: one for each trial."""
         rows = []
         for trial, result in self.results.items():
             row = self.identity(trial.variant) | {"seed": trial.seed, "fold": trial.split.name}

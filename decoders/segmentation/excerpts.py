@@ -18,7 +18,7 @@ class Excerpt:
 
     @classmethod
     def whole(cls, recording: StoredRecording) -> "Excerpt":
-        """Without labels, to predict on."""
+        """The whole recording without labels, to predict on."""
         return cls(recording, Segmentation.of([], 0, recording.duration_s))
 
     @classmethod
@@ -32,7 +32,7 @@ class Excerpt:
         return self.recording.id + ("" if is_whole else f"@{self.truth.start_s:.2f}-{self.truth.end_s:.2f}")
 
     def in_store(self, store: Store) -> "Excerpt":
-        """With the features that another store has of the same file."""
+        """The same excerpt, with the features that another store has of its file."""
         return replace(self, recording=replace(self.recording, store=store))
 
     def within(self, start_s: float, end_s: float) -> "Excerpt":

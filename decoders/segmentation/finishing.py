@@ -34,7 +34,7 @@ def fit_with_progress(
     scratch: Path,
     guesses: Guesses | None = None,
 ) -> tuple[Segmenter, Training]:
-    """On all but the split's test excerpts, or on all. `guesses` makes further excerpts out of unscored time."""
+    """Trains on all excerpts but the split's test ones. `guesses` makes further excerpts out of unscored time."""
     excerpts, validation = plan.training_set(split, config.members)
     guessed = guesses(excerpts, [plan.excerpts[at] for at in split.test] if split else []) if guesses else []
     return fit_excerpts(config, plan.task, [*excerpts, *guessed], validation, seed, device, scratch)

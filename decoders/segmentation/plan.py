@@ -133,7 +133,7 @@ class RecordingPlan:
 
 
 def labelled(recordings: Sequence[StoredRecording], streams: Sequence[str]) -> list[StoredRecording]:
-    """Those with scored time and one of the streams. Says what is left out."""
+    """The recordings with scored time and one of the streams. Says what is left out."""
     usable = [recording for recording in recordings if any(recording.stream(name).steps for name in streams)]
     if len(usable) < len(recordings):
         log.info(f"Left out {count(len(recordings) - len(usable), 'recording')} without {' or '.join(streams)}.")

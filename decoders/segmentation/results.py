@@ -62,7 +62,7 @@ class RecordingResults:
         return float(SegmentScores(silent).accuracy()[0])
 
     def interval(self, score: Score, *, less: "RecordingResults | None" = None) -> Interval:
-        """Of a score or, paired by group, of its lead over that of other results on the same excerpts."""
+        """The interval of a score or, paired by group, of its lead over other results on the same excerpts."""
 
         def value(weights: Floats | None) -> Floats:
             ours, *theirs = (

@@ -49,7 +49,7 @@ def write_sketches(folder: Path, recordings: Sequence[StoredRecording], streams:
 
 
 def shared_with_run(folder: Path, recordings: Sequence[StoredRecording]) -> SharedFootage:
-    """With the other files that the run in `folder` was trained on."""
+    """The footage that these recordings share with other files that the run in `folder` was trained on."""
     try:
         tensors, facts = read_tensors(folder / SKETCHES_FILE)
     except (OSError, SafetensorError) as error:
@@ -69,6 +69,6 @@ def _distinct(recordings: Sequence[StoredRecording]) -> list[StoredRecording]:
 
 
 def _sketched_streams(store: Store, streams: Sequence[str]) -> tuple[list[str], float]:
-    """Those that set a decoder's steps, and the length of a sketch's step."""
+    """The streams that set a decoder's steps, and the length of a sketch's step."""
     rate_hz = step_rate_hz([store.recipes[name] for name in streams])
     return [name for name in streams if rate_of(store.recipes[name]) == rate_hz], sketch_step_s(rate_hz)

@@ -28,7 +28,7 @@ class Correlation:
 
 
 def correlate(images: Iterable[ArrayLike]) -> Correlation:
-    """Of 2D images of any sizes, one at a time. Each image's own mean is taken out: brightness is no shape."""
+    """The autocorrelation of 2D images of any sizes, read one at a time. Each image's own mean is taken out."""
     from scipy import fft  # takes 0.15 s, which `predict` can do without
 
     sums, sizes, lags = np.zeros((4, 2 * RADIUS + 1, 2 * RADIUS + 1)), [], np.arange(-RADIUS, RADIUS + 1)

@@ -67,7 +67,7 @@ def sketch_of(streams: Sequence[RecordingStream]) -> Sketch:
 
 
 def _sums_until(rows: Floats, places: Floats) -> Floats:
-    """Of the rows before each of the fractional `places`."""
+    """The sum of the rows before each of the fractional `places`."""
     whole = places.astype(int)
     return np.asarray(rows.cumsum(0, dtype=np.float64)[whole] - rows[whole] * (whole + 1 - places)[:, None])
 
@@ -87,7 +87,7 @@ class Sources:
             self.tables.append((np.searchsorted(keys[order], np.arange(2**self.key_bits + 1)), filled[order]))
 
     def overlaps(self, sketch: Sketch, *, but: int = -1) -> list[Overlap]:
-        """With all sources `but` one."""
+        """The footage that the sketch shares with any source but the one numbered `but`."""
         found: list[Overlap] = []
         for start in range(0, len(sketch), BLOCK_STEPS * PHASES):
             moments = start + np.flatnonzero(sketch["weight"][start : start + BLOCK_STEPS * PHASES])

@@ -37,7 +37,7 @@ class Windows:
         return cls(*run.window_and_stride_s(length_s, stride_s))
 
     def over(self, recording: Segment, duration_s: float, time: ShortenedTime) -> list[Segment]:
-        """Those of a whole file, or of each stretch in which an individual is seen. The last ends with that."""
+        """The windows over a whole file, or over each stretch in which an individual is seen, up to its end."""
         return [
             recording.between(start_s, min(end_s, start_s + self.length_s))
             for first_s, end_s in recording.seen(duration_s)

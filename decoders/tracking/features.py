@@ -15,7 +15,7 @@ from msf.pipeline.system.log import log
 
 
 def with_features(sequence: MotSequence, path: PathLike, recipe: Recipe | None, compute: Compute) -> CachedSequence:
-    """With the gate's recipe, or else the store's. Features outlive their footage."""
+    """Crops follow the gate's recipe, or else the store's. Stored features serve even if the footage is gone."""
     store = Store(path) if is_store(path) else None
     stored = store.recipes.get("detections") if store else None
     # Crops are cut at full size, where the preprocessing versions agree on all but frames of over 8 bits.

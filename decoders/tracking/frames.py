@@ -101,7 +101,7 @@ def frames_of(
 
 
 def confidences(detections: Boxes) -> Floats:
-    """Within each class, since a detector is surer of some classes than of others."""
+    """Scores scaled within each class, since a detector is surer of some classes than of others."""
     confidence, order = np.empty(len(detections)), np.argsort(detections.classes)
     for rows in np.split(order, np.flatnonzero(np.diff(detections.classes[order])) + 1):
         confidence[rows] = _relative(detections.scores[rows])

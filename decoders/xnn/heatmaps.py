@@ -26,7 +26,7 @@ Targets = Callable[[Hidden], Tensor]  # for copies of one clip (copies, values),
 
 @dataclass(frozen=True)
 class Trace:
-    """Of some targets, for one stream of a clip."""
+    """How some targets depend on one stream of a clip."""
 
     gradients: Tensor  # (steps, targets, dim)
     effects: Tensor  # (steps, targets): what each step adds, against the training clips' mean

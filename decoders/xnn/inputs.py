@@ -5,6 +5,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from msf.decoders.data.standardise import Moments
+from msf.decoders.scaling import exact_principal_axes
 from msf.decoders.xnn.hidden import Hidden
 from msf.decoders.xnn.settings import ExplainSettings
 
@@ -23,7 +24,7 @@ class ExplainerInputs:
         standard, head = (hidden.z - self.mean) * scale, head / scale[:, None]
         # The encoder reads Z in few directions: all that the logits depend on, and the principal ones.
         sample = standard[:: -(-len(standard) // CLIPS_FOR_AXES)]
-        principal = sample.T @ torch.linalg.eigh(sample @ sample.T)[1].flip(1)[:, : settings.components]
+        principal = torch.from_numpy(exact_principal_axes(sample.numpy(), settings.components))
         basis = torch.linalg.qr(torch.cat([head, principal], dim=1))[0]
         spread = (standard @ basis).std(0, correction=0)
         spread = spread.clamp(min=0.05 * spread.mean().item() + 1e-6)

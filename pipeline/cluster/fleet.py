@@ -67,7 +67,7 @@ class Fleet(SchedulerPlugin):
         dead = {name: job for name, job in awaited.items() if job.job_id in before & self.unlisted}
         if dead:
             self.failed_starts += len(dead)
-            reason = _last_words(next(iter(dead.values())).log)
+            reason = _reason_in_log(next(iter(dead.values())).log)
             if not running and self.failed_starts >= self.jobs + SPARE_TRIES:
                 raise MsfError(
                     f"{self.failed_starts} jobs of {self.file} in a row ended before they connected. {reason}"
@@ -84,7 +84,7 @@ class Fleet(SchedulerPlugin):
         await self.cluster
 
 
-def _last_words(log_file: Path) -> str:
+def _reason_in_log(log_file: Path) -> str:
     lines = log_file.read_text(errors="replace").strip().splitlines() if log_file.exists() else []
     if not lines:
         return f"See the batch system's logs, and check that its nodes can read {log_file.parents[1]}."

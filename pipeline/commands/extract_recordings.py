@@ -154,7 +154,7 @@ def _survey(path: Path, recipes: tuple[Recipe, ...], timeout_s: float = DECODE_T
 
 
 def _frame_rate(source: Source, recipes: tuple[Recipe, ...]) -> float:
-    """Of the first few files, so that all the jobs of an array agree."""
+    """The frame rate of the first few files, so that all the jobs of an array agree."""
     files = islice(dict.fromkeys(clip.file for clip in source.clips), FILES_FOR_FRAME_RATE)
     surveys = [_survey(source.root / file, recipes) for file in files]
     rates = [survey.frames / survey.end_s for survey in surveys if isinstance(survey, Survey) and survey.frames]

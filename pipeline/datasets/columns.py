@@ -87,7 +87,7 @@ class Columns:
         return self.sheet.headers[self.sheet.columns.index(column)]
 
     def unused(self) -> list[str]:
-        """Those that have values but no role."""
+        """The columns that have values but no role."""
         taken = {*self.by_role.values(), *self.classes, *self.dismissed}
         return [column for column in self.sheet.columns if column not in taken and any(self.values(column))]
 

@@ -36,7 +36,7 @@ def holds_features(folder: Path) -> bool:
 
 
 def bundles_of(source: Source) -> dict[str, Bundle]:
-    """By the name that their files share."""
+    """The bundles of arrays, by the name that their files share."""
     source = source.merged()
     stems = [without_suffix(clip.file) for clip in source.clips]
     suffixed = all(VIDEO_FEATURES_NAME.fullmatch(stem) for stem in stems)

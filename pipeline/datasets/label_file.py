@@ -51,7 +51,7 @@ class LabelFile:
 
     @cached_property
     def lines(self) -> list[tuple[int, str]]:
-        """Those that are not blank, with their numbers; none unless it is a text table."""
+        """The lines that are not blank, with their numbers; none unless it is a text table."""
         lines = read_text(self.path).splitlines() if self.suffix in TEXT_SUFFIXES else []
         return [(number, line) for number, line in enumerate(lines, 1) if line.strip(" \t,;")]
 

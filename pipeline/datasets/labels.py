@@ -40,7 +40,7 @@ def comma_lists(labels: Iterable[str]) -> tuple[list[str], list[str]]:
 
 
 def plain_spelling(label: str) -> str:
-    """Without case, spacing, or the invisible characters that come with pasted text."""
+    """The label without case, spacing, or the invisible characters that come with pasted text."""
     return " ".join(unicodedata.normalize("NFC", label).translate(INVISIBLE).casefold().split())
 
 

@@ -14,7 +14,7 @@ ANNOTATIONS = (".boris", ".raven", ".audacity", ".elan")  # a project, or a fold
 
 
 def without_predictions(folder: Path, names: list[str], notes: Notes) -> list[str]:
-    """Of a folder's files, those that `predict` did not write."""
+    """The folder's files that `predict` did not write."""
     stems = [name.removesuffix(SUMMARY) for name in names if name.endswith(SUMMARY) and _summarised(folder / name)]
     outputs = {stem + suffix for stem in stems for suffix in (*ANNOTATIONS, *TABLES)}
     if not outputs:
@@ -36,7 +36,7 @@ def predicted_names(annotations: Path) -> list[str]:
 
 
 def predicted_recordings(annotations: Path, options: ReadOptions) -> list[str]:
-    """Those that are found. A name is an id of a store, or a path from where `predict` ran: often a folder above."""
+    """The recordings that can be found. A name is an id of a store, or a path from where `predict` ran."""
     found = (
         options.stored_files.get(name)
         or next(filter(None, (existing_path(folder, name) for folder in annotations.parents)), None)

@@ -110,7 +110,7 @@ def read_source(
 
 
 def _tracked_source(video: Path, tracks_file: Path, options: ReadOptions) -> Source:
-    """Of a MOTChallenge folder, its footage is meant."""
+    """A MOTChallenge folder stands for its footage."""
     footage = footage_in(video, read_info(video).frames_folder) if video.is_dir() else video
     if not footage or not (footage.is_dir() or kind_of_file(footage) == "video"):
         raise UsageError(f"--tracks goes with a video or a folder of frames, and {video} is neither.")

@@ -65,7 +65,7 @@ def value_range(frames: Iterable[Values], *, full_scale: float = np.inf, share: 
 
 
 def _extremes(values: Values) -> tuple[float, float]:
-    """Without hot and dead pixels, which a 3x3 median removes. A percentile would also remove a small subject."""
+    """The range of the values after a 3x3 median, which removes hot and dead pixels but not a small subject."""
     if values.dtype != np.uint16:
         values = values.astype(np.float32)
         if not (is_finite := np.isfinite(values)).any():
@@ -86,7 +86,7 @@ def is_yuv(frame: VideoFrame) -> bool:
 
 
 def stored_values(frame: VideoFrame) -> tuple[Values, float]:
-    """Of a grey or RGB frame, with the most that its format holds. FFmpeg's scaler would clip floats and dark greys."""
+    """A grey or RGB frame's values, and its format's maximum. FFmpeg's scaler would clip floats and dark greys."""
     name, bits = frame.format.name, frame.format.components[0].bits
     if name.startswith(("grayf16", "gbrpf16", "gbrapf16")):  # PyAV has no array for these
         planes = [np.frombuffer(bytes(plane), np.float16).reshape(plane.height, -1) for plane in frame.planes]

@@ -35,7 +35,7 @@ class Framing:
             raise UnreadableError(f"{self.track.describe()} lies outside the picture of {width}x{height}")
 
     def window(self, frame: int) -> Region:
-        """At the picture's edge it stops, and keeps its size."""
+        """The region that is shown in this frame. At the picture's edge it stops, and keeps its size."""
         sides = self._window_sides(self._smoothed(frame, SIZE_BLUR_S)[2:])
         corner = (self._smoothed(frame, CENTRE_BLUR_S)[:2] - sides / 2).round().astype(int)
         return Region(*corner.clip(0, self.picture_size - sides).tolist(), *sides.tolist())

@@ -45,7 +45,7 @@ class Segment:
         return self.individual.seen_in(0, duration_s) if isinstance(self.individual, Track) else [(0.0, duration_s)]
 
     def trimmed(self) -> "Segment":
-        """Without the time before its track is first seen in it, and after it is last seen."""
+        """The segment without the time before its track is first seen, and after it is last seen."""
         if not (isinstance(self.individual, Track) and (spans_s := self.individual.seen_in(self.start_s, self.end_s))):
             return self
         return self.between(spans_s[0][0], spans_s[-1][1])
@@ -63,7 +63,7 @@ class Segment:
 
 
 def individual_columns(segments: Iterable[Segment], *, with_file: bool = True) -> list[str]:
-    """Those that a table needs to say whom these segments show. Only a manifest needs the file of tracks."""
+    """The columns that a table needs to say whom these segments show. Only a manifest needs the file of tracks."""
     one_of_each_kind = {type(segment.individual): segment.individual for segment in segments}.values()
     columns = [column for individual in one_of_each_kind if individual for column in individual.columns()]
     return [column for column in columns if with_file or column != "tracks"]

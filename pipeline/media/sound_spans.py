@@ -20,7 +20,7 @@ SPLICE_S = 2.0
 
 
 def sound_length_s(path: Path, pulse: Callable[[], None]) -> float:
-    """From the packets alone; 0 if the file is mute."""
+    """The sound's length, from the packets alone; 0 if the file is mute."""
     with open_container(path) as container:
         if (stream := main_sound_stream(container)) is None:
             return 0

@@ -67,7 +67,7 @@ class _Seeker:
         self.origin_s = (first.dts or 0) * self.tick_s if self.counts_packets else self.start_s
 
     def frames_before(self, time_s: float) -> Iterator[TimedFrame]:
-        """From a keyframe at or before `time_s` on. Demuxers may land late, so it aims further and further back."""
+        """The frames from a keyframe at or before `time_s` on. If the demuxer lands late, it seeks further back."""
         back_s = 0.0
         while True:
             aim_s = max(-BEFORE_START_S, time_s - back_s)

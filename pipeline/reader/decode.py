@@ -98,7 +98,7 @@ def read_pictures(footage: Footage, plan: Plan) -> Iterator[Message]:
 
 
 def open_footage(path: Path, recipes: Sequence[Recipe] = (), pulse: Callable[[], None] = lambda: None) -> Footage:
-    """As the first recipe of pictures reads it. The others must agree with that one: see `FileJob.by_decoding`."""
+    """The footage as the first recipe of pictures reads it. The others must agree: see `FileJob.by_decoding`."""
     recipe = next((recipe for recipe in recipes if not recipe.sound), None)
     version = recipe.version if recipe else PREPROCESSING_VERSION
     footage: Footage

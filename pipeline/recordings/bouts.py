@@ -18,7 +18,7 @@ class Bout:
 
 
 def union(spans: Iterable[TimeSpan], *, join_touching: bool = True) -> list[TimeSpan]:
-    """In order, with those that overlap joined."""
+    """The spans in order, with those that overlap joined."""
     joined: list[TimeSpan] = []
     for start_s, end_s in sorted(spans):
         if joined and (start_s < joined[-1][1] or (join_touching and start_s == joined[-1][1])):

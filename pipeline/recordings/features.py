@@ -87,7 +87,7 @@ class RecordingStream:
         return Features(values, step_times_s(steps, self.rate_hz), len(steps) / self.rate_hz)
 
     def _rows(self, number: int, rows: slice) -> NDArray[np.float16]:
-        """Of a chunk that a track does not have, the one step that stands in for them all."""
+        """Where a track is absent from a chunk, one stored step stands in for all of that chunk's rows."""
         nearest = self.chunks[min(bisect_left(self.chunks, number), len(self.chunks) - 1)]
         values = self.index.read(chunk_key(self.key, nearest)).values
         return values[rows] if nearest == number else values[:1] if nearest > number else values[-1:]

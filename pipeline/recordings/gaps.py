@@ -14,7 +14,7 @@ from msf.pipeline.system.log import log
 
 
 def scored_gaps(source: Source, duration_of: Callable[[Path], float]) -> dict[str, list[TimeSpan]]:
-    """By recording. It warns of the heads and tails that it takes to be unscored."""
+    """Each recording's gaps. It warns of the heads and tails that it takes to be unscored."""
     rows, durations_s, duration_of = rows_by_recording(source.clips), {}, cache(duration_of)
     for file in rows:
         if any(row.segment.has_times or row.scored_from_s is not None or row.scored_to_s for row in rows[file]):

@@ -108,7 +108,7 @@ def recordings_by_content(store: Store) -> dict[str, list[ListedRecording]]:
 
 
 def listed_recordings(store: Store) -> list[ListedRecording]:
-    """By id. Of a content in several sources, labels, scored time, group, split and fold are each the newest given."""
+    """The recordings, by id. If several sources list one, each column takes its newest value."""
     merged = []
     for recordings in recordings_by_content(store).values():
         source = max(reversed(recordings), key=gives_labels).source

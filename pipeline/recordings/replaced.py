@@ -37,7 +37,7 @@ def report_replaced_labels(store: Store, listing: Listing) -> None:
 
 
 def _labels(recording: ListedRecording) -> set[tuple[str, float, float]]:
-    """To the millisecond, since annotation tools round times."""
+    """Its labels with times to the millisecond, since annotation tools round times."""
     return {
         (label, round(row.segment.start_s or 0, 3), round(row.segment.end_s or 0, 3))
         for row in recording.rows

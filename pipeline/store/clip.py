@@ -46,5 +46,5 @@ class StoredClip:
 
 
 def fingerprint_in(key: str) -> str:
-    """Of the file whose features have this key."""
+    """The fingerprint of the file whose features have this key."""
     return re.split("[@#]", key, maxsplit=1)[0]

@@ -73,7 +73,7 @@ class StreamIndex:
         return digest_json([keys, [key in self for key in keys], shards])
 
     def precisions(self) -> list[str]:
-        """Those that the network ran in. A stream that several machines made may have several."""
+        """The precisions that the network ran in. A stream that several machines made may have several."""
         return sorted({precision for shard in self.shards for precision in shard.precisions})
 
     def duration_s(self, key: str) -> float:

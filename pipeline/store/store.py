@@ -53,7 +53,7 @@ class Store:
         return [name for name, recipe in self.recipes.items() if recipe.view is None and not recipe.is_of_sequences]
 
     def filled(self, streams: Sequence[str] = ()) -> list[str]:
-        """Of these streams or of all, those that some clip has. Silent videos, say, have no spectrogram."""
+        """The streams that some clip has, among these or all. Silent videos, say, have no spectrogram."""
         for stream in streams:
             check_choice("stream", stream, self.streams)
             if not self.index(stream).dim:

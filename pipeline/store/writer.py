@@ -40,7 +40,7 @@ def precision_for(path: PathLike, recipes: Sequence[Recipe], asked: str, *, over
 
 
 def _rounded(store: Store, recipes: Sequence[Recipe]) -> list[Recipe]:
-    """Those that the store holds, but not surely in float32."""
+    """The streams that the store holds, and that may have been computed in fewer bits than float32."""
     stored = [(recipe, store.index(recipe.name)) for recipe in recipes if recipe.name in store.recipes]
     return [recipe for recipe, index in stored if recipe.network and index.shards and index.precisions() != ["float32"]]
 

@@ -1,12 +1,13 @@
-"""A hash of a class's code, so that results are not reused after the class has been edited."""
+"""A hash of the code of a class or a function, so that results are not reused after it has been edited."""
 
 import inspect
+from collections.abc import Callable
 from types import CodeType, FunctionType
 
 from msf.pipeline.system.hashing import digest_json
 
 
-def code_digest(kind: type) -> str:
+def code_digest(kind: Callable[..., object]) -> str:
     """It covers the methods, and the functions, classes and plain values that they name, within the class's package.
 
     Bytecode is hashed, since a class from a notebook has no source file.
@@ -43,7 +44,7 @@ def code_digest(kind: type) -> str:
 
 
 def _names(code: CodeType) -> list[str]:
-    """With those of its comprehensions and inner functions."""
+    """The names that the code uses, with those of its comprehensions and inner functions."""
     return [
         *code.co_names,
         *(name for inner in code.co_consts if isinstance(inner, CodeType) for name in _names(inner)),

@@ -62,7 +62,7 @@ def collected_warnings() -> Iterator[list[str]]:
 
 
 def warnings_so_far() -> list[str]:
-    """Those of the running command."""
+    """The warnings of the running command."""
     return list(next(reversed(_collections.get()), []))
 
 

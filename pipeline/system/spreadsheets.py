@@ -82,7 +82,7 @@ def column_name(header: str) -> str:
 
 
 def number_in(cell: str) -> float:
-    """With a decimal point or comma; NaN if it is no number."""
+    """The cell's number, written with a decimal point or comma; NaN if it has none."""
     try:
         return float(cell.replace(",", "."))
     except ValueError:

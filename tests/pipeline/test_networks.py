@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from dataclasses import replace
 
 import av
 import numpy as np
@@ -17,6 +18,7 @@ from msf.decoders.xnn.heatmaps import heat
 from msf.pipeline import MsfError, Store, extract
 from msf.pipeline.backbones.configuration import own_encoding
 from msf.pipeline.backbones.loading import load_network
+from msf.pipeline.backbones.tracing import Tracer
 from msf.pipeline.live.feed import Feed
 from msf.pipeline.live.whole import add_whole_sound, adding_frames, whole_clip
 from msf.pipeline.presets import PRESETS, RecipeOptions
@@ -183,6 +185,16 @@ def test_heat_lies_where_the_picture_differs(folders, tmp_path, name):
     for heatmap in heats:
         row, column = divmod(int(heatmap.argmax()), heatmap.shape[1])
         assert row < len(heatmap) / 3 and column >= 2 * len(heatmap) / 3
+
+
+def test_one_pass_through_clips_pool_gives_every_targets_slopes():
+    torch.manual_seed(0)
+    tracer = Tracer(replace(PRESETS["default"]["rgb"].encoding, height_px=64, width_px=64))
+    pictures, gradients = np.random.default_rng(0).integers(0, 256, (2, 64, 64, 3), np.uint8), torch.randn(2, 3, 1024)
+    together = tracer.maps_and_slopes(pictures, gradients)[1]
+    tracer.network.has_clip_pool = False  # timm's own pool, and a pass for each target
+    in_turn = tracer.maps_and_slopes(pictures, gradients)[1]
+    assert torch.cosine_similarity(together.flatten(2), in_turn.flatten(2), dim=2).min() > 0.99
 
 
 def test_a_store_of_named_streams_reruns_trains_and_explains(folders, videos, tmp_path):

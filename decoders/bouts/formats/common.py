@@ -16,7 +16,7 @@ class Header:
 
 
 def one_line(text: str) -> str:
-    """Without tabs, line breaks, or the control characters that XML cannot hold."""
+    """The text without tabs, line breaks, or the control characters that XML cannot hold."""
     return printable(" ".join(text.split()))
 
 

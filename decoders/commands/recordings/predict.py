@@ -91,7 +91,7 @@ def _without_bouts(name: str, recording: StoredRecording) -> Ethogram:
 def _usable(
     run: RecordingRun, store: Store, name_of: Mapping[str, str], result: Predictions
 ) -> dict[str, StoredRecording]:
-    """By name. The others are added to `result` as failed or pending."""
+    """The recordings that can be labelled, by name. The others are added to `result` as failed or pending."""
     states, streams = tally_recordings(listed_recordings(store)), run.config.streams
     result.pending += states.pending
     result.failed += [Fault(name_of[fault.path], fault.reason) for fault in states.failed]

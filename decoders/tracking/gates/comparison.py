@@ -57,7 +57,7 @@ class GateComparison:
         return [variant for variant in self.results if variant.family == name]
 
     def mean(self, variant: GateVariant, measure: str) -> float:
-        """Over seeds."""
+        """The measure's mean over the seeds."""
         return float(np.mean([scores.summary()[measure] for scores in self.pooled[variant]]))
 
     def interval(self, variant: GateVariant, measure: str, minus: GateVariant | None = None) -> Interval:

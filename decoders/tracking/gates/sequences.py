@@ -35,7 +35,7 @@ def with_crops_only(sequences: Sequence[CachedSequence]) -> list[CachedSequence]
 
 
 def content_hashes(cached: CachedSequence) -> list[str]:
-    """Of its footage and of its ground truth. Sequences that share either show the same scene."""
+    """Hashes of its footage and of its ground truth. Sequences that share either show the same scene."""
     return [digest for digest in (cached.fingerprint, cached.boxes("truth").digest()) if digest]
 
 

@@ -22,7 +22,7 @@ class Chains:
 
     @classmethod
     def of(cls, detections: Boxes, camera: CameraPath, stride: int) -> "Chains":
-        """Over the first few thousand frames that have boxes."""
+        """The chains in the first few thousand frames that have boxes."""
         numbers = np.unique(detections.frames)[: SAMPLED_FRAMES + 1]
         spans = list(detections.spans(np.append(numbers, numbers[-1:] + 1)))
         size = spans[-1].stop + 1 if spans else 1
@@ -50,7 +50,7 @@ class Chains:
         return np.zeros(4) if len(ways) < FEWEST_CHAINS else np.quantile(np.abs(ways), 0.9, axis=0)
 
     def _sums(self, signs: list[int]) -> Floats:
-        """Of consecutive steps, each times its sign, wherever a chain is that long."""
+        """The sums of consecutive steps, each times its sign, wherever a chain is that long."""
         rows, sums = np.arange(len(self.following)), np.zeros_like(self.steps)
         for sign in signs:
             sums += sign * self.steps[rows]

@@ -45,7 +45,7 @@ class Kalman:
         return np.asarray(np.add(x, y, out=x))
 
     def scores(self, states: States, leaves: Integers, detections: Integers) -> Floats:
-        """Against an unrelated box. Its spread is in heights of the box, so that the picture's size does not matter."""
+        """Log-likelihood ratios against an unrelated box, whose spread is counted in heights of the box."""
         variance = self._variance(predicted := states[leaves])
         squares = (self.measured[detections] - predicted[:, VALUE]) ** 2 / variance
         surprise = (FREEDOM + 1) * np.log1p(squares / FREEDOM) + np.log(2 * np.pi * variance)

@@ -67,7 +67,7 @@ def _tiers(document: Any) -> list[Tier]:
 
 
 def _chosen(file: LabelFile, tiers: list[Tier]) -> list[Tier]:
-    """Those that the user names, or else the independent ones that are no transcripts."""
+    """The tiers that the user names, or else the independent ones that are no transcripts."""
     names = [tier.name for tier in tiers]
     if given := file.options.columns.get("label"):
         wanted = [given] if given in names else split_names(given)

@@ -28,7 +28,7 @@ def recognises(file: LabelFile) -> bool:
 
 
 def read(file: LabelFile) -> None:
-    """Of a workbook, every sheet that has the columns of its best one."""
+    """In a workbook, it reads every sheet that has the same columns as the best one."""
     scores = [header_score(sheet.columns, file.options.columns) for sheet in file.sheets]
     best = set(file.sheets[scores.index(max(scores))].columns)
     for sheet in file.sheets:

@@ -102,7 +102,7 @@ def test_labels_overrule_misleading_words(pool, words):
 
 
 def test_a_large_store_keeps_its_vectors_until_it_changes(make_store, monkeypatch):
-    monkeypatch.setattr("msf.decoders.labelling.pool.FEWEST_KEPT_CLIPS", 10)
+    monkeypatch.setattr("msf.decoders.labelling.pool.FEWEST_CACHED_CLIPS", 10)
     store = Store(make_store((4, 4, 4)))
     vectors, again = ClipPool(store).vectors, ClipPool(store)
     assert np.array_equal(again.vectors, vectors) and "projection" not in vars(again)

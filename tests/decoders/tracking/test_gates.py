@@ -1,6 +1,7 @@
 """Training, using and comparing learned gates."""
 
 import shutil
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -21,7 +22,7 @@ from msf.decoders.tracking.gates.trials import folds_of
 from msf.decoders.tracking.settings import TrackerSettings
 from msf.pipeline import MsfError, Store, extract_sequences
 from msf.pipeline.datasets.boxes.text import read_boxes, write_boxes
-from msf.pipeline.media.boxes import centred
+from msf.pipeline.media.boxes import Boxes, centred
 from msf.pipeline.sequences.cached import stored_sequences
 
 QUICK = {"state": 64, "epochs": 2, "batches": 25, "n_max": 10, "learning_rate": 0.005}
@@ -123,6 +124,13 @@ def test_a_failing_report_loses_no_gate(crops, tmp_path, monkeypatch):
     assert run.temperature == temperature
     assert "rests on 3 true tracks" in run.metrics["warnings"][0]
     assert "rests on 3 true tracks" in (tmp_path / "report.html").read_text()
+
+
+def test_sequences_that_are_linked_through_a_third_share_a_fold():
+    def sequence(footage, left):
+        return SimpleNamespace(fingerprint=footage, boxes=lambda _: Boxes.of([[1, 1, left, 0, 5, 5]]))
+
+    assert folds_of([sequence("a", 0), sequence(None, 1), sequence("a", 1), sequence(None, 2)]) == [0, 0, 0, 1]
 
 
 def test_one_video_with_two_detectors_is_one_fold(scenes, crops, tmp_path):
