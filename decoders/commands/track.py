@@ -32,10 +32,7 @@ from msf.pipeline.system.errors import MsfError, UsageError
 from msf.pipeline.system.files import PathLike
 from msf.pipeline.system.log import count, log, progress
 
-FIXED_CAMERA = {
-    "camera": False,
-    "appearance": False,
-}  # the settings after background subtraction, which need no weights
+FIXED_CAMERA = {"camera": False, "appearance": False}  # settings for background subtraction; they need no weights
 
 
 @dataclass(frozen=True)

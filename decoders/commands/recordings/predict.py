@@ -1,6 +1,7 @@
 """`msf predict` for a run that labels recordings: a row for each bout, and what a scientist takes from them."""
 
 import os
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
@@ -41,7 +42,7 @@ def predict_recordings(
 ) -> Predictions:
     """With `probabilities`, OUT.probabilities.csv has a row for every step."""
     opened = [open_source(run, source, with_labels=False) for source in sources]
-    named = [_names(*pair) for pair in zip(sources, opened, strict=True)]
+    named = _distinct_names(sources, opened)
     names = list(dict.fromkeys(name for by_id in named for name in by_id.values()))
     steps_file = output.with_suffix(".probabilities.csv") if output and probabilities else None
     listed = [source for source in opened if isinstance(source, Source)]
@@ -114,6 +115,18 @@ def _write_probabilities(path: Path, run: RecordingRun, recordings: Mapping[str,
     )
     whose = individual_columns((recording.segment for recording in recordings.values()), with_file=False)
     write_table(path, ["path", *whose, "time_s", *(f"p_{name}" for name in run.classes)], rows)
+
+
+def _distinct_names(given: Sequence[PathLike], opened: Sequence[Store | Source]) -> list[dict[str, str]]:
+    """For each source. If another source has one of a store's names, all of these begin with the store's path."""
+    named = [_names(*pair) for pair in zip(given, opened, strict=True)]
+    uses = Counter(name for by_id in named for name in set(by_id.values()))
+    return [
+        {key: str(Path(path, name)) for key, name in by_id.items()}
+        if isinstance(source, Store) and any(uses[name] > 1 for name in by_id.values())
+        else by_id
+        for path, source, by_id in zip(given, opened, named, strict=True)
+    ]
 
 
 def _names(given: PathLike, source: Store | Source) -> dict[str, str]:

@@ -54,6 +54,11 @@ def test_a_loaded_run_predicts_what_was_scored(trained, recordings, tmp_path):
     assert 0 < len(sure.rows) < len(result.rows)
 
 
+def test_two_stores_with_the_same_file_names_are_both_predicted(trained, tmp_path):
+    stores = [write_recordings(tmp_path / f"day{n}", {"a.mp4": random_bouts(25, n)}, 25.0, seed=n) for n in (1, 2)]
+    assert {row["path"] for row in predict(trained, stores).rows} == {f"{store}/a.mp4" for store in stores}
+
+
 def test_training_repeats_and_is_not_done_twice(trained, recordings, tmp_path, no_reports):
     weights = (trained.path / "weights.safetensors").read_bytes()
     assert (train(recordings, tmp_path).path / "weights.safetensors").read_bytes() == weights
