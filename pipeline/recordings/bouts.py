@@ -1,7 +1,9 @@
 """A labelled stretch of a recording, and arithmetic on stretches of time."""
 
-from collections.abc import Iterable
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from operator import itemgetter
 
 TimeSpan = tuple[float, float]  # (start_s, end_s)
 
@@ -28,13 +30,17 @@ def union(spans: Iterable[TimeSpan], *, join_touching: bool = True) -> list[Time
     return joined
 
 
+def overlapping(spans: Sequence[TimeSpan], start_s: float, end_s: float) -> Sequence[TimeSpan]:
+    """The `spans` that overlap this time. They must be in order, and must not overlap each other."""
+    return spans[bisect_right(spans, start_s, key=itemgetter(1)) : bisect_left(spans, end_s, key=itemgetter(0))]
+
+
 def without(spans: Iterable[TimeSpan], holes: Iterable[TimeSpan]) -> list[TimeSpan]:
     """What is left of `spans`, in order."""
     left, ordered_holes = [], union(holes)
     for start_s, end_s in union(spans):
-        for hole_start_s, hole_end_s in ordered_holes:
-            if hole_start_s < end_s and hole_end_s > start_s:
-                left.append((start_s, hole_start_s))
-                start_s = hole_end_s
+        for hole_start_s, hole_end_s in overlapping(ordered_holes, start_s, end_s):
+            left.append((start_s, hole_start_s))
+            start_s = hole_end_s
         left.append((start_s, end_s))
     return [(start_s, end_s) for start_s, end_s in left if start_s < end_s]

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from msf.pipeline.datasets.clips import Clip
 from msf.pipeline.datasets.labels import plain_spelling
 from msf.pipeline.media.track import Track
-from msf.pipeline.recordings.bouts import Bout, TimeSpan, union
+from msf.pipeline.recordings.bouts import Bout, TimeSpan, overlapping, union
 from msf.pipeline.recordings.scored import ScoredTime, span_of
 from msf.pipeline.system.errors import preview
 from msf.pipeline.system.log import count
@@ -25,8 +25,7 @@ def bouts_of(rows: Sequence[Clip], scored: Sequence[TimeSpan]) -> tuple[Bout, ..
         Bout(label, max(start_s, from_s), min(end_s, to_s))
         for label, spans in by_label.items()
         for start_s, end_s in union(spans, join_touching=False)
-        for from_s, to_s in scored
-        if start_s < to_s and end_s > from_s
+        for from_s, to_s in overlapping(scored, start_s, end_s)
     ]
     return tuple(sorted(bouts, key=lambda bout: (bout.start_s, bout.end_s, bout.label)))
 

@@ -1,6 +1,5 @@
 """The page's recent edits, by which it notices that a spreadsheet has saved an older copy over the labels file."""
 
-from bisect import bisect_left
 from collections import defaultdict, deque
 from collections.abc import Collection, Iterable
 from contextlib import suppress
@@ -9,7 +8,7 @@ from pathlib import Path
 import msgspec
 
 from msf.decoders.reviewing.labels.marks import Edit, Mark, Marks
-from msf.pipeline.recordings.bouts import union
+from msf.pipeline.recordings.bouts import overlapping, union
 from msf.pipeline.system.files import write_bytes
 
 KEPT_EDITS = 10_000
@@ -74,10 +73,8 @@ def _with_rivals(marks: Iterable[Mark], others: Collection[Mark]) -> set[Mark]:
     for other in others:
         spans[other.item, other.labels].append(other.span)
     joined = {key: union(some) for key, some in spans.items()}
-
-    def overlaps(mark: Mark) -> bool:
-        some = joined.get((mark.item, mark.labels), [])
-        before = bisect_left(some, (mark.span[1],))  # so many start before it ends
-        return before > 0 and some[before - 1][1] > mark.span[0]
-
-    return {mark for mark in marks if (mark.item, mark.span) in places or overlaps(mark)}
+    return {
+        mark
+        for mark in marks
+        if (mark.item, mark.span) in places or overlapping(joined.get((mark.item, mark.labels), []), *mark.span)
+    }
