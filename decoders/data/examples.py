@@ -11,7 +11,7 @@ import numpy as np
 from msf.decoders.scores.metrics import Positions, Targets
 from msf.decoders.task import Task
 from msf.pipeline.datasets.labels import merge_spellings
-from msf.pipeline.datasets.manifest import base_folder, read_manifest
+from msf.pipeline.datasets.manifest import base_folder
 from msf.pipeline.recordings.stored import has_recordings
 from msf.pipeline.store.changes import refuse_outdated
 from msf.pipeline.store.lookup import ClipLookup
@@ -120,9 +120,10 @@ def relabel(store: Store, manifest: PathLike, *, even_if_blank: bool = False) ->
 
     So does a column of labels that is empty, unless `even_if_blank`.
     """
-    source = read_manifest(manifest, must_exist=False).merged()
+    lookup = ClipLookup(store.clips)
+    source = lookup.read(manifest).merged()
     places = [(os.fspath(source.root / row.file), row.segment) for row in source.clips]
-    positions = ClipLookup(store.clips).find_all(places, base_folder(manifest))
+    positions = lookup.find_all(places, base_folder(manifest))
     given = [name for name in ("labels", "group", "split", "fold") if any(getattr(row, name) for row in source.clips)]
     given += ["labels"] * (even_if_blank and source.has_label_column)
     if "labels" not in given:

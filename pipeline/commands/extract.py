@@ -18,10 +18,12 @@ from msf.pipeline.commands.extract_recordings import (
 from msf.pipeline.commands.extract_signatures import extract_signatures
 from msf.pipeline.commands.import_features import import_features
 from msf.pipeline.datasets.background import with_background
+from msf.pipeline.datasets.clips import Source
 from msf.pipeline.datasets.feature_files import holds_features
+from msf.pipeline.datasets.folder_roles import folder_roles
 from msf.pipeline.datasets.folders import MEDIA
 from msf.pipeline.datasets.labels import merge_spellings
-from msf.pipeline.datasets.sources import list_source
+from msf.pipeline.datasets.sources import list_source, manifest_in
 from msf.pipeline.features import why_empty
 from msf.pipeline.media.kinds import kind_of
 from msf.pipeline.presets import PRESET_ENCODINGS, RecipeOptions
@@ -82,7 +84,7 @@ def extract(
     listed = list_source(
         source,
         root=root,
-        columns=columns,
+        columns=columns or _stored_folder_roles(source, output),
         folder_fps=options.folder_fps or (None if options.preset or overwrite else stored_folder_fps(output)),
         kinds=kinds,
         recordings=recordings,
@@ -113,20 +115,32 @@ def extract(
     check_before_writing(recipes, compute, output)
     made_with = options.given() | ({} if compute.precision == "auto" else {"precision": compute.precision})
     made_with |= {"streams": ",".join(split_names(streams))} if streams else {}
-    if recordings:
-        counts, computed = store_recordings(
-            listed, output, recipes, compute, made_with=made_with, overwrite=overwrite, timeout_s=decode_timeout
-        )
-        return Extraction(**vars(counts), computed=computed, seconds=time.monotonic() - started, unit="recording")
-    with StoreWriter(output, recipes, made_with, overwrite=overwrite) as writer:
+    store, unit = (store_recordings, "recording") if recordings else (store_clips, "clip")
+    counts, computed = store(
+        listed, output, recipes, compute, made_with=made_with, overwrite=overwrite, timeout_s=decode_timeout
+    )
+    return Extraction(**vars(counts), computed=computed, seconds=time.monotonic() - started, unit=unit)
+
+
+def store_clips(
+    listed: Source,
+    output: PathLike,
+    recipes: Sequence[Recipe],
+    compute: Compute,
+    *,
+    made_with: Mapping[str, object] | None = None,
+    overwrite: bool = False,
+    timeout_s: float = DECODE_TIMEOUT_S,
+) -> tuple[Tally, int]:
+    """The state of this job's clips, and how many of them it has computed."""
+    with StoreWriter(output, recipes, made_with or {}, overwrite=overwrite) as writer:
         listing = register_source(listed, [recipe.name for recipe in recipes], writer, compute.owns)
         mine = [clip for clip in writer.store.clips_of(listing) if compute.owns(clip.clip.file)]
-        computed = _compute_missing(mine, recipes, writer, compute, decode_timeout)
-    extract_signatures(writer.store, mine, timeout_s=decode_timeout)
-    if shard is None:
+        computed = _compute_missing(mine, recipes, writer, compute, timeout_s)
+    extract_signatures(writer.store, mine, timeout_s=timeout_s)
+    if compute.shard is None:
         report_other_sources(writer, listing)
-    counts = tally(writer.store, mine, [recipe.name for recipe in recipes])
-    return Extraction(**vars(counts), computed=computed, seconds=time.monotonic() - started)
+    return tally(writer.store, mine, [recipe.name for recipe in recipes]), computed
 
 
 @command
@@ -152,6 +166,14 @@ def check_before_writing(recipes: Sequence[Recipe], compute: Compute, output: Pa
         fetch_weights_of(new)
         for encoding in {recipe.network for recipe in new if recipe.network} - PRESET_ENCODINGS:
             check_encoding(encoding)
+
+
+def _stored_folder_roles(source: PathLike, output: PathLike) -> dict[str, str]:
+    """Folders that were once declared groups must not turn into classes when more files are added."""
+    if not is_store(output) or not Path(source).is_dir() or manifest_in(Path(source)):
+        return {}
+    earlier = [each.source for each in Store(output).listings if each.source.location == Path(source).resolve()]
+    return folder_roles(earlier[-1].options.columns) if earlier and earlier[-1].options else {}
 
 
 def _stored_files(output: PathLike) -> dict[str, str]:

@@ -88,7 +88,7 @@ def recipes_of_recordings(
     )
     if not (options.rate or options.sound_step or stored):
         rates = ", ".join(f"{recipe.name} {rate_of(recipe):.3g}" for recipe in steady if recipe.view is None)
-        reason = f"the shortest class lasts about {event_s:.2g} s" if event_s else "no event is labelled yet"
+        reason = f"the shortest class lasts about {event_s:.3g} s" if event_s else "no event is labelled yet"
         log.info(f"Steps a second: {rates} ({reason}; --rate chooses another).")
     return steady
 

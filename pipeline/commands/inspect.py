@@ -61,7 +61,8 @@ class StoreSummary(Tally):
             *(f"Source: {table.describe()}" for table in self.source_tables),
             *(f"Sequence {name}: {facts['summary']}" for name, facts in self.sequences.items()),
             *(
-                f"Stream {name}: {stream['summary']}; {stream['dim']} values a step"
+                f"Stream {name}: {stream['summary']}"
+                + f"; {stream['dim']} values a step" * bool(stream["dim"])
                 + "".join(f"; in {precision}" for precision in stream["precisions"])
                 for name, stream in self.streams.items()
             ),

@@ -11,6 +11,7 @@ from msf.pipeline.datasets.label_file import LabelFile, NoRecordingError
 from msf.pipeline.datasets.manifest import clips_in
 from msf.pipeline.datasets.notes import Notes
 from msf.pipeline.datasets.predicted import predicted_recordings
+from msf.pipeline.datasets.subjects import grouped_by_subject
 from msf.pipeline.media.kinds import kind_of
 from msf.pipeline.system.errors import MsfError
 
@@ -34,7 +35,9 @@ def with_annotations(
     for path in sorted({row.file for row in rows} - by_path.keys()):
         reading.count("left out the annotations of {} outside the folder", "recording", path, warn=True)
     rows = [
-        replace(row, file=clip.file, split=row.split or clip.split) for row in rows if (clip := by_path.get(row.file))
+        replace(row, file=clip.file, split=row.split or clip.split, group=clip.group or row.group)
+        for row in rows
+        if (clip := by_path.get(row.file))
     ]
     annotated = {row.file for row in rows}
     are_strays = not (recordings or options.columns) and 2 * len(annotated) < len(clips)
@@ -82,7 +85,7 @@ def read_annotations(
             notes.count("joined {} with another on the same recording", "annotation file", name, warn=True)
         annotated |= recordings
         rows += found
-    return list(dict.fromkeys(rows)), [name for name in names if name not in kinds]
+    return grouped_by_subject(list(dict.fromkeys(rows)), options, notes), [name for name in names if name not in kinds]
 
 
 def _rows_of(file: LabelFile, kind: Format) -> list[Clip] | None:

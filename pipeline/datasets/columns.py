@@ -21,7 +21,8 @@ NAMES = {
     "group": "group groups groupid",
     "split": "split subset set partition",
     "fold": "fold",
-    "subject": "subject individual animal subjectid animalid",
+    "subject": "subject individual animal subjectid animalid individualid participant participantid patient patientid "
+    "person personid mouse mouseid rat ratid birdid",
     "status": "status behaviortype eventtype",
     "fps": "fps framerate",
     "tracks": "tracks tracksfile trackfile trackspath",
@@ -64,6 +65,7 @@ YES, NO, UNSCORED = {"1", "1.0", "1,0", "true", "yes", "x"}, {"0", "0.0", "0,0",
 BOOKKEEPING = re.compile(
     r"|_\d+|unnamed_\d+|id|index|row|selection|channel|confidence|unfamiliar|score|probability|p_.*|.*_id"
 )
+OWN_REMARKS = {"reason", "guess", "confidence", "unfamiliar", "score", "probability", "likely_wrong"}  # in msf's tables
 
 
 @dataclass
@@ -109,7 +111,7 @@ class Columns:
             column: f"{role}_{self.units[role]}" if role in self.units else role
             for role, column in self.by_role.items()
         }
-        unused = [column for column in self.unused() if column]
+        unused = [column for column in self.unused() if column and column not in OWN_REMARKS]
         if not self.classes and not unused and all(column == role for column, role in roles.items()):
             return None
         parts = [f'"{self.header(column)}" as {role}' for column, role in roles.items()]
@@ -188,6 +190,8 @@ def _assign_by_name(columns: Columns, role: str, names: list[str]) -> None:
     found = [free[name] for name in names if name in free]
     if role == "split":  # a column named "set" may be about something else
         found = [c for c in found if c == role or all(v.lower() in SPLIT_NAMES for v in columns.values(c) if v)]
+    if role == "subject":  # a column named "person" may be a class
+        found = [c for c in found if c == role or not set(map(str.lower, columns.values(c))) <= YES | NO]
     if role == "status":
         found = [c for c in found if {"start"} <= set(map(str.lower, columns.values(c))) <= STATUSES]
     if found:

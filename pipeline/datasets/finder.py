@@ -5,11 +5,11 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Collection
 from functools import cached_property
-from itertools import takewhile
 from pathlib import Path
 
 from msf.pipeline.datasets.folders import walk
 from msf.pipeline.datasets.labels import plain_spelling
+from msf.pipeline.datasets.names import shared_ending
 from msf.pipeline.media.kinds import kind_of, without_suffix
 from msf.pipeline.system.errors import MsfError
 
@@ -31,8 +31,7 @@ class MediaFinder:
         ranked = defaultdict(list)
         for path in self._by_stem.get(without_suffix(file_name), ()):
             *found_folders, found_name = plain_spelling(path).split("/")
-            pairs = zip(reversed(folders), reversed(found_folders), strict=False)
-            agreeing = len(list(takewhile(lambda pair: pair[0] == pair[1], pairs)))
+            agreeing = shared_ending(folders, found_folders)
             if moved or agreeing == len(folders):
                 ranked[agreeing, found_name == file_name, _preference(path)].append(path)
         return _only(ranked[max(ranked)], name) if ranked else None

@@ -34,6 +34,7 @@ class LabelFile:
     finder: MediaFinder
     notes: Notes
     must_exist: bool = True  # without it, a file that is not found keeps the path that was written
+    paths_by_id: Mapping[str, str] = field(default_factory=dict)  # of the store that it labels
     in_folder: bool = False  # it was found in a folder, and not named by the user
     is_one_of_many: bool = False  # of a folder's annotation files, which must then name their recordings
     has_label_column: bool = True
@@ -102,9 +103,8 @@ class LabelFile:
         if name not in self._found:
             written = PureWindowsPath(name)
             is_partial = not kind_of(name) or len(written.parts) == 1 or written.anchor
-            self._found[name] = existing_path(self.base, name) or (
-                self._search(name, moved=bool(written.anchor)) if is_partial else None
-            )
+            found = existing_path(self.base, name) or self.paths_by_id.get(name)
+            self._found[name] = found or (self._search(name, moved=bool(written.anchor)) if is_partial else None)
         if found := self._found[name] or self._as_written(name):
             return found
         self.problems.append(f'{place}: no file "{name}" (paths are relative to the manifest, or to --root)')
@@ -140,7 +140,8 @@ class LabelFile:
 
     def _search(self, name: str, *, moved: bool) -> str | None:
         if found := self.finder.by_name(name, moved=moved):
-            self.notes.count("Found {} by name, not at the path given", "file", f"{name} is {found}")
+            below = found.removeprefix(absolute(self.base) + "/")
+            self.notes.count("Found {} by name", "file", f"{name} is {below}")
         return found
 
     def _as_written(self, name: str) -> str | None:

@@ -12,6 +12,7 @@ from msf.pipeline.datasets.finder import MediaFinder, absolute
 from msf.pipeline.datasets.formats import Format, format_of
 from msf.pipeline.datasets.label_file import LabelFile
 from msf.pipeline.datasets.notes import Notes, refuse_problems
+from msf.pipeline.datasets.subjects import grouped_by_subject
 from msf.pipeline.system.errors import MsfError
 from msf.pipeline.system.files import PathLike
 from msf.pipeline.system.tables import Manifest, SavedTable
@@ -35,22 +36,41 @@ def base_folder(path: PathLike) -> Path:
     return Path(read_options(path, None).root or Path(path).parent)
 
 
-def read_manifest(path: PathLike, *, root: PathLike | None = None, must_exist: bool = True) -> Source:
+def read_manifest(
+    path: PathLike,
+    *,
+    root: PathLike | None = None,
+    must_exist: bool = True,
+    paths_by_id: Mapping[str, str] | None = None,
+) -> Source:
     """A table or an annotation file. Paths are relative to `root`, or else to the file."""
     notes = Notes()
     try:
-        return read_label_file(Path(path), read_options(path, root), notes, must_exist=must_exist)
+        return read_label_file(
+            Path(path), read_options(path, root), notes, must_exist=must_exist, paths_by_id=paths_by_id
+        )
     finally:
         notes.log()
 
 
-def read_label_file(path: Path, options: ReadOptions, notes: Notes, *, must_exist: bool = True) -> Source:
+def read_label_file(
+    path: Path,
+    options: ReadOptions,
+    notes: Notes,
+    *,
+    must_exist: bool = True,
+    paths_by_id: Mapping[str, str] | None = None,
+) -> Source:
     if not path.is_file():
         raise MsfError(f"no file {path}.")
-    file = LabelFile(path, options, MediaFinder(Path(options.root or path.parent)), notes, must_exist)
-    clips = clips_in(file, format_of(file))
+    file = LabelFile(
+        path, options, MediaFinder(Path(options.root or path.parent)), notes, must_exist, paths_by_id or {}
+    )
+    clips = grouped_by_subject(clips_in(file, format_of(file)), options, notes)
     if not clips:
-        raise MsfError(f"{path} lists no clips whose files are under {file.base}.")
+        has_rows = not file.sheets or any(sheet.rows for sheet in file.sheets)
+        fault = f"lists no clips whose files are under {absolute(file.base)}" if has_rows else "has no rows"
+        raise MsfError(f"{path} {fault}.")
     return replace(rooted_source(path, clips, options), table=path, has_label_column=file.has_label_column)
 
 

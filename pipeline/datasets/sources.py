@@ -10,6 +10,7 @@ from msf.pipeline.datasets.boxes.seqinfo import footage_in, read_info
 from msf.pipeline.datasets.boxes.tracks import TrackedVideo, read_tracks
 from msf.pipeline.datasets.clips import Clip, ReadOptions, Source
 from msf.pipeline.datasets.finder import absolute
+from msf.pipeline.datasets.folder_roles import folder_roles, with_folder_roles
 from msf.pipeline.datasets.folders import MEDIA, scan_folder
 from msf.pipeline.datasets.formats import LABEL_SUFFIXES
 from msf.pipeline.datasets.manifest import read_label_file, read_options, rooted_source
@@ -96,10 +97,14 @@ def read_source(
             return rooted_source(path.resolve(), rows, options)
         found = f", only {preview(others, limit=3)}" if others else ""
         raise MsfError(f"{path} holds no {' or '.join(sorted(kinds))} files{found}.")
-    unused = others
+    roles, unused = folder_roles(options.columns), others
+    of_tables = replace(options, columns={role: name for role, name in options.columns.items() if role not in roles})
     if not to_predict:
-        clips, unused = with_annotations(path, clips, others, options, notes, recordings=recordings)
-    if options.columns and len(unused) == len(others):
+        clips = with_folder_roles(clips, roles, on_folders := Notes())
+        clips, unused = with_annotations(path, clips, others, of_tables, notes, recordings=recordings)
+        if len(unused) == len(others):
+            notes.include(on_folders)
+    if of_tables.columns and len(unused) == len(others):
         raise UsageError(
             f"--column is given, but {path} has no manifest.csv or annotation file; name the table itself."
         )

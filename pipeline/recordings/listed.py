@@ -115,7 +115,7 @@ def listed_recordings(store: Store) -> list[ListedRecording]:
         others = [recording for recording in recordings if recording.source != source]
         merged += [_merged(copy, others) for copy in recordings if copy.source == source]
     by_id: dict[str, ListedRecording] = {}
-    for recording in sorted(merged, key=lambda recording: recording.source):
+    for recording in sorted(merged, key=lambda each: (each.clip.listing.added_at, each.source)):
         name = recording.clip.id
         while name in by_id:
             name = f"{recording.clip.listing.source.root.name or 'other'}/{name}"

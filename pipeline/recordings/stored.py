@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from msf.pipeline.datasets.clips import Clip
-from msf.pipeline.datasets.manifest import base_folder, read_manifest
+from msf.pipeline.datasets.manifest import base_folder
 from msf.pipeline.features import Features
 from msf.pipeline.media.segment import Segment
 from msf.pipeline.recordings.bouts import Bout, TimeSpan
@@ -130,10 +130,11 @@ def with_labels(store: Store, listed: Sequence[ListedRecording], *, quiet: bool 
 
 def _relabel(listed: Sequence[ListedRecording], manifest: PathLike) -> list[ListedRecording]:
     """The manifest's files with its rows; a column that it lacks keeps the store's values."""
-    source = read_manifest(manifest, must_exist=False)
+    lookup = ClipLookup([recording.clip for recording in listed])
+    source = lookup.read(manifest)
     rows_of = rows_by_recording(source.clips)
     places = {name: (os.fspath(source.root / row.file), row.segment.untimed) for name, (row, *_) in rows_of.items()}
-    positions = ClipLookup([recording.clip for recording in listed]).find_all(places.values(), base_folder(manifest))
+    positions = lookup.find_all(places.values(), base_folder(manifest))
     has_labels = source.has_label_column and any(row.labels or row.has_scored_time for row in source.clips)
     found: defaultdict[int, list[Clip]] = defaultdict(list)
     missing = []

@@ -32,6 +32,8 @@ class Listing:
     recordings: bool = False  # its files are stored whole, and its rows are labels on them instead of clips
     deleted: dict[str, float] = field(default_factory=dict)  # when files that other sources name were found deleted
     table_digest: str | None = None  # of `source.table`, when it was read
+    former_names: dict[str, list[str]] = field(default_factory=dict)  # of its renamed files, for tables that use those
+    added_at: float = field(default_factory=time.time)  # when the source was first listed
     file: Path | None = None  # where it is saved, if it has been read from a store
 
     def since(self, clip: Clip, column: str = "labels") -> float:
@@ -55,6 +57,8 @@ class Listing:
             "streams": self.streams,
             "recordings": self.recordings,
             "deleted": self.deleted,
+            "former_names": self.former_names,
+            "added_at": self.added_at,
             "columns": COLUMNS,
             "individuals": [write_individual(each, store, source.root) for each in individuals.values()],
             "rows": [(*self._row(clip), numbers.get(clip.recording)) for clip in source.clips],
@@ -125,5 +129,7 @@ def _listing(content: dict[str, Any], path: Path, store: Path) -> Listing:
         content.get("recordings", False),
         content.get("deleted", {}),
         content.get("table_digest"),
+        content.get("former_names", {}),
+        content.get("added_at", 0),
         path,
     )

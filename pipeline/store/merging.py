@@ -14,7 +14,8 @@ def merge_sources(sources: Sequence[list[StoredClip]]) -> list[StoredClip]:
     sources = [clips for clips in sources if clips]
     kept = _merged(sources) if len(sources) > 1 else sources
     by_id: dict[str, StoredClip] = {}
-    for clips in sorted(filter(None, kept), key=lambda clips: clips[0].listing.source.location):
+    # The older source keeps a name that two have, since tables of labels may already use it.
+    for clips in sorted(filter(None, kept), key=lambda c: (c[0].listing.added_at, c[0].listing.source.location)):
         for clip in clips:
             name = clip.id
             while name in by_id:

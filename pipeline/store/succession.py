@@ -1,6 +1,7 @@
 """What a source's new table takes over from the one it replaces, which is found by location or else by content."""
 
 import os
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -21,12 +22,23 @@ def predecessors(store: Store, listing: Listing) -> list[Listing]:
 def inherit(store: Store, listing: Listing, replaced: Sequence[Listing]) -> Listing:
     """It keeps their streams, and the age of each value that has not changed, however its file was renamed."""
     requested = [name for old in replaced for name in old.streams if name in store.recipes]
-    listing = replace(listing, streams=list(dict.fromkeys(requested + listing.streams)))
+    added_at = min(each.added_at for each in (listing, *replaced))
+    listing = replace(listing, streams=list(dict.fromkeys(requested + listing.streams)), added_at=added_at)
     if not replaced or (listing.source.options and listing.source.options.in_memory):  # what a program passes is new
         return listing
     before, now = [clip for old in replaced for clip in store.clips_of(old)], store.clips_of(listing)
     since = _since_by_recording(before, now) if listing.recordings else _since_by_clip(before, now)
-    return replace(listing, kept_since=since, deleted=_deleted(store, listing, replaced, before, now))
+    deleted = _deleted(store, listing, replaced, before, now)
+    return replace(listing, kept_since=since, deleted=deleted, former_names=_former_names(before, now))
+
+
+def _former_names(before: list[StoredClip], now: list[StoredClip]) -> dict[str, list[str]]:
+    files, file_with = {clip.clip.file for clip in now}, {clip.fingerprint: clip.clip.file for clip in now}
+    names: defaultdict[str, set[str]] = defaultdict(set)
+    for old in before:
+        if old.fingerprint and (file := file_with.get(old.fingerprint)):
+            names[file] |= {old.clip.file, *old.listing.former_names.get(old.clip.file, ())} - files
+    return {file: sorted(former) for file, former in names.items() if former}
 
 
 def _since_by_recording(before: list[StoredClip], now: list[StoredClip]) -> dict[str, Since]:

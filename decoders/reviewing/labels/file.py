@@ -105,7 +105,7 @@ class LabelsFile(Generic[SomeRows]):
 
     def _read(self, notes: Notes) -> None:
         stamp = self._current_stamp()
-        table = EditableTable(self.path, self._options, notes)
+        table = EditableTable(self.path, self._options, notes, paths_by_id=self._lookup.paths_by_id)
         if stamp != self._current_stamp():
             raise MsfError(f"another program is writing {self.path}; try again when it is done.")
         if len({row for row, _ in table.clips}) < len(table.clips):

@@ -34,7 +34,15 @@ class Row:
 class EditableTable:
     """Columns go by their usual names, such as `start_s`, whatever the file calls them and whatever their unit."""
 
-    def __init__(self, path: Path, options: ReadOptions, notes: Notes, *, new_header: str = "") -> None:
+    def __init__(
+        self,
+        path: Path,
+        options: ReadOptions,
+        notes: Notes,
+        *,
+        new_header: str = "",
+        paths_by_id: Mapping[str, str] | None = None,
+    ) -> None:
         """With `new_header`, it starts empty, and the file is not read."""
         self.path, self._folder = path, absolute(path.parent)
         self.clips: list[tuple[Row, Clip]] = []  # as they were read, with absolute paths
@@ -45,7 +53,11 @@ class EditableTable:
             self.rows = {self._header: None}  # an ordered set
             self._columns = {name.removesuffix("_s"): (at, 1) for at, name in enumerate(self._header.cells)}
         else:
-            self._read(LabelFile(path, options, MediaFinder(path.parent), notes, must_exist=False))
+            self._read(
+                LabelFile(
+                    path, options, MediaFinder(path.parent), notes, must_exist=False, paths_by_id=paths_by_id or {}
+                )
+            )
 
     def _read(self, file: LabelFile) -> None:
         kind = recognise(file)
@@ -58,6 +70,9 @@ class EditableTable:
                 f"{self.path} can be edited only if it has a path column, labels in one column, and any times as a "
                 f"start and an end that are not frames or samples. {ELSEWHERE}"
             )
+        if not all(columns.cell(row, "path") for _, row in sheet.rows):  # an edit could give them to another file
+            number = next(number for number, row in sheet.rows if not columns.cell(row, "path"))
+            raise MsfError(f"{self.path}, {sheet.place(number)}: the path is empty. Fill it in. {ELSEWHERE}")
         file.problems.clear()  # reading the clips finds them again
         clips_in(file, kind)
         self._delimiter = sheet.delimiter

@@ -3,15 +3,17 @@
 import re
 from collections import Counter
 from dataclasses import replace
+from itertools import pairwise
 
-from msf.pipeline.datasets.columns import Columns, header_score
+from msf.pipeline.datasets.columns import INDIVIDUAL_ROLES, Columns, header_score
 from msf.pipeline.datasets.formats.moments import read_moments
 from msf.pipeline.datasets.formats.rows import RowReader
 from msf.pipeline.datasets.label_file import LabelFile
 from msf.pipeline.system.errors import MsfError
+from msf.pipeline.system.log import count
 
 PREDICTED = re.compile("confidence|probabilit|predict", re.IGNORECASE)
-GROUP_LIKE = ("subject", "subject_id", "participant", "person", "patient", "site", "location", "camera", "session")
+GROUP_LIKE = ("site", "location", "camera", "session")
 
 
 def recognises(file: LabelFile) -> bool:
@@ -39,6 +41,7 @@ def read(file: LabelFile) -> None:
 
 
 def read_sheet(file: LabelFile, columns: Columns) -> None:
+    _fill_down(file, columns)
     _check_times(file, columns)
     _describe(file, columns)
     file.has_label_column = "label" in columns or bool(columns.classes)
@@ -58,6 +61,25 @@ def read_sheet(file: LabelFile, columns: Columns) -> None:
                 file.add(place, clip)
             if columns.classes and clips and not clips[0].labels:
                 file.notes.count("Found no class, and so no label, in {}", "row", place)
+
+
+def _fill_down(file: LabelFile, columns: Columns) -> None:
+    """People name a file once, in the first of its rows. Where any is named twice, an empty path is a slip instead."""
+    rows = [row for _, row in columns.sheet.rows]
+    paths = [columns.cell(row, "path") for row in rows]
+    named = list(filter(None, paths))
+    if not (columns.units and paths and paths[0] and len(set(named)) == len(named) < len(paths)):
+        return
+    following = [row for row, path in zip(rows, paths, strict=True) if not path]
+    of_file = [
+        columns.by_role[role]
+        for role in ("path", "group", "split", "fold", "subject", "fps", *INDIVIDUAL_ROLES)
+        if role in columns and not any(columns.cell(row, role) for row in following)
+    ]
+    for (above, row), path in zip(pairwise(rows), paths[1:], strict=True):
+        if not path:
+            row |= {column: above.get(column, "") for column in of_file}
+    file.notes.say(f"Took the file above for {count(len(following), 'row')} without one.")
 
 
 def _check_times(file: LabelFile, columns: Columns) -> None:

@@ -1,0 +1,45 @@
+"""What the folders of a SOURCE stand for: classes, groups, or only where a camera or a person has put the files."""
+
+import re
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import replace
+
+from msf.pipeline.datasets.clips import Clip
+from msf.pipeline.datasets.notes import Notes
+from msf.pipeline.system.errors import preview
+from msf.pipeline.system.log import count
+
+FOLDER = "folder"  # the one column that a folder has, for --column
+NO_CLASS = re.compile(
+    r"(day|week|session|cam|camera|card|sd|batch|part|trial|take)[ _-]?\d+"
+    r"|(19|20)\d\d[._-]?[01]\d[._-]?[0-3]\d([ _t-][\d._-]+)?|\d\d?[._-]\d\d?[._-](19|20)\d\d"  # dates
+    r"|dcim|[1-9]\d\d(gopro|media|canon|nikon|apple|msdcf|_pana|_fuji|olymp)"  # memory cards
+    r"|raw|videos|clips|footage|recordings|unlabell?ed|unsorted",
+    re.IGNORECASE,
+)
+
+
+def folder_roles(columns: Mapping[str, str]) -> dict[str, str]:
+    """Of what `--column` says, the part that is about folders and not about the annotation files in them."""
+    about_folders = {("label", ""), ("label", FOLDER), ("group", FOLDER)}
+    return {role: name for role, name in columns.items() if (role, name.lower()) in about_folders}
+
+
+def with_folder_roles(clips: list[Clip], roles: Mapping[str, str], notes: Notes) -> list[Clip]:
+    """`clips` come with their folder as their label."""
+    if not (sizes := Counter(label for clip in clips for label in clip.labels)):
+        return clips
+    are_groups, names = "group" in roles, preview(sizes, limit=3)
+    are_classes = bool(roles.get("label")) if roles else not all(map(NO_CLASS.fullmatch, sizes))
+    if are_classes:
+        notes.say(f"The folders give {count(len(sizes), 'class')}: {names} (`--column label=` says that they do not).")
+    else:
+        taken = "groups, not classes" if are_groups else "no classes"
+        notes.say(f"The folders {names} are {taken} (`--column label={FOLDER}` says that they are).")
+    if are_classes and not are_groups:
+        return clips
+    return [
+        replace(clip, labels=clip.labels * are_classes, group=clip.labels[0] if are_groups and clip.labels else None)
+        for clip in clips
+    ]
