@@ -86,7 +86,7 @@ def with_columns(function: Callable[..., Any]) -> Callable[..., Any]:
         if columns and "sources" in arguments:
             arguments["sources"] = [pipeline.Manifest(source, columns) for source in arguments["sources"]]
         elif columns:
-            name = "store" if arguments.get("timeline") and not arguments["manifest"] else "manifest"
+            name = "store" if "run" in arguments and not arguments["manifest"] else "manifest"
             if not arguments[name]:
                 raise UsageError("--column names the columns of --manifest, which is not given.")
             arguments[name] = pipeline.Manifest(arguments[name], columns)
@@ -139,7 +139,8 @@ columns = option(
     multiple=True,
     metavar="ROLE=NAME",
     callback=parse_columns,
-    help="Which column of a table is its path, label, group, split, start, end and so on; repeatable.",
+    help="Which column of a table is its path, label, group, split, start, end and so on; repeatable. "
+    "Of a folder: label= or group=folder, if its subfolders are no classes.",
 )
 manifest = options(
     option(
@@ -406,7 +407,7 @@ def ablate(decoder: tuple[str, ...], **arguments: Any) -> None:
 def evaluate(**arguments: Any) -> None:
     """Score a run on other labelled data.
 
-    With --timeline, or for a run on recordings, STORE may be a manifest of labelled segments.
+    STORE may also be labelled media: class folders, a manifest or annotation files.
     """
     show_scores(decoders.evaluate(**arguments))
     say(f"Report: {arguments['output']}/report.html")
@@ -441,7 +442,8 @@ def predict(max_failed: float, live: bool, **arguments: Any) -> None:
     if arguments["output"] is None:
         raise UsageError("name the CSV to write with -o.")
     result = decoders.predict(**arguments)
-    say(f"Wrote {count(len(result.rows), 'row')}: {preview(map(str, result.files), limit=8)}")
+    if result.files:
+        say(f"Wrote {count(len(result.rows), 'row')}: {preview(map(str, result.files), limit=8)}")
     end_with_faults(result, max_failed)
 
 
@@ -669,8 +671,9 @@ def end_with_faults(result: "Tally", max_failed: float) -> None:
         if len(faults) > SHOWN_FAULTS:
             log.info(f"{kind}: {len(faults) - SHOWN_FAULTS:,} more; `msf inspect --json` lists those of a store.")
     if len(result.failed) > max_failed * (result.clips + len(result.failed)):
-        rest = "the rest is usable" if result.clips else "none is left"
-        log.warning(f"{count(len(result.failed), 'clip')} could not be read; {rest}.")
+        if result.is_all_failed:
+            raise MsfError(f"{count(len(result.failed), 'clip')} could not be read, and none is left.")
+        log.warning(f"{count(len(result.failed), 'clip')} could not be read; the rest is usable.")
         sys.exit(SOME_UNREADABLE)
 
 

@@ -10,6 +10,7 @@ from msf.decoders.commands.evaluate_timelines import clips_of_test_list, evaluat
 from msf.decoders.commands.load_run import load_run
 from msf.decoders.commands.recordings.evaluate import evaluate_on_recordings
 from msf.decoders.commands.recordings.options import refuse_clip_options
+from msf.decoders.commands.temporary_store import stored
 from msf.decoders.data.cache import Cache
 from msf.decoders.data.examples import Examples, Labels, labelled_clips
 from msf.decoders.learning.fold_result import score_classifier
@@ -23,6 +24,8 @@ from msf.decoders.splits.summaries import summarise_stored
 from msf.decoders.task import MultiLabel, SingleLabel
 from msf.decoders.timeline.windows import Windows
 from msf.pipeline.cluster.compute import Compute
+from msf.pipeline.datasets.sources import list_source
+from msf.pipeline.store.store import Store, is_store
 from msf.pipeline.system.arguments import command
 from msf.pipeline.system.devices import CPU, announce
 from msf.pipeline.system.errors import MsfError, UsageError, preview
@@ -49,8 +52,8 @@ def evaluate(
 ) -> dict[str, Any]:
     """Write metrics.json, predictions.csv and report.html, and return the metrics.
 
-    Footage that the run has seen is left out, and if that is all of it, this fails. With `timeline`, `store` may also
-    be a manifest: the run slides over each recording, and is scored against the labelled segments.
+    Footage that the run has seen is left out, and if that is all of it, this fails. `store` may also be labelled media,
+    as `extract` takes them. With `timeline`, the run slides over each recording, and is scored against its segments.
     """
     model, folder = run if isinstance(run, Run | RecordingRun) else load_run(run), Path(output)
     refuse_to_replace(folder, overwrite=overwrite, inputs=[model.path, store, manifest, test_list])
@@ -74,8 +77,27 @@ def evaluate(
         )
     if min_confidence or (window, stride, background) != (None, None, None):
         raise UsageError("--window, --stride, --min-confidence and --background go with --timeline.")
-    opened = model.open_store(store)
-    announce(CPU, "float32")
+    if is_store(store):
+        announce(CPU, "float32")
+        return _evaluate_on_clips(model, model.open_store(store), store, folder, manifest, test_list, source)
+    model.refuse_imported()
+    listed = list_source(store, folder_fps=model.folder_fps)
+    if manifest is None and not any(clip.labels for clip in listed.clips):
+        raise MsfError(f"{store} has no labels to score against; `msf predict` labels it.")
+    with stored(model, listed, Compute(device=device)) as opened:
+        return _evaluate_on_clips(model, opened, store, folder, manifest, test_list, source)
+
+
+def _evaluate_on_clips(
+    model: Run,
+    opened: Store,
+    store: PathLike,
+    folder: Path,
+    manifest: PathLike | None,
+    test_list: PathLike | None,
+    source: PathLike | None,
+) -> dict[str, Any]:
+    """`store` is what the user has named."""
     clips = labelled_clips(opened, model.config.streams, manifest=manifest)
     if test_list is not None:
         clips = clips_of_test_list(clips, test_list)

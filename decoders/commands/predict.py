@@ -131,7 +131,7 @@ def predict(
         log.warning(
             f"marked {count(unfamiliar, 'clip')} as unfamiliar: unlike the training clips, so of low confidence."
         )
-    if path:
+    if path and not result.is_all_failed:
         times = ["start_s", "end_s"] if any(segment.has_times for segment in segments) else []
         extra = [*times, *individual_columns(segments), "unfamiliar"]
         write_table(path, prediction_columns(model.classes, extra, every_class=probabilities), result.rows)

@@ -55,7 +55,7 @@ def predict_timelines(
     timelines = list(compute_timelines(run, recordings, windows, compute, min_confidence, result))
     rows = [segment_rows([timeline], run.classes, every_class=every_class) for timeline in timelines]
     result.clips, result.rows = len(timelines), list(chain.from_iterable(rows))
-    if output:
+    if output and not result.is_all_failed:
         from msf.decoders.reports.timeline import write_timeline_page
 
         result.files = [output, output.with_suffix(".html")]

@@ -39,6 +39,7 @@ class Standardise(nn.Module):
 
     def fit(self, member: int, moments: Moments, *, gain: float = 1) -> None:
         mean, scale = moments.mean_and_scale()
+        gain *= bool(moments.count)  # a stream that training never met must not reach its untrained weights
         self.shift[member], self.scale[member] = -mean * scale * gain, scale * gain
 
     def forward(self, x: Tensor, members: slice = slice(None)) -> Tensor:

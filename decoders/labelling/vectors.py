@@ -67,7 +67,8 @@ class Projection:
             stream = self.config.streams.index(name)  # the means are the first blocks
             standardise, first = decoder.probe.standardise[stream], sum(self.cache.dims[:stream])
             assert isinstance(standardise, Standardise)
-            scaled = torch.from_numpy(matrix).float() / standardise.scale[0, : len(matrix), None]
+            scale = standardise.scale[0, : len(matrix), None]
+            scaled = (torch.from_numpy(matrix).float() / scale).where(scale != 0, 0)
             on_inputs[first : first + len(matrix)] += scaled
             offset = offset - standardise.shift[0, : len(matrix)] @ scaled
         decoder.probe.set_solution(0, torch.cat([on_inputs, offset[None] + 0.5]))

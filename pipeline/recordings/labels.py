@@ -83,7 +83,7 @@ def _shorter_than_a_step(events: Sequence[tuple[str, Clip]], rate_hz: float) -> 
         return ""
     classes = preview(f"{label} ({number})" for label, number in short.most_common())
     return (
-        f"events that are shorter than a step ({1000 / rate_hz:.3g} ms) may be missed, and the labels have "
+        f"events that are shorter than a step ({1 / rate_hz:.3g} s) may be missed, and the labels have "
         f"{short.total():,}: {classes}. To see them, extract into a new store with a higher --rate than {rate_hz:g}."
     )
 

@@ -21,6 +21,10 @@ class Tally:
     failed: list[Fault] = field(default_factory=list)
     partial: list[Fault] = field(default_factory=list)
 
+    @property
+    def is_all_failed(self) -> bool:
+        return bool(self.failed) and not self.clips
+
 
 def tally(store: Store, clips: Iterable[StoredClip], streams: Collection[str] | None = None) -> Tally:
     counts = Tally()

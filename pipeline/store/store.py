@@ -56,13 +56,18 @@ class Store:
         """The streams that some clip has, among these or all. Silent videos, say, have no spectrogram."""
         for stream in streams:
             check_choice("stream", stream, self.streams)
-            if not self.index(stream).dim:
+            if not self._is_filled(stream):
                 raise MsfError(f"no clip in {self.path} has {stream}.")
-        if not (
-            filled := [name for name in self.streams if name in (streams or self.streams) and self.index(name).dim]
-        ):
-            raise MsfError(f"{self.path} holds no features of clips; add some with `msf extract`.")
+        if not (filled := [name for name in self.streams if name in (streams or [name]) and self._is_filled(name)]):
+            advice = "if it was stopped, run `msf extract` again" if self.listings else "add some with `msf extract`"
+            raise MsfError(f"{self.path} holds no features of clips; {advice}.")
         return filled
+
+    def _is_filled(self, name: str) -> bool:
+        """The features of a removed source stay in the shards, and do not count."""
+        index = self.index(name)
+        of_recordings = any(listing.recordings and name in listing.streams for listing in self.listings)
+        return bool(index.dim) and (of_recordings or any(index.steps(clip.key) for clip in self.clips))
 
     def index(self, name: str) -> StreamIndex:
         if name not in self._indexes:

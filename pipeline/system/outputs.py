@@ -1,9 +1,11 @@
 """The guard on every output: a command replaces nothing unasked, never its own inputs, and never beside another."""
 
 import fcntl
+import mimetypes
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from itertools import chain, islice
 from pathlib import Path
 
 from msf.pipeline.system.errors import MsfError, UsageError
@@ -12,6 +14,7 @@ from msf.pipeline.system.files import PathLike
 # What commands write into an output folder, and users may also give as an input.
 RESULT_NAMES = ("predictions.csv", "results.csv", "metrics.json", "best")
 TRIAL_NAME = re.compile(r"[0-9a-f-]{32,}\.safetensors")
+FILES_LOOKED_AT = 5000
 
 Inputs = Iterable[PathLike | None]
 
@@ -24,13 +27,15 @@ def refuse_to_replace(path: Path, *, overwrite: bool, inputs: Inputs = ()) -> No
 
 
 def protect_inputs(path: Path, inputs: Inputs) -> None:
-    """Refuse an output file or folder that is an input, under any name or link, or whose results would replace one."""
+    """Refuse an output that is an input under any name or link, whose results would replace one, or that holds data."""
     written = [place.stat() for place in (path, *(path / name for name in RESULT_NAMES)) if place.exists()]
     for given in inputs if written else ():
         with suppress(OSError):  # an input that is missing gets its own error
             status = Path(given).stat() if given else None
             if status and any((status.st_dev, status.st_ino) == (other.st_dev, other.st_ino) for other in written):
                 raise UsageError(f"writing to {path} would destroy the input {given}; choose another output.")
+    if path.is_dir() and (held := _data_in(path)):
+        raise UsageError(f"{path} holds {held}, so it cannot take results; name a folder of their own.")
 
 
 def claim_folder(
@@ -71,6 +76,21 @@ def sole_writer(folder: Path, *, guarded: Path | None = None) -> Iterator[None]:
         except OSError:  # a file system without locks, as Lustre is unless it is mounted with them
             pass
         yield
+
+
+def _data_in(folder: Path) -> str | None:
+    """Results among media would be read as their labels, or as another class. A folder of results may get media."""
+    if (folder / "store.json").is_file():
+        return "a store"
+    if (folder / "report.html").is_file():
+        return None
+    files = islice(chain(folder.glob("[!.]*"), folder.glob("[!.]*/[!.]*")), FILES_LOOKED_AT)
+    return next((f"media, such as {file.relative_to(folder)}" for file in files if _is_media(file)), None)
+
+
+def _is_media(file: Path) -> bool:
+    kind = mimetypes.guess_type(file.name)[0] or ""
+    return kind.startswith(("video", "audio", "image")) and file.parent.name != "figures"
 
 
 def _is_taken(path: Path) -> bool:

@@ -202,3 +202,15 @@ def test_a_run_on_whole_recordings_knows_their_copies(recordings, tmp_path):
     copy = ffmpeg("-i", recordings[0], "-vf", "scale=160:120", "-crf", 28, tmp_path / "copy.mp4")
     extract(write_segments(tmp_path / "new.csv", [copy, recordings[5]]), tmp_path / "new", **options)
     assert evaluate(run, tmp_path / "new", tmp_path / "out")["scored_s"] == pytest.approx(CLIP_S * len(LABELS))
+
+
+def test_labelled_files_score_as_their_store_does(run, tmp_path, monkeypatch):
+    monkeypatch.setattr("msf.decoders.commands.evaluate.write_run_report", lambda *arguments: None)
+    for seed, label in enumerate(("disc_left", "disc_up", "still_square"), 900):
+        make_clip(tmp_path / "new" / label / "clip.mp4", label, seed)
+    extract(tmp_path / "new", tmp_path / "store", device="cpu", **SMALL)
+    of_files, of_store = (evaluate(run, tmp_path / name, tmp_path / f"of-{name}") for name in ("new", "store"))
+    assert of_files["test_clips"] == 3 and of_files["accuracy"] == of_store["accuracy"]
+    assert read_csv(tmp_path / "of-new/predictions.csv") == read_csv(tmp_path / "of-store/predictions.csv")
+    with pytest.raises(MsfError, match="no labels"):
+        evaluate(run, tmp_path / "new/disc_up", tmp_path / "scores")

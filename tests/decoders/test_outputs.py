@@ -1,11 +1,14 @@
 """No command destroys an input, another command's results, or its own work."""
 
 import shutil
+from functools import partial
 
 import pytest
 from helpers import SMALL, make_clip, toy_clips, write_store
+from tables import touch, write
 
-from msf.decoders import ablate, load_run, predict, train_decoder
+from msf import cli
+from msf.decoders import ablate, evaluate, load_run, predict, train_decoder
 from msf.pipeline import MsfError, extract
 from msf.pipeline.system.outputs import sole_writer
 
@@ -87,3 +90,22 @@ def test_predict_never_writes_over_what_a_store_was_extracted_from(run, tmp_path
             predict(run, tmp_path / "store", output, overwrite=True)
     for _ in range(2):  # its own output, in the folder too, it may replace
         assert predict(run, tmp_path / "store", tmp_path / "videos/labels.csv", overwrite=True).clips == 1
+
+
+@pytest.mark.parametrize("file", ["a.mp4", "dive/a.wav", "dive/a.jpg", "store.json"])
+def test_no_results_go_among_media_or_into_a_store(file, toy_store, run, tmp_path):
+    touch(tmp_path, file)
+    before = sorted(tmp_path.rglob("*"))
+    for command in (train_decoder, ablate, partial(evaluate, run)):
+        with pytest.raises(MsfError, match="cannot take results"):
+            command(toy_store, tmp_path, overwrite=True)
+    assert sorted(tmp_path.rglob("*")) == before
+
+
+def test_predictions_stay_when_no_file_can_be_read(run, tmp_path, capsys):
+    output = write(tmp_path, {"junk.mp4": "junk", "out.csv": "earlier"})
+    assert predict(run, tmp_path / "junk.mp4", output, timeline=True, overwrite=True).is_all_failed
+    words = ["predict", run.path, tmp_path / "junk.mp4", "-o", output, "--overwrite"]
+    with pytest.raises(MsfError, match="none is left"):  # which is status 1
+        cli.msf(list(map(str, words)), standalone_mode=False)
+    assert output.read_text() == "earlier" and not capsys.readouterr().out

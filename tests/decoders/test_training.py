@@ -14,7 +14,8 @@ from msf.decoders.catalogue import DECODERS
 from msf.decoders.data.examples import labelled_clips
 from msf.decoders.selection.calibration import calibrate
 from msf.decoders.task import MultiLabel, SingleLabel
-from msf.pipeline import MsfError, Store, extract
+from msf.pipeline import MsfError, Store, extract, remove_source
+from msf.pipeline.datasets.clips import Clip
 from msf.pipeline.recipes import Recipe
 from msf.pipeline.store.writer import StoreWriter
 
@@ -189,3 +190,16 @@ def test_training_uses_mirrored_views_and_testing_does_not(tmp_path):
     )
     assert plain.metrics["losses"][-1] < 0.3 < 0.5 < augmented.metrics["losses"][-1]
     assert plain.metrics["test_clips"] == augmented.metrics["test_clips"] == 24
+
+
+@pytest.mark.parametrize("decoder", ["anchored", "ridge"])
+def test_a_stream_that_no_labelled_clip_has_sways_no_prediction(decoder, tmp_path):
+    store = write_store(tmp_path / "store", clips := list(toy_clips()))
+    _, arrays = clips[0]
+    sounds = [(Clip(f"{level}.mp4"), arrays | {"sound": np.full((4, 8), level)}) for level in (0, -100)]
+    write_store(store, sounds, source="sounds")
+    run = train_decoder(store, tmp_path / "run", decoder=decoder, epochs=1)
+    rows = {row.pop("path"): row for row in predict(run, store, probabilities=True).rows}
+    assert rows["0.mp4"] == rows["-100.mp4"]
+    remove_source(store, store / "sounds")
+    assert Store(store).filled() == ["motion", "rgb"]

@@ -18,7 +18,7 @@ def test_an_input_is_refused_under_any_name(tmp_path):
     refuse_to_replace(manifest, overwrite=True, inputs=[video])
 
 
-@pytest.mark.parametrize("files", [["cells/neuron.tif"], ["cells/", "results.csv"], ["notes.txt"]])
+@pytest.mark.parametrize("files", [["cells/neuron.csv"], ["cells/", "results.csv"], ["notes.txt"]])
 def test_a_foreign_folder_is_not_taken_over(tmp_path, files):
     for name in files:
         (tmp_path / name).parent.mkdir(exist_ok=True)

@@ -3,7 +3,8 @@
 from pathlib import Path
 from typing import Any
 
-from msf.decoders.commands.recordings.sources import open_source, stored
+from msf.decoders.commands.recordings.sources import open_source
+from msf.decoders.commands.temporary_store import stored
 from msf.decoders.reports.recordings.run import write_recording_report
 from msf.decoders.segmentation.excerpts import scored_excerpts
 from msf.decoders.segmentation.groups import group_excerpts, unseen_excerpts

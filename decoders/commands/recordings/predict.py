@@ -8,7 +8,8 @@ from pathlib import Path
 
 from msf.decoders.bouts.ethogram import Ethogram
 from msf.decoders.bouts.files import BoutOptions, bout_files, write_bout_files
-from msf.decoders.commands.recordings.sources import open_source, stored
+from msf.decoders.commands.recordings.sources import open_source
+from msf.decoders.commands.temporary_store import stored
 from msf.decoders.runs.inference import Predictions
 from msf.decoders.runs.outputs import guard_predictions
 from msf.decoders.runs.prediction_csv import class_columns
@@ -75,6 +76,8 @@ def predict_recordings(
                 f"marked {count(len(unfamiliar), 'bout')} of {len(result.rows):,} as unfamiliar: unlike the training "
                 f"bouts, so of low confidence ({preview(dict.fromkeys(unfamiliar))})."
             )
+        if result.is_all_failed:
+            return result
         if output:
             write_table(output, [*BOUT_COLUMNS, *individual_columns(each.segment for each in ethograms)], result.rows)
             result.files = [output, *write_bout_files(output, ethograms, run.classes, options, names)]
@@ -95,6 +98,10 @@ def _usable(
     """The recordings that can be labelled, by name. The others are added to `result` as failed or pending."""
     states, streams = tally_recordings(listed_recordings(store)), run.config.streams
     result.pending += states.pending
+    if states.pending:
+        log.warning(
+            f"the extraction of {store.path.name} is unfinished: {count(states.pending, 'recording')} left out."
+        )
     result.failed += [Fault(name_of[fault.path], fault.reason) for fault in states.failed]
     result.partial += [Fault(name_of[fault.path], fault.reason) for fault in states.partial]
     usable = {}

@@ -1,14 +1,8 @@
 """The features that a run on recordings needs, from a store or from media."""
 
-import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
-from pathlib import Path
 
 from msf.decoders.segmentation.run import RecordingRun
-from msf.pipeline.cluster.compute import Compute
-from msf.pipeline.commands.extract_recordings import store_recordings
 from msf.pipeline.datasets.clips import Clip, Source
 from msf.pipeline.datasets.sources import list_source
 from msf.pipeline.recordings.stored import has_recordings
@@ -29,14 +23,3 @@ def open_source(run: RecordingRun, source: PathLike, *, with_labels: bool) -> St
     if not has_recordings(Store(source)):
         raise MsfError(f"{source} holds clips, but the run labels recordings; extract with --recordings.")
     return run.open_store(source)
-
-
-@contextmanager
-def stored(run: RecordingRun, source: Store | Source, compute: Compute) -> Iterator[Store]:
-    """Media go through a temporary store, so they take the code of `extract` and no memory."""
-    if isinstance(source, Store):
-        yield source
-        return
-    with tempfile.TemporaryDirectory(prefix="msf-") as scratch:
-        store_recordings(source, Path(scratch, "store"), run.recipes, compute)
-        yield Store(Path(scratch, "store"))

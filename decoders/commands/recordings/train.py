@@ -54,6 +54,7 @@ def train_on_recordings(
     )
     plan = _plan(recordings, config.streams, described, test_lists=as_paths(test_list), keep_case=keep_case)
     splits = plan.folds.splits if plan else []
+    refit = refit or len(splits) > 1  # a pooled score is that of no one fold's model, and each lacks some footage
     tests = [plan.inputs_digest(config.streams, split) for split in splits if plan]
     key = decoder_digest(config, seed, refit, tests, *([described.digest()] if described else []))
     if is_finished(folder, key) and not overwrite:
@@ -65,10 +66,13 @@ def train_on_recordings(
             assert described
             return described.train_without_score(folder, config, chosen_device, scratch / key, key=key, seed=seed)
         guesses = described.guesses if described else None
-        fitted = [
-            fit_with_progress(plan, s, config, seed, chosen_device, scratch / f"{key}-{n}", guesses)
-            for n, s in enumerate(splits)
-        ]
+        fitted = []
+        for number, split in enumerate(splits):
+            if len(splits) > 1:
+                log.info(f"Fold {number + 1} of {len(splits)}:")
+            fitted.append(
+                fit_with_progress(plan, split, config, seed, chosen_device, scratch / f"{key}-{number}", guesses)
+            )
         tested = np.concatenate([split.test for split in splits])
         labellings = [
             segmenter.label(plan.excerpts[at])
@@ -78,6 +82,7 @@ def train_on_recordings(
         results = RecordingResults([plan.excerpts[at] for at in tested], plan.groups[tested], labellings, plan.classes)
         (segmenter, training), kept = fitted[0], None if refit else splits[0]
         if refit:
+            log.info("The model to keep, on all the labelled footage:")
             segmenter, _ = fit_with_progress(plan, None, config, seed, chosen_device, scratch / f"{key}-refit", guesses)
         facts = training.facts() | {"folds": len(splits)}
         run = finish_run(folder, segmenter, plan, kept, results, facts, key=key, seed=seed)

@@ -99,6 +99,7 @@ def test_new_footage_of_a_trained_scene_is_scored_with_a_warning(tmp_path, no_re
 def test_few_groups_are_all_tested(tmp_path, no_reports):
     metrics = train(toy_recordings(tmp_path / "store", 5), tmp_path / "run", epochs=1).metrics
     assert metrics["test_groups"] == metrics["folds"] == 5 and metrics["interval"]
+    assert metrics["refit"]  # so that none of the few recordings is lost to the model
 
 
 def test_one_recording_is_tested_in_blocks_with_a_margin(tmp_path, no_reports):

@@ -94,7 +94,7 @@ def test_rows_of_a_class_that_overlap_are_one_bout():
     [
         (row(9, 12), "f@9-12 (the file ends at 10.00 s)"),
         (row(11, 12), "f@11-12 (the file ends at 10.00 s)"),
-        (row(5, 5.05), "shorter than a step (100 ms)"),
+        (row(5, 5.05), "shorter than a step (0.1 s)"),
         (row(5, 6, "rare"), 'only one recording has cannot be both learned and tested: "rare" (f)'),
         (row(8, 9, scored_to_s=7), "outside scored_from_s and scored_to_s: f@8-9"),
     ],
