@@ -10,13 +10,13 @@ from msf.pipeline.recordings.bouts import Bout
 from msf.pipeline.recordings.synthetic import render_recordings
 from msf.pipeline.system.log import log
 
-RECORDINGS, RATE_HZ = 10, 5
+RECORDINGS, TESTED, RATE_HZ = 10, 2, 5
 
 
 def demo_recordings(folder: Path, *, overwrite: bool) -> tuple[Predictions, list[Bout]]:
     """The predicted and the true bouts of a new recording."""
-    log.info("Rendering synthetic recordings, in which a disc rests and now and then moves left, right or down.")
-    render_recordings(folder / "synthetic", RECORDINGS)
+    log.info("Rendering synthetic recordings, in which a disc rests and now and then moves right or down.")
+    render_recordings(folder / "synthetic", RECORDINGS, tested=TESTED)
     ((name, bouts),) = render_recordings(folder / "synthetic-new", 1, seed=1).items()
     extract(folder / "synthetic", folder / "store", recordings=True, rate=RATE_HZ, overwrite=overwrite)
     run = train_decoder(folder / "store", folder / "run", overwrite=overwrite)

@@ -1,4 +1,4 @@
-"""The demo's recordings: a textured disc that rests, and now and then moves left, right or down.
+"""The demo's recordings: a textured disc that rests, and now and then moves right or down.
 
 No single frame tells what it does, and the bouts differ in length.
 """
@@ -17,12 +17,15 @@ from msf.pipeline.recordings.bouts import Bout
 from msf.pipeline.system.spreadsheets import write_table
 
 FPS, FRAMES = 10, 120
-RADIUS_PX, SPEED_PX = 32, 3  # a frame
-DIRECTIONS = {"left": (-1, 0), "right": (1, 0), "down": (0, 1)}
+RADIUS_PX, SPEED_PX = 60, 5  # a frame
+DIRECTIONS = {"right": (1, 0), "down": (0, 1)}
 
 
-def render_recordings(folder: Path, recordings: int, *, seed: int = 0) -> dict[str, list[Bout]]:
-    """Videos and their manifest.csv. Returns each file's bouts. Videos that are already there stay."""
+def render_recordings(folder: Path, recordings: int, *, seed: int = 0, tested: int = 0) -> dict[str, list[Bout]]:
+    """Videos and their manifest.csv. Returns each file's bouts. Videos that are already there stay.
+
+    The first `tested` of them, if any, are marked as the test set.
+    """
     bouts = {}
     for number in range(recordings):
         random, name = np.random.default_rng([seed, number]), f"disc_{number:02}.mp4"
@@ -31,7 +34,8 @@ def render_recordings(folder: Path, recordings: int, *, seed: int = 0) -> dict[s
             write_video(folder / name, _draw_frames(bouts[name], random), fps=FPS)
     rows = [
         {"path": name, "label": bout.label, "start_s": bout.start_s, "end_s": bout.end_s, "group": name}
-        for name in bouts
+        | ({"split": "test" if number < tested else "train"} if tested else {})
+        for number, name in enumerate(bouts)
         for bout in bouts[name]
     ]
     write_table(folder / "manifest.csv", list(rows[0]), rows)

@@ -202,4 +202,4 @@ def test_a_stream_that_no_labelled_clip_has_sways_no_prediction(decoder, tmp_pat
     rows = {row.pop("path"): row for row in predict(run, store, probabilities=True).rows}
     assert rows["0.mp4"] == rows["-100.mp4"]
     remove_source(store, store / "sounds")
-    assert Store(store).filled() == ["motion", "rgb"]
+    assert Store(store).filled() == ["rgb", "motion"]

@@ -218,4 +218,4 @@ def test_bad_rows_are_refused_before_anything_is_written(song, tmp_path, rows, m
 
 def test_synthetic_recordings_have_every_class(tmp_path):
     for bouts in render_recordings(tmp_path, 2).values():
-        assert {bout.label for bout in bouts} == {"left", "right", "down"}
+        assert {bout.label for bout in bouts} == {"right", "down"}
