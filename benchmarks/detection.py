@@ -1,7 +1,7 @@
 """From video alone to tracks: the default against detecting on every frame, and against an older checkout's speed.
 
-`scores` runs the detector once on each of the first `--frames` frames, and keeps the boxes. `speed` times the whole
-video. `--before` names a folder that holds the older checkout as `msf`; it is timed on two short cuts of the video,
+`scores` runs the detector once on each of the first `--frames` frames, and keeps the boxes. `speed` times the first
+`--timed` frames. `--before` names a folder that holds the older checkout as `msf`; it is timed on two short cuts of the video,
 whose difference gives its cost for a frame.
 """
 
@@ -45,9 +45,11 @@ def scores() -> None:
 
 def speed(*words: str) -> None:
     with scratch(options) as folder:
-        timing = msf("track", "run", video, "-o", output := Path(folder, "tracks.txt"), *words)
+        timing = msf("track", "run", cut(options.timed), "-o", output := Path(folder, "tracks.txt"), *words)
         show(
-            " ".join(("track run", *words)), *scores_of(read_boxes(output, is_truth=True), found.frames), timing.seconds
+            " ".join(("track run", *words)),
+            *scores_of(read_boxes(output, is_truth=True), options.timed),
+            timing.seconds,
         )
 
 
@@ -56,11 +58,11 @@ def before() -> None:
         command = ("env", f"PYTHONPATH={options.before}", MSF, "track", "run")
         short_s, long_s = (timed(*command, cut(frames), "-o", Path(folder, f"{frames}.txt")).seconds for frames in CUTS)
     frame_s = (long_s - short_s) / (CUTS[1] - CUTS[0])
-    show(f"Before, at {frame_s:.2f} s a frame", "", "", "", short_s + frame_s * (found.frames - CUTS[0]))
+    show(f"Before, at {frame_s:.2f} s a frame", "", "", "", short_s + frame_s * (options.timed - CUTS[0]))
 
 
 if __name__ == "__main__":
-    options = arguments(__doc__, sequence="MOT17-11", frames=300, parts="scores,speed", before="")
+    options = arguments(__doc__, sequence="MOT17-11", frames=300, timed=900, parts="scores,speed", before="")
     sequence = options.data / "mot" / options.sequence
     video, truth = sequence / "video.mp4", read_boxes(sequence / "gt/gt.txt", is_truth=True)
     found = survey(video)

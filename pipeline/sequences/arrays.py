@@ -1,19 +1,19 @@
 """Boxes that a program holds in memory. They are saved as a table during a command, and read as any other."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
-from msf.pipeline.media.boxes import COLUMNS, Boxes
+from msf.pipeline.media.boxes import COLUMNS, Boxes, Floats
 from msf.pipeline.system.argument_types import describe_value
 from msf.pipeline.system.errors import UsageError
 from msf.pipeline.system.files import PathLike
 from msf.pipeline.system.tables import Rows, rows_of, saved
 
-PER_FRAME_COLUMNS = ("x1", "y1", "x2", "y2", "score", "class")  # as torchvision, transformers and Ultralytics give them
+PER_FRAME_COLUMNS = ("x1", "y1", "x2", "y2", "score", "class")  # as Ultralytics gives them
 FEWEST_COLUMNS, FEWEST_PER_FRAME_COLUMNS = 6, 4
 
 
@@ -23,15 +23,25 @@ def as_file(name: str, boxes: Any) -> Iterator[PathLike | None]:
     if boxes is None or isinstance(boxes, str | os.PathLike):
         yield boxes
         return
-    with saved(name, rows_of(boxes) or _rows(name, boxes), {}) as table:
+    rows = rows_of(boxes)
+    with saved(name, _rows(name, boxes) if rows is None or (rows and "boxes" in rows[0]) else rows, {}) as table:
         yield table
+
+
+def _array(item: Any) -> Floats:
+    """torchvision and transformers give a dict of tensors for each frame."""
+    if isinstance(item, Mapping):
+        boxes = _array(item["boxes"]).reshape(-1, 4)
+        scores = _array(item.get("scores", np.ones(len(boxes))))
+        return np.column_stack([boxes, scores, *([_array(item["labels"])] if "labels" in item else [])])
+    return np.asarray(item.tolist() if hasattr(item, "detach") else item, np.float64)  # a tensor, on any device
 
 
 def _rows(name: str, boxes: Any) -> Rows:
     boxes = boxes.rows if isinstance(boxes, Boxes) else boxes
     try:
-        items = [np.asarray(item.cpu() if hasattr(item, "cpu") else item, np.float64) for item in boxes]
-    except (TypeError, ValueError):
+        items = [_array(item) for item in boxes]
+    except (KeyError, TypeError, ValueError):
         items = [np.zeros(1)]
     filled = [item for item in items if item.size]
     if all(item.ndim == 1 and FEWEST_COLUMNS <= len(item) <= len(COLUMNS) + 1 for item in filled):

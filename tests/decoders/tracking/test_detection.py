@@ -80,6 +80,7 @@ def test_arrays_give_the_tracks_of_their_file(tmp_path):
         Boxes.of(rows),
         list(torch.tensor(corners).split(2)),
         corners.reshape(30, 2, 5),
+        [{"boxes": x[:, :4], "scores": x[:, 4]} for x in torch.tensor(corners, requires_grad=True).split(2)],
         named,
     ):
         assert track(detections=given).tracks.rows == pytest.approx(expected.rows)
