@@ -143,7 +143,7 @@ class RecordingSession(Session[BoutRows, RecordingLearner]):
         return replace(change, add=tuple(mark for mark in change.add if mark not in present))
 
     def _fitted(self, mark: Mark) -> Mark:
-        """With the times that it has once it is written and read again."""
+        """The mark with the times that it has once it is written and read again."""
         duration_s, (start_s, end_s) = self.recordings[mark.item].duration_s, mark.span
         if len(mark.labels) > 1 or not math.isfinite(start_s + end_s):
             raise UsageError("a bout has one label, a start and an end.")

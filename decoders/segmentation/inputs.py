@@ -60,6 +60,7 @@ class Reduction(nn.Module):
         moments = Moments()
         moments.add(rows)
         self.mean[:], self.scale[:] = moments.mean_and_scale()
+        self.scale *= bool(len(rows))  # a stream that training never met must not reach its untrained weights
         if self.axes.numel() and len(rows):
             rows = (rows - self.mean) * self.scale
             axes = torch.from_numpy(principal_axes(rows.numpy(), min(self.width, len(rows))))
@@ -91,7 +92,7 @@ class Inputs(nn.Module):
         return [reduction for reduction in self.reductions if isinstance(reduction, Reduction)]
 
     def fit(self, excerpts: Sequence[Excerpt]) -> None:
-        """On short spans that are spread evenly over the excerpts."""
+        """Fits the reductions on short spans that are spread evenly over the excerpts."""
         ends_s = np.cumsum([excerpt.truth.duration_s for excerpt in excerpts])
         places_s = (np.arange(SAMPLED_SPANS) + 0.5) / SAMPLED_SPANS * ends_s[-1]
         for name, dim, reduction in zip(self.config.streams, self.dims, self._reductions, strict=True):

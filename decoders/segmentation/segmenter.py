@@ -107,7 +107,7 @@ class Segmenter(nn.Module):
         return Labelling(found.only(is_sure), gate, familiarity[is_sure])
 
     def label_each_way(self, excerpt: Excerpt, weights: Sequence[float], members: Sequence[int]) -> list[Segmentation]:
-        """As some of the members alone would label it, under each evidence weight."""
+        """The bouts that these members alone find in the excerpt, under each evidence weight."""
         decoded: Iterable[Iterable[Iterable[Row]]] = zip(
             *(self.decode(chunk, weights) for chunk in self.chunks(excerpt, members)), strict=True
         )

@@ -65,7 +65,7 @@ def _duration_scores(lengths: Floats) -> tuple[Floats, Floats]:
 
 
 def _transition_scores(counts: Floats) -> Floats:
-    """By how much rarer each is than if a state had no bearing on the next."""
+    """How much rarer each transition is than it would be between independent states."""
     others = 1 - np.eye(counts.shape[-1])
     arrivals = (counts * others).sum(1, keepdims=True) * others
     expected = (counts * others).sum(2, keepdims=True) * arrivals / arrivals.sum(2, keepdims=True).clip(min=1)

@@ -65,7 +65,7 @@ def choose_decoding(
 
 
 def _busiest_part(excerpt: Excerpt, share: float) -> Excerpt:
-    """That share of it in which most bouts start."""
+    """The part of the excerpt, this share of its length, in which most bouts start."""
     if share == 1:
         return excerpt
     truth, length_s = excerpt.truth, share * excerpt.truth.duration_s

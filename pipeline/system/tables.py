@@ -45,12 +45,12 @@ class SavedTable(Manifest):
 
 
 def is_data_frame(value: object) -> bool:
-    """Of pandas or Polars, which are not imported."""
+    """Whether it is a DataFrame of pandas or Polars. Neither is imported."""
     return hasattr(value, "columns") and hasattr(value, "to_numpy")
 
 
 def rows_of(value: Any) -> Rows | None:
-    """Of a DataFrame or a list of dicts; None for anything else."""
+    """The rows of a DataFrame or a list of dicts; None for anything else."""
     table = value.path if isinstance(value, Manifest) else value
     if is_data_frame(table):
         names = getattr(getattr(table, "index", None), "names", ())
