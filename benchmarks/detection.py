@@ -1,8 +1,8 @@
 """From video alone to tracks: the default against detecting on every frame, and against an older checkout's speed.
 
 `scores` runs the detector once on each of the first `--frames` frames, and keeps the boxes. `speed` times the first
-`--timed` frames. `--before` names a folder that holds the older checkout as `msf`; it is timed on two short cuts of the video,
-whose difference gives its cost for a frame.
+`--timed` frames. `--before` names a folder that holds the older checkout as `msf`; it is timed on two short cuts of
+the video, whose difference gives its cost for a frame.
 """
 
 import subprocess
