@@ -182,7 +182,7 @@ gate_learning = options(
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
 @click.version_option(package_name="multistream-fusion", message="msf %(version)s")
 def msf() -> None:
-    """From labelled videos to a classifier and an ablation you can trust. Start with `msf demo`."""
+    """From footage to labels and scores you can trust. Start with `msf demo`."""
 
 
 @msf.command()

@@ -1,4 +1,4 @@
-"""Every `msf` command of the manual, run as it is written, but for those that run until they are stopped.
+"""The `msf` commands of the main pages, run as they are written, but for those that run until they are stopped.
 
 It takes minutes, so only `pytest -m manual` selects it.
 """
@@ -7,6 +7,7 @@ import re
 import shlex
 import shutil
 
+import pandas as pd
 import pytest
 from helpers import ROOT, ffmpeg, msf, real_data
 
@@ -20,7 +21,11 @@ FIRST = {
     "docs/commands.md": ["extract new-videos -o other-store"],
     "docs/explaining.md": NEEDS_A_RUN,
     "docs/sound.md": NEEDS_A_RUN[:1],
-    "docs/inputs.md": ["extract videos -o store --streams rgb", "export store -o my-features"],
+    "docs/inputs.md": [
+        "extract videos -o store --streams rgb",
+        "export store -o my-features",
+        "extract corrections.csv -o store",
+    ],
 }
 
 
@@ -40,6 +45,11 @@ def desk(tmp_path_factory):
     (folder / "new-recordings/manifest.csv").unlink()
     ffmpeg("-stream_loop", 3, "-i", folder / "videos/disc_up/disc_up_00.mp4", folder / "recording.mp4")
     (folder / "segments.csv").write_text("path,label,start_s,end_s\nrecording.mp4,disc_up,0,3\n")
+    (folder / "corrections.csv").write_text("path,label\nvideos/disc_up/disc_up_00.mp4,disc_down\n")
+    sheet = {"Video": ["recording.mp4"], "Verhalten": ["disc_up"], "Von": [0], "Bis": [3000]}
+    pd.DataFrame(sheet).to_excel(folder / "sheet.xlsx", index=False)
+    (folder / "bats").mkdir()
+    ffmpeg("-f", "lavfi", "-i", "sine=frequency=40000:sample_rate=250000:duration=1", folder / "bats/call.wav")
     for path in sorted(real_data("esc10").glob("[bc]*/*.ogg"))[::4]:
         link(folder / "sounds" / path.parent.name / path.name, path)
     rows = ["path,group,split"]
