@@ -88,8 +88,6 @@ def _most_steps(indexes: Sequence[StreamIndex], key: str) -> int:
 
 def open_cache(store: Store, keys: Sequence[str], config: Config) -> Cache:
     views = sorted({recipe.view for recipe in store.recipes.values() if recipe.view}) if config.augment else []
-    visual = [
-        stream for stream in config.streams if not store.recipes[stream].is_audio
-    ]  # a mirror leaves sound as it is
+    visual = [stream for stream in config.streams if not store.recipes[stream].is_audio]  # sound has no mirror
     views = [view for view in views if visual and all(f"{stream}.{view}" in store.recipes for stream in visual)]
     return Cache(store, keys, config.streams, max_steps=config.steps, views=views)

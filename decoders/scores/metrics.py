@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 Floats = NDArray[np.floating]
 Targets = NDArray[np.bool_]
+Positions = NDArray[np.int64]
 
 
 def class_scores(decided: Targets, targets: Targets) -> dict[str, Floats]:
@@ -42,6 +43,3 @@ def calibration_error(confidence: Floats, right: Targets) -> float:
 def stream_use(gates: Sequence[Floats]) -> Floats:
     """(clips, streams): each clip's mean of its gate (steps, streams)."""
     return np.array([gate.mean(0) for gate in gates])
-
-
-Positions = NDArray[np.int64]
