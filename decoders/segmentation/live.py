@@ -16,6 +16,7 @@ from msf.decoders.segmentation.segmenter import MARGIN_CROPS, Segmenter
 from msf.decoders.segmentation.tape import PADDING
 from msf.pipeline.live.feed import Feed
 from msf.pipeline.live.steps import ArrivingSteps
+from msf.pipeline.system.torch_threads import at_most_threads
 
 STRIDE_S, BACKLOG_S = 0.08, 0.5
 JUDGE_SOUND_FROM_S = 1.0  # the start of a call is unlike any whole one
@@ -87,7 +88,7 @@ class StepLabeller:
         first = max(self.labelled, stop - self.stride - self.window // 2 // config.stride * config.stride)
         steps = range(max(min(first, stop - self.window), -PADDING * config.stride), stop)
         excerpt = HeldExcerpt(self.arriving.streams, stop / self.rate_hz)
-        with torch.no_grad():
+        with torch.no_grad(), at_most_threads(1):  # a second thread would only wait for the decoding process's core
             logits = self.segmenter.network(self.segmenter.inputs.read(excerpt, steps)[:, None]).stages[-1]
         self.labelled, new = stop, (stop - first) // config.stride * config.substeps
         probabilities = task.probabilities(logits[:, -new:, 0]).mean(0).numpy()

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,8 @@ from msf.pipeline.features import Features
 from msf.pipeline.live.frames import HeldFootage, HeldFrames, by_region
 from msf.pipeline.live.sound import HeldSound
 from msf.pipeline.media.chunks import step_times_s, steps_before
+from msf.pipeline.media.footage import Pixels
+from msf.pipeline.media.region import Region
 from msf.pipeline.media.segment import Segment
 from msf.pipeline.media.sound import Samples
 from msf.pipeline.reader.chunks import steady_parts
@@ -24,7 +27,7 @@ from msf.pipeline.reader.protocol import ClipPlan
 from msf.pipeline.reader.waveform import windows_of
 from msf.pipeline.recipes import Recipe, SoundEncoding, Spectrogram
 from msf.pipeline.recordings.features import rate_of
-from msf.pipeline.streams.base import Part
+from msf.pipeline.streams.base import Maker, Part
 from msf.pipeline.streams.spectrogram import log_mel
 from msf.pipeline.system.errors import UnreadableError
 
@@ -42,6 +45,7 @@ class Feed:
         self.frames = HeldFrames()
         self.sounds = {recipe: HeldSound(recipe.sound.rate_hz) for recipe in recipes if recipe.sound}
         self.computed: dict[StepKey, Rows] = {}  # for the later windows that have the same steps
+        self.parts: dict[StepKey, Pixels] = {}  # a flow field serves three steps of a recording
 
     @property
     def end_s(self) -> float:
@@ -68,6 +72,7 @@ class Feed:
         for sound in self.sounds.values():
             sound.forget_before(time_s)
         self.computed = {key: row for key, row in self.computed.items() if key[0] >= time_s}
+        self.parts = {key: part for key, part in self.parts.items() if key[0] >= time_s}
 
     def clip(self, segment: Segment) -> dict[str, Features]:
         streams: dict[str, Features] = {}
@@ -103,11 +108,19 @@ class Feed:
             for recipe in recipes:
                 plan.steps[recipe] = steady_parts(footage, recipe, wanted[recipe], rate_of(recipe))
                 plan.times_s[recipe] = step_times_s(wanted[recipe], rate_of(recipe))
-            streams |= {name: each.values for name, each in encode_footage(footage, plan, self._batchers()).items()}
+            features = encode_footage(footage, plan, self._batchers(), partial(self._make_once, recipes[0].region))
+            streams |= {name: each.values for name, each in features.items()}
         for recipe, steps in wanted.items():
             if recipe.sound:
                 streams[recipe.name] = self._hear(recipe, steps.start / rate_of(recipe), steps.stop / rate_of(recipe))
         return streams
+
+    def _make_once(
+        self, region: Region | None, maker: Maker, frames: Sequence[Pixels], times_s: NDArray[np.float64]
+    ) -> Pixels:
+        if (key := (float(times_s[0]), (region, maker, times_s.tobytes()))) not in self.parts:
+            self.parts[key] = maker.make(frames, times_s)
+        return self.parts[key]
 
     def _batchers(self) -> Batchers:
         return Batchers(self.device, self.precision)

@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,6 +11,7 @@ from numpy.typing import NDArray
 from msf.pipeline.media.cropping import CroppedPicture, FullSizePicture
 from msf.pipeline.media.footage import Picture, Pixels
 from msf.pipeline.media.region import Region
+from msf.pipeline.media.sampling import ROUNDING_S
 from msf.pipeline.recipes import Recipe
 from msf.pipeline.streams import stream_of
 from msf.pipeline.system.errors import MsfError
@@ -87,6 +89,11 @@ class HeldFrames:
         """The frame that is shown at that time stays."""
         while len(self.frames) > 2 and self.frames[1][0] <= time_s:
             self.frames.popleft()
+
+    def known_until_s(self, gap_s: float) -> float:
+        """A flow field that should end before this time has both its frames. It starts with the frame then shown."""
+        too_new_s = takewhile(lambda s: s + gap_s > self.latest_s + ROUNDING_S, (s for s, _ in reversed(self.frames)))
+        return min((time_s + gap_s for time_s in too_new_s), default=self.latest_s)
 
     def footage(self, region: Region | None) -> HeldFootage:
         times_s = np.array([time_s for time_s, _ in self.frames])

@@ -89,7 +89,8 @@ class ArrivingSteps:
 
     def _arrived(self, recipe: Recipe, late: int = 0) -> int:
         """The complete steps, and the `late` ones after them; none of a stream whose source is absent."""
-        frames = self.feed.frames
-        arrived_s = self.feed.sounds[recipe].end_s if recipe.sound else frames.latest_s * (len(frames.frames) > 1)
+        frames, gap_s = self.feed.frames, (recipe.flow and recipe.flow.gap_s) or 0
+        shown_s = frames.known_until_s(gap_s) if len(frames.frames) > 1 else 0
+        arrived_s = self.feed.sounds[recipe].end_s if recipe.sound else shown_s
         until_s = max(arrived_s, self.feed.end_s - OUT_OF_STEP_S)
         return max(0, math.floor((until_s - reach_s(recipe)) * rate_of(recipe) + 0.5) + late) if arrived_s else 0

@@ -7,6 +7,7 @@ from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
 from msf.pipeline.features import Features
 from msf.pipeline.media.cropping import CroppedFootage
@@ -37,6 +38,8 @@ from msf.pipeline.system.errors import NoVideoError, UnreadableError
 
 OVERHANG_S = 1.0  # how far a segment may reach past its file's end before that counts as a fault
 PAUSE_S = 1.0
+
+MakePart = Callable[[Maker, Sequence[Pixels], NDArray[np.float64]], Pixels]
 
 
 def read_job(job: FileJob, pulse: Callable[[], None] = lambda: None) -> Iterator[Message]:
@@ -81,7 +84,11 @@ def _survey(footage: Footage, sound_s: float) -> Survey:
     return Survey(footage.end_s, len(footage.times_s), next(footage.pictures([0])).size, pauses_s)
 
 
-def read_pictures(footage: Footage, plan: Plan) -> Iterator[Message]:
+def make_part(maker: Maker, frames: Sequence[Pixels], times_s: NDArray[np.float64]) -> Pixels:
+    return maker.make(frames, times_s)
+
+
+def read_pictures(footage: Footage, plan: Plan, make: MakePart = make_part) -> Iterator[Message]:
     wanted: defaultdict[Maker, list[Part]] = defaultdict(list)
     for clip in plan.clips:
         for recipe, steps in clip.steps.items():
@@ -93,7 +100,7 @@ def read_pictures(footage: Footage, plan: Plan) -> Iterator[Message]:
             if frame in assembly:
                 for part, pixels in assembly.add(frame, maker.prepare(picture)):
                     times_s = footage.times_s[list(part)]
-                    yield PartReady(maker, part, times_s, maker.make(pixels, times_s))
+                    yield PartReady(maker, part, times_s, make(maker, pixels, times_s))
     yield Ended(damage=footage.damage or "", frames_decoded=footage.frames_decoded)
 
 

@@ -29,6 +29,7 @@ from msf.pipeline.live.source import without_secrets
 from msf.pipeline.media.writing import write_video
 from msf.pipeline.recordings.stored import stored_recordings
 from msf.pipeline.recordings.synthetic import FPS, render_recordings
+from msf.pipeline.streams import motion
 
 RATE = 16_000
 
@@ -266,15 +267,17 @@ def test_a_run_on_filmed_recordings_reads_the_features_of_the_file(filmed, tmp_p
     assert [x["label"] for x in run.predict_frames(iter(pixels), FPS)] == [row["label"] for row in rows]
 
 
-def test_a_causal_label_does_not_wait_for_the_context_of_its_flow(filmed, tmp_path):
+def test_a_causal_label_does_not_wait_for_the_context_of_its_flow(filmed, tmp_path, monkeypatch):
     run = train_quickly(filmed.store.path, tmp_path, settings=QUICK | {"epochs": 3, "causal": True})
     of_file = {round(t + 0.1, 3): p for t, p in run.segmenter.class_probabilities(Excerpt.whole(filmed))}
-    live, waits_s = run.live(FPS, drop=False), {}
+    live, waits_s, fields, estimate = run.live(FPS, drop=False), {}, [], motion.opencv_flow
+    monkeypatch.setattr(motion, "opencv_flow", lambda *given: fields.append(1) or estimate(*given))
     for number, frame in enumerate(decoded(filmed.path)[: 3 * FPS]):
         if label := live.push(frame):
             waits_s.setdefault(label["time_s"], (number + 1) / FPS - label["time_s"])
             assert list(label["probabilities"].values()) == pytest.approx(of_file[label["time_s"]], abs=0.01)
-    assert list(waits_s) == list(of_file)[:14] and max(waits_s.values()) == pytest.approx(1 / FPS)
+    assert list(waits_s) == list(of_file)[:15] and max(waits_s.values()) == pytest.approx(0)
+    assert len(fields) <= len(waits_s) + 1  # each is computed once
 
 
 def test_a_pipe_gives_a_json_line_for_each_change(run, film, tmp_path):
