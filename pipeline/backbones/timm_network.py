@@ -95,7 +95,7 @@ def _classes_in(path: Path, config: dict[str, Any]) -> int:
 
 def attention_pool(head: Any, maps: Tensor) -> Tensor:
     """What timm's `AttentionPool2d` gives. It has one query, so no place needs a key or a value of its own."""
-    from timm.layers import resample_abs_pos_embed
+    from timm.layers.pos_embed import resample_abs_pos_embed
 
     places = maps.flatten(2).mT  # (batch, places, channels)
     positions = resample_abs_pos_embed(head.pos_embed[None], list(maps.shape[2:]), head.feat_size)

@@ -91,6 +91,7 @@ class Sampling:
         return frames
 
     def describe(self) -> str:
-        return {"spread": f"{self.steps} steps spread", "first": f"first {self.steps} frames"}.get(
+        spread = "the middle frame" if self.steps == 1 else f"{self.steps} steps spread"
+        return {"spread": spread, "first": f"first {self.steps} frames"}.get(
             self.mode, f"{self.rate_hz} steps a second"
         )

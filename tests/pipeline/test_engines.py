@@ -15,6 +15,8 @@ from tiny_blueprints import SIDE, tiny_blueprint
 
 from msf.pipeline.backbones.engines import compiled, preparation
 from msf.pipeline.backbones.engines.choice import engine_for
+from msf.pipeline.backbones.engines.integer_layers import Inputs, IntegerStem
+from msf.pipeline.backbones.engines.quantisation import replaced
 from msf.pipeline.backbones.engines.samples import sample_inputs
 from msf.pipeline.backbones.runner import blueprint_of, resize, runner_of
 from msf.pipeline.encoder.pictures import pictures_of
@@ -41,6 +43,17 @@ def test_a_network_is_prepared_once_and_keeps_its_features_in_any_batch(kind, ca
     assert engine.precision == FASTEST and 0.995 < cosine(features, expected) < 1 - 1e-9
     later = engine_for(replace(blueprint, build=None), CPU)
     assert torch.equal(later(pictures[[3, 1]]), features[[3, 1]])
+
+
+@pytest.mark.parametrize(("kernel", "stride", "padding"), [(7, 2, 3), (3, 2, 1), (8, 8, 0), (7, 4, 2)])
+def test_a_first_convolution_in_integers_fits_pictures_of_any_size(kernel, stride, padding):
+    torch.manual_seed(0)
+    stem = torch.nn.Sequential(torch.nn.Conv2d(3, 16, kernel, stride, padding)).requires_grad_(False)
+    images = torch.randint(256, (1, 3, 35, 42)) / 127.5 - 1
+    with replaced([IntegerStem(stem[0], Inputs(-torch.ones(3), torch.ones(3), torch.zeros(3)))]):
+        graph = compiled.convert(stem, images)
+    engine = compiled.CompiledEngine(compiled.compile_graph(graph, torch.float32), torch.float32, "int8")
+    torch.testing.assert_close(engine(images), stem(images), atol=0.04, rtol=0)
 
 
 def test_float32_can_be_asked_for_and_a_damaged_cache_is_made_anew(cache):

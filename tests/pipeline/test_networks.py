@@ -70,7 +70,8 @@ def network_in(folder):
 @torch.no_grad()
 def test_features_are_the_librarys_own(folders):
     images, stacks = torch.randn(2, 3, 64, 64), torch.randn(2, 4, 3, 64, 64)
-    vit, clip, xclip = (hf.AutoModel.from_pretrained(folders / name) for name in ("vit", "clip", "xclip"))
+    vit, dino, clip, xclip = (hf.AutoModel.from_pretrained(folders / n) for n in ("vit", "dinov2", "clip", "xclip"))
+    torch.testing.assert_close(network_in(folders / "dinov2")[1](images), dino(images).pooler_output)
     torch.testing.assert_close(network_in(folders / "vit")[1](images), vit(images).last_hidden_state[:, 0])
     torch.testing.assert_close(network_in(folders / "clip")[1](images), clip.get_image_features(images).pooler_output)
     embedding = network_in(folders / "xclip")[1](stacks)[..., :16].mean(1)
