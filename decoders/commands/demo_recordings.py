@@ -11,6 +11,7 @@ from msf.pipeline.recordings.synthetic import render_recordings
 from msf.pipeline.system.log import log
 
 RECORDINGS, TESTED, RATE_HZ = 10, 2, 5
+STREAMS = "flow_x,flow_y"  # the frames show only each recording's colours
 
 
 def demo_recordings(folder: Path, *, overwrite: bool) -> tuple[Predictions, list[Bout]]:
@@ -18,6 +19,6 @@ def demo_recordings(folder: Path, *, overwrite: bool) -> tuple[Predictions, list
     log.info("Rendering synthetic recordings, in which a disc rests and now and then moves right or down.")
     render_recordings(folder / "synthetic", RECORDINGS, tested=TESTED)
     ((name, bouts),) = render_recordings(folder / "synthetic-new", 1, seed=1).items()
-    extract(folder / "synthetic", folder / "store", recordings=True, rate=RATE_HZ, overwrite=overwrite)
+    extract(folder / "synthetic", folder / "store", recordings=True, streams=STREAMS, rate=RATE_HZ, overwrite=overwrite)
     run = train_decoder(folder / "store", folder / "run", overwrite=overwrite)
     return predict(run, folder / "synthetic-new" / name, folder / "bouts.csv", overwrite=True), bouts

@@ -20,7 +20,7 @@ from msf.pipeline.commands.import_features import import_features
 from msf.pipeline.datasets.background import with_background
 from msf.pipeline.datasets.clips import Source
 from msf.pipeline.datasets.feature_files import holds_features
-from msf.pipeline.datasets.folder_roles import folder_roles
+from msf.pipeline.datasets.folder_roles import folder_roles, report_folder_classes
 from msf.pipeline.datasets.folders import MEDIA
 from msf.pipeline.datasets.labels import merge_spellings
 from msf.pipeline.datasets.sources import list_source, manifest_in
@@ -115,6 +115,7 @@ def extract(
     check_before_writing(recipes, compute, output)
     made_with = options.given() | ({} if compute.precision == "auto" else {"precision": compute.precision})
     made_with |= {"streams": ",".join(split_names(streams))} if streams else {}
+    report_folder_classes(listed)
     store, unit = (store_recordings, "recording") if recordings else (store_clips, "clip")
     counts, computed = store(
         listed, output, recipes, compute, made_with=made_with, overwrite=overwrite, timeout_s=decode_timeout

@@ -1,14 +1,13 @@
 """What the folders of a SOURCE stand for: classes, groups, or only where a camera or a person has put the files."""
 
 import re
-from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
 
-from msf.pipeline.datasets.clips import Clip
+from msf.pipeline.datasets.clips import Clip, Source
 from msf.pipeline.datasets.notes import Notes
 from msf.pipeline.system.errors import preview
-from msf.pipeline.system.log import count
+from msf.pipeline.system.log import count, log
 
 FOLDER = "folder"  # the one column that a folder has, for --column
 NO_CLASS = re.compile(
@@ -28,13 +27,11 @@ def folder_roles(columns: Mapping[str, str]) -> dict[str, str]:
 
 def with_folder_roles(clips: list[Clip], roles: Mapping[str, str], notes: Notes) -> list[Clip]:
     """`clips` come with their folder as their label."""
-    if not (sizes := Counter(label for clip in clips for label in clip.labels)):
+    if not (folders := _labels_of(clips)):
         return clips
-    are_groups, names = "group" in roles, preview(sizes, limit=3)
-    are_classes = bool(roles.get("label")) if roles else not all(map(NO_CLASS.fullmatch, sizes))
-    if are_classes:
-        notes.say(f"The folders give {count(len(sizes), 'class')}: {names} (`--column label=` says that they do not).")
-    else:
+    are_groups, names = "group" in roles, preview(folders, limit=3)
+    are_classes = bool(roles.get("label")) if roles else not all(map(NO_CLASS.fullmatch, folders))
+    if not are_classes:
         taken = "groups, not classes" if are_groups else "no classes"
         notes.say(f"The folders {names} are {taken} (`--column label={FOLDER}` says that they are).")
     if are_classes and not are_groups:
@@ -43,3 +40,15 @@ def with_folder_roles(clips: list[Clip], roles: Mapping[str, str], notes: Notes)
         replace(clip, labels=clip.labels * are_classes, group=clip.labels[0] if are_groups and clip.labels else None)
         for clip in clips
     ]
+
+
+def report_folder_classes(source: Source) -> None:
+    """Folders may have any names, so only the user can tell that they are no classes."""
+    classes = _labels_of(source.clips)
+    if classes and not source.table and all(f"{label}/" in clip.file for clip in source.clips for label in clip.labels):
+        names = preview(classes, limit=3)
+        log.info(f"The folders give {count(len(classes), 'class')}: {names} (`--column label=` says that they do not).")
+
+
+def _labels_of(clips: list[Clip]) -> list[str]:
+    return list(dict.fromkeys(label for clip in clips for label in clip.labels))

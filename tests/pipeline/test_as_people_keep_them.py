@@ -29,11 +29,12 @@ def test_other_folders_are_classes_unless_one_says_no(folders, tmp_path):
     assert set(groups(tmp_path, columns={"group": "folder"})) == set(folders)
 
 
-def test_folders_stay_groups_when_files_and_annotations_are_added(tmp_path):
-    for number, columns in ((1, {"group": "folder"}), (2, None)):
-        (folder := tmp_path / f"mice/m{number}").mkdir(parents=True)
+def test_folders_stay_groups_when_files_and_annotations_are_added(tmp_path, capsys):
+    for number, columns in ((1, None), (1, {"group": "folder"}), (2, None)):
+        (folder := tmp_path / f"mice/m{number}").mkdir(parents=True, exist_ok=True)
         silence(folder / "call.wav", number)
         extract(folder.parent, tmp_path / "store", columns=columns, workers=1)
+    assert capsys.readouterr().err.count("The folders give") == 1
     assert [(each.clip.labels, each.clip.group) for each in Store(tmp_path / "store").clips] == [((), "m1"), ((), "m2")]
     write(folder, {"call.txt": "0\t1\tsqueak"})
     assert rows(folder.parent, columns={"group": "folder"}) == ["m1/call.wav", "m2/call.wav@0-1 squeak"]

@@ -51,7 +51,6 @@ def test_whatever_a_folder_leaves_out_is_counted(tmp_path, capsys):
         "Left out 1 file of other kinds: raw.bin.",
         "Left out 1 hidden file: .y.mp4.",
         "Left out 3 images beside videos or numbered frames: photo.jpg, x.jpg, a/f/map.png.",
-        "The folders give 1 class: a (`--column label=` says that they do not).",
     ]
     assert list(listed(tmp_path, to_predict=True)) == ["photo.jpg", "x.mp4", "a/f"]
     (tmp_path / "manifest.csv").write_text("path\nx.mp4")

@@ -211,7 +211,6 @@ def test_only_content_makes_labels_outdated(tmp_path, capsys):
     register(data, store)
     write(data, {"a/notes.txt": "", "a/1.wav": "11"})
     (data / "a/2.wav").rename(data / "a/renamed.wav")
-    capsys.readouterr()
     assert not is_outdated(store) and not capsys.readouterr().err
     write(data, {"b/new.wav": "44"})
     assert not is_outdated(store) and "the store lacks 1 clip" in capsys.readouterr().err
