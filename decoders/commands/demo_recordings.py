@@ -10,7 +10,7 @@ from msf.pipeline.recordings.bouts import Bout
 from msf.pipeline.recordings.synthetic import render_recordings
 from msf.pipeline.system.log import log
 
-RECORDINGS, TESTED, RATE_HZ = 10, 2, 5
+RECORDINGS, TESTED = 10, 2
 STREAMS = "flow_x,flow_y"  # the frames show only each recording's colours
 
 
@@ -19,6 +19,6 @@ def demo_recordings(folder: Path, *, overwrite: bool) -> tuple[Predictions, list
     log.info("Rendering synthetic recordings, in which a disc rests and now and then moves right or down.")
     render_recordings(folder / "synthetic", RECORDINGS, tested=TESTED)
     ((name, bouts),) = render_recordings(folder / "synthetic-new", 1, seed=1).items()
-    extract(folder / "synthetic", folder / "store", recordings=True, streams=STREAMS, rate=RATE_HZ, overwrite=overwrite)
+    extract(folder / "synthetic", folder / "store", recordings=True, streams=STREAMS, overwrite=overwrite)
     run = train_decoder(folder / "store", folder / "run", overwrite=overwrite)
     return predict(run, folder / "synthetic-new" / name, folder / "bouts.csv", overwrite=True), bouts
