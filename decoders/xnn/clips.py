@@ -149,7 +149,7 @@ def new_clips(run: Run, sources: Sequence[PathLike]) -> list[ExplainedClip]:
 
 def part_locations(
     splits: Mapping[str, ExplainedSplit], given: PathLike | None, source: PathLike | None
-) -> dict[str, NDArray[np.float64]]:
+) -> dict[Path, NDArray[np.float64]]:
     clips = [clip for split in splits.values() for clip in split.clips]
     path = Path(given) if given else Path(source or clips[0].listing.source.root, PARTS_NAME)
-    return read_parts(path, list(dict.fromkeys(clip.clip.file for clip in clips))) if given or path.is_file() else {}
+    return read_parts(path, {clip.path: clip.clip.file for clip in clips}) if given or path.is_file() else {}

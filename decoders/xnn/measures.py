@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -131,7 +132,7 @@ def measure(
     split: ExplainedSplit,
     explainers: Mapping[str, Explainer],
     positions: Sequence[int],
-    parts: Mapping[str, NDArray[np.float64]],
+    parts: Mapping[Path, NDArray[np.float64]],
     *,
     with_deletion: bool,
 ) -> Measures:
@@ -140,7 +141,7 @@ def measure(
     (first, main), *_ = explainers.items()
     with progress("Measuring heatmaps", len(positions), "clips") as advance:
         for position in positions:
-            clip, label, file = split.explained(position), split.labels[position], split.clips[position].clip.file
+            clip, label, file = split.explained(position), split.labels[position], split.clips[position].path
             _, heatmaps = clip_heatmaps(split.run, clip, list(explainers.values()), label, with_grad_cam=True)
             advance(1)
             if not heatmaps:

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
@@ -17,13 +17,14 @@ from msf.pipeline.system.spreadsheets import number_in, read_table
 PARTS_NAME = "parts.csv"
 
 
-def read_parts(path: Path, files: Sequence[str]) -> dict[str, NDArray[np.float64]]:
-    """(parts, 2) for each of the files that has any. As in CUB, a part at (0, 0) or with `visible` 0 is hidden."""
+def read_parts(path: Path, names: Mapping[Path, str]) -> dict[Path, NDArray[np.float64]]:
+    """(parts, 2) for each named file that has any. As in CUB, a part at (0, 0) or with `visible` 0 is hidden."""
     table = read_table(path, key_columns=("path",), aliases=ALIASES | {"image": "path"})
     if not {"x", "y"} <= set(table.columns):
         raise MsfError(f'{path} needs the columns "path", "x" and "y".')
-    index, problems = NameIndex(files), list(table.problems)
-    parts: defaultdict[str, list[list[float]]] = defaultdict(list)
+    files = list(names)
+    index, problems = NameIndex(list(names.values()), files), list(table.problems)
+    parts: defaultdict[Path, list[list[float]]] = defaultdict(list)
     for number, row in table.rows:
         cells = [row.get(axis, "") for axis in "xy"]
         visible = row.get("visible", "").lower()
@@ -36,5 +37,5 @@ def read_parts(path: Path, files: Sequence[str]) -> dict[str, NDArray[np.float64
                 parts[files[position]].append(point)
     refuse_problems(path, problems)
     if not parts:
-        raise MsfError(f"no row of {path} names a clip of the run, whose paths look like {files[0]}.")
+        raise MsfError(f"no row of {path} names a clip of the run, whose paths look like {names[files[0]]}.")
     return {file: np.array(points) for file, points in parts.items()}

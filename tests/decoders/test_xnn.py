@@ -164,9 +164,10 @@ def test_photographs_get_locality_from_their_parts(tmp_path, no_reports):
     assert all(0 < table[method]["locality"] < np.log(15) for method in ("SRAE", "Z", "Grad-CAM"))
     (bad := tmp_path / "bad.csv").write_text("Path;X;Y\na.jpg;1,5;2\na.jpg;0;0\na.jpg;left;2\n")
     with pytest.raises(MsfError, match=r'row 4: "left"'):
-        read_parts(bad, ["a.jpg"])
-    bad.write_text("path,x,y,visible\na.jpg,1,2,0.0\na.jpg,3,4,1.0\n")
-    assert read_parts(bad, ["a.jpg"])["a.jpg"].tolist() == [[3, 4]]
+        read_parts(bad, {tmp_path / "a.jpg": "a.jpg"})
+    bad.write_text("path,x,y,visible\none/a.jpg,1,2,0.0\none/a.jpg,3,4,1.0\n")
+    found = read_parts(bad, {tmp_path / source / "a.jpg": "a.jpg" for source in ("one", "two")})
+    assert {path: points.tolist() for path, points in found.items()} == {tmp_path / "one/a.jpg": [[3, 4]]}
 
 
 def test_without_the_videos_the_numbers_still_come_and_a_new_one_is_explained(run, tmp_path):
