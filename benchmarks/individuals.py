@@ -1,7 +1,7 @@
 """Labels for individuals: ucf12's test clips as tiles under wandering tracks, and walking against standing."""
 
 import random
-from itertools import groupby
+from itertools import groupby, pairwise
 from pathlib import Path
 
 import numpy as np
@@ -59,9 +59,9 @@ def tiles(folder: Path) -> None:
     show(len(clips), 100 * np.mean(truth == [own[clip.id] for clip in clips]), 100 * np.mean(truth == tiled))
 
 
-def true_states(tracks: Boxes, truth: Boxes, fps: float) -> np.ndarray:
-    """For each box of the tracks, what the true person under it does; "" if there is none."""
-    speeds, states = np.zeros(len(truth)), np.full(len(tracks), "", object)
+def true_speeds(tracks: Boxes, truth: Boxes, fps: float) -> np.ndarray:
+    """For each box of the tracks, the speed of the true person under it; NaN if there is none."""
+    speeds, under = np.zeros(len(truth)), np.full(len(tracks), np.nan)
     for rows in (truth.ids == person for person in np.unique(truth.ids)):
         frames, boxes = truth.frames[rows], centred(truth.xywh[rows])
         before, after = ((frames + side * fps / 2).clip(frames[0], frames[-1]) for side in (-1, 1))
@@ -70,16 +70,16 @@ def true_states(tracks: Boxes, truth: Boxes, fps: float) -> np.ndarray:
     for frame, rows in tracks.by_frame():
         if (present := truth.frames == frame).any():
             overlap = overlaps(tracks.xywh[rows], truth.xywh[present])
-            state = np.where(speeds[present][overlap.argmax(1)] < STANDING, "standing", "walking")
-            states[rows] = np.where(overlap.max(1) > 0.5, state, "")
-    return states
+            under[rows] = np.where(overlap.max(1) > 0.5, speeds[present][overlap.argmax(1)], np.nan)
+    return under
 
 
 def walking(folder: Path) -> None:
     sequence, tracks_file = (options.data / "mot" / "PETS09-S2L1").resolve(), folder / "tracks.txt"
     result, video = track(sequence, tracks_file, settings=FIXED_CAMERA), sequence / "video.mp4"
     tracks, times_s = result.tracks, frame_times_s(str(video))
-    states = true_states(tracks, read_boxes(sequence / "gt/gt.txt", is_truth=True), result.frames / times_s[-1])
+    speeds = true_speeds(tracks, read_boxes(sequence / "gt/gt.txt", is_truth=True), result.frames / times_s[-1])
+    states = np.select([speeds < STANDING, speeds >= STANDING], ["standing", "walking"], "").astype(object)
     is_labelled, rows = tracks.frames <= LABELLED_SHARE * result.frames, []
     for number in np.unique(tracks.ids).tolist():
         for state, run in groupby(np.flatnonzero(is_labelled & (tracks.ids == number)), states.__getitem__):
@@ -101,6 +101,10 @@ def walking(folder: Path) -> None:
     for state in ("walking", "standing"):
         true, said = states[tested] == state, found[tested] == state
         show(state, *(100 * flags.sum() / max(1, len(flags)) for flags in (true, said, said[true], true[said])))
+    show("True speed, heights a second", "Boxes", "Labelled as standing, %")
+    for low, high in pairwise((0, 0.1, STANDING, 0.3, np.inf)):
+        said = found[tested & (low <= speeds) & (speeds < high)] == "standing"
+        show(f"{low} to {high}", len(said), 100 * said.mean())
     print(f"{100 * np.mean(states[tested] == found[tested]):.1f} % of {tested.sum():,} boxes are right.")
 
 
