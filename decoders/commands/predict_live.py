@@ -1,7 +1,9 @@
 """`msf predict --live`: labels for a camera, a stream or a pipe, as it comes."""
 
-from collections.abc import Generator
-from contextlib import closing
+from collections.abc import Generator, Iterator
+from contextlib import closing, contextmanager
+
+import cv2
 
 from msf.decoders.commands.load_run import load_run
 from msf.decoders.runs.live import Label, Live
@@ -62,7 +64,7 @@ def _changes(
 
 
 def _labels(live: Live, job: CaptureJob, give_up_s: float | None) -> Generator[Label, None, None]:
-    with closing(follow(job, give_up_s=give_up_s)) as arrivals:
+    with closing(follow(job, give_up_s=give_up_s)) as arrivals, _opencv_on_one_thread():
         for arrival in arrivals:
             match arrival:
                 case FrameArrived(frame, time_s, length_s):
@@ -73,3 +75,14 @@ def _labels(live: Live, job: CaptureJob, give_up_s: float | None) -> Generator[L
                 case Resumed(gap_s):
                     live.restart(gap_s)
     yield from live.finish()
+
+
+@contextmanager
+def _opencv_on_one_thread() -> Iterator[None]:
+    """A small flow field gains little from more, and they would wait for the decoding process's core."""
+    before = cv2.getNumThreads()
+    cv2.setNumThreads(1)
+    try:
+        yield
+    finally:
+        cv2.setNumThreads(before)

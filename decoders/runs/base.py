@@ -7,6 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import torch
 from numpy.typing import ArrayLike
 
 from msf.decoders.runs.folder import CONFIG_FILE, read_metrics
@@ -25,6 +26,7 @@ from msf.pipeline.system.arguments import checked
 from msf.pipeline.system.errors import MsfError, UsageError, check_choice, check_range, preview
 from msf.pipeline.system.files import PathLike
 from msf.pipeline.system.log import log
+from msf.pipeline.system.torch_threads import at_most_threads
 
 FPS_RANGE, SOUND_RATE_RANGE, WINDOW_RANGE_S = (0.001, 10_000), (100, 2_000_000), (0.01, 86_400)
 
@@ -107,8 +109,10 @@ class BaseRun(ShowsReport, ABC):
             return self._labeller(feed, window, stride, min_confidence)
 
         feed = start().feed
-        start_networks(self.recipes, feed.device, precision)
-        feed.warm_up()
+        # A network keeps the threads that it starts with. On every core, they would wait for whatever reads the source.
+        with at_most_threads(max(1, torch.get_num_threads() - 1)):
+            start_networks(self.recipes, feed.device, precision)
+            feed.warm_up()
         return Live(start, fps=fps, rate=rate, drop=drop)
 
     def refuse_imported(self) -> None:
