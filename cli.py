@@ -671,9 +671,8 @@ def end_with_faults(result: "Tally", max_failed: float) -> None:
         if len(faults) > SHOWN_FAULTS:
             log.info(f"{kind}: {len(faults) - SHOWN_FAULTS:,} more; `msf inspect --json` lists those of a store.")
     if len(result.failed) > max_failed * (result.clips + len(result.failed)):
-        if result.is_all_failed:
-            raise MsfError(f"{count(len(result.failed), 'clip')} could not be read, and none is left.")
-        log.warning(f"{count(len(result.failed), 'clip')} could not be read; the rest is usable.")
+        rest = "none is left" if result.is_all_failed else "the rest is usable"
+        log.warning(f"{count(len(result.failed), 'clip')} could not be read; {rest}.")
         sys.exit(SOME_UNREADABLE)
 
 

@@ -10,8 +10,11 @@ from helpers import ROOT
 from msf.decoders.catalogue import DECODERS, configure
 from msf.decoders.config import SETTINGS
 from msf.pipeline import Store
+from msf.pipeline.datasets.clips import Clip, Source
 from msf.pipeline.features import Features
 from msf.pipeline.presets import PRESETS
+from msf.pipeline.store.fingerprints import Stamp
+from msf.pipeline.store.listings import Listing
 from msf.pipeline.store.writer import StoreWriter
 
 
@@ -31,6 +34,9 @@ def plain(value):
 def test_the_tables_of_settings(tmp_path, preset, column):
     recipes = PRESETS[preset]
     with StoreWriter(tmp_path, list(recipes.values()), {"preset": preset}, overwrite=False) as writer:
+        writer.add_fingerprints({"clip": "clip"})
+        source = Source(tmp_path / "videos", tmp_path, [Clip("clip.mp4")])
+        writer.add_listing(Listing(source, {"clip.mp4": Stamp("clip", 0)}, list(recipes)))
         writer.add("clip", dict.fromkeys(recipes, Features(np.ones((1, 4), np.float16), np.zeros(1), 1)))
     shared = {
         name: value

@@ -106,6 +106,6 @@ def test_predictions_stay_when_no_file_can_be_read(run, tmp_path, capsys):
     output = write(tmp_path, {"junk.mp4": "junk", "out.csv": "earlier"})
     assert predict(run, tmp_path / "junk.mp4", output, timeline=True, overwrite=True).is_all_failed
     words = ["predict", run.path, tmp_path / "junk.mp4", "-o", output, "--overwrite"]
-    with pytest.raises(MsfError, match="none is left"):  # which is status 1
+    with pytest.raises(SystemExit, match="3"):
         cli.msf(list(map(str, words)), standalone_mode=False)
     assert output.read_text() == "earlier" and not capsys.readouterr().out

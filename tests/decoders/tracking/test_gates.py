@@ -105,7 +105,7 @@ def test_the_ablation_scores_every_sequence_and_resumes(scenes, crops, tmp_path)
 
 def test_the_ablation_takes_no_folder_of_the_users(crops, tmp_path):
     (tmp_path / "gates").mkdir()
-    (tmp_path / "gates/north.jpg").touch()
+    (tmp_path / "gates/north.txt").touch()
     with pytest.raises(MsfError, match="--overwrite"):
         ablate_gates(crops, tmp_path)
     for command in (ablate_gates, train_gate):
