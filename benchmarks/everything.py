@@ -153,10 +153,10 @@ with scratch(options) as place:
             "train-decoder", f"96 clips, {name}", [store], torch, decoder=name, keep=run if name == "anchored" else None
         )
     row("train-decoder", "10,000 clips, 2 epochs", [large], lambda: reading(large), epochs=2, keep=folder / "big-run")
-    row("ablate", "96 clips, 40 cells", [store], torch)
+    row("ablate", "96 clips, 45 trials", [store], torch)
     row(
         "ablate",
-        "10,000 clips, 10 cells of 2 epochs",
+        "10,000 clips, 10 trials of 2 epochs",
         [large],
         lambda: reading(large),
         decoder="linear,anchored",
@@ -184,6 +184,6 @@ with scratch(options) as place:
     campus = options.data / "mot/TUD-Campus"
     row("track extract", "71 frames", [campus], torch, keep=crops)
     row("track train", "the same, appearance", [crops], torch)
-    if re.search(options.only, "track ablate 250 frames, 11 cells"):
+    if re.search(options.only, "track ablate 250 frames, 11 trials"):
         pipeline.extract_sequences(options.data / "mot/TUD-Stadtmitte", crops)
-        row("track ablate", "250 frames, 11 cells", [crops], torch, cue="appearance", tables="cell")
+        row("track ablate", "250 frames, 11 trials", [crops], torch, cue="appearance", tables="cell")

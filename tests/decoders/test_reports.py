@@ -65,7 +65,7 @@ def test_a_report_on_400_classes_stays_small(tmp_path):
 
 
 def test_the_demo(tmp_path):
-    lines = msf("demo", cwd=tmp_path).stdout.splitlines()
+    lines = msf("demo", cwd=tmp_path, timeout=900).stdout.splitlines()
     assert "msf extract VIDEOS" in lines[-1]
     predicted, true = (
         read_csv(tmp_path / "msf-demo/recordings" / name) for name in ("bouts.csv", "synthetic-new/manifest.csv")
