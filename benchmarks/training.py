@@ -34,13 +34,13 @@ def main() -> None:
 
     cores = psutil.cpu_count()
     alone = {paper: statistics.median(ours for ours, _ in rounds), usual: clips_per_second(options, usual, 15)}
-    show("sizes", "alone, clips/s", f"beside {options.busy} busy processes", "share kept", "fair share")
+    show("sizes", "alone, clips/s", f"beside {options.busy} busy processes", "share kept", "one process's share")
     with ExitStack() as stack:
         for _ in range(options.busy):
             stack.callback(subprocess.Popen([sys.executable, "-c", "while True: pass"]).kill)
         for store, epochs, threads in ((paper, 1, cores), (usual, 15, 1)):
             shared = clips_per_second(options, store, epochs)
-            show(store.name, alone[store], shared, shared / alone[store], min(1, cores / (threads + options.busy)))
+            show(store.name, alone[store], shared, shared / alone[store], min(1, cores / (1 + options.busy) / threads))
 
 
 if __name__ == "__main__":
