@@ -25,12 +25,17 @@ def path_score(path, evidence, priors):
     return durations + changes + evidence[np.arange(len(path)), 0, list(path)].sum()
 
 
+def random_priors(random, *, tracks):
+    """For three states and three ages."""
+    transitions = np.where(np.eye(3), semi_markov.NEVER, -random.exponential(size=(tracks, 3, 3)))
+    return Priors(*-random.exponential(0.5, size=(2, tracks, 3, 3)), transitions)
+
+
 @pytest.mark.parametrize("seed", range(8))
 def test_viterbi_finds_the_best_of_all_paths(seed, monkeypatch):
     monkeypatch.setattr(semi_markov, "MAX_AGE", 3)
     random = np.random.default_rng(seed)
-    transitions = np.where(np.eye(3), semi_markov.NEVER, -random.exponential(size=(1, 3, 3)))
-    priors = Priors(*-random.exponential(0.5, size=(2, 1, 3, 3)), transitions)
+    priors = random_priors(random, tracks=1)
     evidence = -random.exponential(size=(6, 1, 3))
     best = max(path_score(path, evidence, priors) for path in product(range(3), repeat=6))
     assert path_score(viterbi(evidence, priors)[:, 0].tolist(), evidence, priors) == pytest.approx(best)
@@ -40,8 +45,7 @@ def test_viterbi_finds_the_best_of_all_paths(seed, monkeypatch):
 def test_online_decoding_ends_each_prefix_as_viterbi_does(seed, monkeypatch):
     monkeypatch.setattr(semi_markov, "MAX_AGE", 3)
     random = np.random.default_rng(seed)
-    transitions = np.where(np.eye(3), semi_markov.NEVER, -random.exponential(size=(2, 3, 3)))
-    priors = Priors(*-random.exponential(0.5, size=(2, 2, 3, 3)), transitions)
+    priors = random_priors(random, tracks=2)
     probabilities, decode = random.dirichlet([2, 2, 2], (30, 2)), OnlineDecoder(priors, 2)
     states = np.concatenate([decode(probabilities[:11]), decode(probabilities[11:])]).tolist()
     assert states == [viterbi(2 * np.log(probabilities[: at + 1]), priors)[-1].tolist() for at in range(30)]
