@@ -16,11 +16,11 @@ from msf.decoders.bouts.summaries import (
     summary_rows,
     transition_rows,
 )
-from msf.pipeline.media.kinds import kind_of, without_suffix
 from msf.pipeline.media.segment import individual_columns
 from msf.pipeline.system.arguments import split_names
 from msf.pipeline.system.errors import UsageError, check_choice, check_range
 from msf.pipeline.system.files import PathLike
+from msf.pipeline.system.kinds import kind_of, without_suffix
 from msf.pipeline.system.spreadsheets import write_table
 
 SHORTEST_BIN_S, LONGEST_BIN_S = 0.1, 365 * 86_400

@@ -9,13 +9,13 @@ import numpy as np
 from msf.decoders.bouts.ethogram import Ethogram
 from msf.pipeline.datasets.times import frame_times_s
 from msf.pipeline.media.boxes import Boxes, Floats
-from msf.pipeline.media.kinds import kind_of
 from msf.pipeline.media.region import Region
 from msf.pipeline.media.segment import Individual
 from msf.pipeline.media.track import Track
 from msf.pipeline.reader.process import survey
 from msf.pipeline.sequences.drawing import draw_tracks
 from msf.pipeline.sequences.sequence import MotSequence
+from msf.pipeline.system.kinds import kind_of
 
 
 def draw_bouts(path: Path, ethograms: Sequence[Ethogram]) -> None:

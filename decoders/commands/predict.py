@@ -19,7 +19,6 @@ from msf.decoders.segmentation.run import RecordingRun
 from msf.decoders.timeline.windows import Windows
 from msf.pipeline.cluster.compute import Compute
 from msf.pipeline.encoder.schedule import ClipRequest
-from msf.pipeline.media.kinds import kind_of
 from msf.pipeline.media.segment import Segment, individual_columns
 from msf.pipeline.store.status import Fault, tally
 from msf.pipeline.store.store import is_store
@@ -28,6 +27,7 @@ from msf.pipeline.system.arguments import as_paths, command
 from msf.pipeline.system.devices import CPU, announce
 from msf.pipeline.system.errors import UsageError, check_range
 from msf.pipeline.system.files import PathLike
+from msf.pipeline.system.kinds import kind_of
 from msf.pipeline.system.log import count, log
 from msf.pipeline.system.outputs import protect_inputs
 from msf.pipeline.system.spreadsheets import write_table

@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 from msf.decoders.data.examples import Examples, Labels
 from msf.decoders.scores.metrics import Positions
 from msf.pipeline.datasets.lists import read_test_lists
-from msf.pipeline.media.kinds import natural_order
 from msf.pipeline.system.errors import MsfError, check_range, preview
 from msf.pipeline.system.files import PathLike
+from msf.pipeline.system.kinds import natural_order
 from msf.pipeline.system.log import count, log
 
 FOLDS = 5

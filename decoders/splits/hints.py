@@ -14,7 +14,7 @@ from msf.decoders.scaling import unit
 from msf.decoders.scores.metrics import Floats, Positions
 from msf.decoders.splits.similarity import Similarity, numbered, rows_by_value
 from msf.decoders.splits.summaries import Summaries
-from msf.pipeline.media.kinds import without_suffix
+from msf.pipeline.system.kinds import without_suffix
 
 WORD = re.compile(r"\d+|[^\W\d_]+")
 MOST_WORDS, MOST_LAST_WORDS = 8, 3

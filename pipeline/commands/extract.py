@@ -21,11 +21,9 @@ from msf.pipeline.datasets.background import with_background
 from msf.pipeline.datasets.clips import Source
 from msf.pipeline.datasets.feature_files import holds_features
 from msf.pipeline.datasets.folder_roles import folder_roles, report_folder_classes
-from msf.pipeline.datasets.folders import MEDIA
 from msf.pipeline.datasets.labels import merge_spellings
 from msf.pipeline.datasets.sources import list_source, manifest_in
 from msf.pipeline.features import why_empty
-from msf.pipeline.media.kinds import kind_of
 from msf.pipeline.presets import PRESET_ENCODINGS, RecipeOptions
 from msf.pipeline.reader.process import DECODE_TIMEOUT_S, survey
 from msf.pipeline.recipes import Recipe
@@ -39,6 +37,7 @@ from msf.pipeline.store.writer import StoreWriter, check_destination, precision_
 from msf.pipeline.system.arguments import command, split_names
 from msf.pipeline.system.errors import check_range
 from msf.pipeline.system.files import PathLike
+from msf.pipeline.system.kinds import MEDIA, kind_of
 from msf.pipeline.system.log import count, log
 
 

@@ -6,7 +6,6 @@ from dataclasses import replace
 from pathlib import Path
 
 from msf.pipeline.datasets.clips import Source
-from msf.pipeline.media.kinds import kind_of
 from msf.pipeline.media.probing import is_stack, kind_of_file
 from msf.pipeline.media.sampling import spread_over
 from msf.pipeline.presets import HIGHEST_BAND_HZ, PRESETS, RecipeOptions
@@ -14,6 +13,7 @@ from msf.pipeline.reader.band import ultrasonic_limit_hz
 from msf.pipeline.recipes import Recipe, Spectrogram
 from msf.pipeline.store.store import Store, is_store
 from msf.pipeline.system.files import PathLike
+from msf.pipeline.system.kinds import kind_of
 from msf.pipeline.system.log import log
 
 PROBED_IMAGES = 200

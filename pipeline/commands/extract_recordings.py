@@ -11,7 +11,6 @@ from msf.pipeline.cluster.compute import Compute
 from msf.pipeline.commands.extract_signatures import extract_signatures
 from msf.pipeline.datasets.clips import Source
 from msf.pipeline.media.chunks import CHUNKS_PER_TASK, Chunk, chunk_key, chunk_numbers
-from msf.pipeline.media.kinds import kind_of
 from msf.pipeline.presets import RecipeOptions
 from msf.pipeline.reader.chunks import LONGEST_MEAN_FRAME_S
 from msf.pipeline.reader.process import DECODE_TIMEOUT_S, read_safely, stop_readers
@@ -35,6 +34,7 @@ from msf.pipeline.store.store import Store, StoredClip, is_store
 from msf.pipeline.store.writer import StoreWriter
 from msf.pipeline.system.errors import MsfError, UsageError
 from msf.pipeline.system.files import PathLike
+from msf.pipeline.system.kinds import kind_of
 from msf.pipeline.system.log import count, log
 from msf.pipeline.system.threads import in_threads
 

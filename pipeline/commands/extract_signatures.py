@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 from msf.pipeline.cluster.compute import granted_cpus
-from msf.pipeline.media.kinds import kind_of
 from msf.pipeline.reader.signatures import signature_reader
 from msf.pipeline.store.signatures import read_signatures, write_signatures
 from msf.pipeline.store.store import Store, StoredClip
+from msf.pipeline.system.kinds import kind_of
 from msf.pipeline.system.log import progress
 
 FILES_A_READER = 200  # starting one costs as much as reading a hundred signatures

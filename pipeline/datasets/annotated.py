@@ -12,8 +12,8 @@ from msf.pipeline.datasets.manifest import clips_in
 from msf.pipeline.datasets.notes import Notes
 from msf.pipeline.datasets.predicted import predicted_recordings
 from msf.pipeline.datasets.subjects import grouped_by_subject
-from msf.pipeline.media.kinds import kind_of
 from msf.pipeline.system.errors import MsfError
+from msf.pipeline.system.kinds import kind_of
 
 UNMISTAKABLE = (".selections.txt", ".boris", ".eaf")
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from msf.pipeline.datasets.clips import Clip, Source
-from msf.pipeline.datasets.folders import MEDIA, walk
-from msf.pipeline.media.kinds import kind_of, without_suffix
+from msf.pipeline.datasets.folders import walk
 from msf.pipeline.system.errors import MsfError
+from msf.pipeline.system.kinds import MEDIA, kind_of, without_suffix
 
 VIDEO_FEATURES_NAME = re.compile(r"(.+?)_(timestamps_ms|fps|rgb|flow|resnet|r21d|s3d|i3d|clip|timm|vggish)")
 UNNAMED = "features"

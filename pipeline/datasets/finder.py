@@ -10,8 +10,8 @@ from pathlib import Path
 from msf.pipeline.datasets.folders import walk
 from msf.pipeline.datasets.labels import plain_spelling
 from msf.pipeline.datasets.names import shared_ending
-from msf.pipeline.media.kinds import kind_of, without_suffix
 from msf.pipeline.system.errors import MsfError
+from msf.pipeline.system.kinds import kind_of, without_suffix
 
 NAME_SEPARATORS = "._- "
 

@@ -5,10 +5,8 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from msf.pipeline.datasets.clips import SPLIT_NAMES, Clip
-from msf.pipeline.media.kinds import is_hidden, kind_of, natural_order, numbered_frames, without_suffix
 from msf.pipeline.media.probing import is_stack, kind_of_file
-
-MEDIA = ("video", "image", "sound")
+from msf.pipeline.system.kinds import MEDIA, is_hidden, kind_of, natural_order, numbered_frames, without_suffix
 
 
 def list_folder(root: Path) -> list[Clip]:

@@ -13,8 +13,8 @@ from msf.pipeline.datasets.clips import Clip, ReadOptions
 from msf.pipeline.datasets.columns import Columns, assign_roles, header_score
 from msf.pipeline.datasets.finder import MediaFinder, absolute, existing_path
 from msf.pipeline.datasets.notes import Notes
-from msf.pipeline.media.kinds import kind_of
 from msf.pipeline.system.errors import MsfError, first_line
+from msf.pipeline.system.kinds import kind_of
 from msf.pipeline.system.spreadsheets import WORKBOOK_SUFFIXES, Sheet, read_sheets, read_text
 
 TEXT_SUFFIXES = (".csv", ".tsv", ".txt")

@@ -10,9 +10,9 @@ from msf.pipeline.datasets.formats.clip_list import split_line
 from msf.pipeline.datasets.manifest import ALIASES
 from msf.pipeline.datasets.names import NameIndex
 from msf.pipeline.datasets.notes import refuse_problems
-from msf.pipeline.media.kinds import kind_of
 from msf.pipeline.system.errors import MsfError
 from msf.pipeline.system.files import PathLike
+from msf.pipeline.system.kinds import kind_of
 from msf.pipeline.system.log import count, log
 from msf.pipeline.system.spreadsheets import read_table, read_text
 

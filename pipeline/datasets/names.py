@@ -7,9 +7,9 @@ from collections.abc import Sequence
 
 from msf.pipeline.datasets.clips import KINETICS_NAME
 from msf.pipeline.datasets.labels import plain_spelling
-from msf.pipeline.media.kinds import without_suffix
 from msf.pipeline.system.errors import MsfError
 from msf.pipeline.system.files import PathLike
+from msf.pipeline.system.kinds import without_suffix
 
 
 class NameIndex:

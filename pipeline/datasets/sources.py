@@ -11,16 +11,16 @@ from msf.pipeline.datasets.boxes.tracks import TrackedVideo, read_tracks
 from msf.pipeline.datasets.clips import Clip, ReadOptions, Source
 from msf.pipeline.datasets.finder import absolute
 from msf.pipeline.datasets.folder_roles import folder_roles, with_folder_roles
-from msf.pipeline.datasets.folders import MEDIA, scan_folder
+from msf.pipeline.datasets.folders import scan_folder
 from msf.pipeline.datasets.formats import LABEL_SUFFIXES
 from msf.pipeline.datasets.manifest import read_label_file, read_options, rooted_source
 from msf.pipeline.datasets.notes import Notes
 from msf.pipeline.datasets.predicted import predicted_names, without_predictions
-from msf.pipeline.media.kinds import kind_of
 from msf.pipeline.media.probing import kind_of_file
 from msf.pipeline.media.segment import Segment
 from msf.pipeline.system.errors import MsfError, UsageError, preview
 from msf.pipeline.system.files import PathLike
+from msf.pipeline.system.kinds import MEDIA, kind_of
 
 MANIFEST_NAMES = ("manifest.csv", "manifest.tsv", "manifest.xlsx")
 

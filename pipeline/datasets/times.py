@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from msf.pipeline.datasets.columns import Columns
 from msf.pipeline.datasets.label_file import LabelFile
-from msf.pipeline.media.kinds import files_of, kind_of
 from msf.pipeline.system.errors import MsfError, UnreadableError
+from msf.pipeline.system.kinds import files_of, kind_of
 from msf.pipeline.system.spreadsheets import number_in
 
 CLOCK = re.compile(r"(?:(?:(\d+):)?(\d+):)?(\d+\.?\d*(?:e[+-]?\d{1,2})?|\.\d+)(?: ?s)?", re.IGNORECASE)

@@ -4,8 +4,8 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 from msf.pipeline.media.footage import PREPROCESSING_VERSION
-from msf.pipeline.media.kinds import kind_of
 from msf.pipeline.system.errors import UnreadableError
+from msf.pipeline.system.kinds import kind_of
 
 MAY_HOLD_FRAMES = (".tif", ".tiff", ".btf", ".png", ".webp", ".avif")
 # Those that a signature identifies. FFmpeg also takes text for video, noise for MP3, and a playlist for its entries.

@@ -12,9 +12,9 @@ from pathlib import Path
 import numpy as np
 
 from msf.pipeline.media.footage import Pixels
-from msf.pipeline.media.kinds import files_of, kind_of
 from msf.pipeline.media.sampling import spread_over
 from msf.pipeline.system.errors import NoVideoError
+from msf.pipeline.system.kinds import files_of, kind_of
 
 THUMBNAIL_PX, FIRST_FRAME_PX = 16, 24
 SCALED_PX = 96  # FFmpeg is inexact if it scales all the way

@@ -11,9 +11,9 @@ import numpy as np
 from msf.pipeline.media.depth import ValueRange, Values, probed, value_range
 from msf.pipeline.media.footage import PREPROCESSING_VERSION, Pixels
 from msf.pipeline.media.images import IMAGE_ERRORS, ImageFile
-from msf.pipeline.media.kinds import files_of
 from msf.pipeline.media.scaling import scaled_to
 from msf.pipeline.system.errors import UnreadableError, first_line
+from msf.pipeline.system.kinds import files_of
 
 BYTES = ValueRange(0, 255)
 

@@ -13,7 +13,6 @@ from msf.pipeline.media.container import open_container
 from msf.pipeline.media.cropping import CroppedPicture, FullSizePicture
 from msf.pipeline.media.footage import Picture
 from msf.pipeline.media.framing import Framing
-from msf.pipeline.media.kinds import kind_of
 from msf.pipeline.media.region import Region
 from msf.pipeline.media.sampling import ROUNDING_S, FrameSpan
 from msf.pipeline.media.segment import Segment
@@ -24,6 +23,7 @@ from msf.pipeline.playback.reel import Reel, ReelJob, SpectrogramJob
 from msf.pipeline.playback.seeking import is_worth_seeking, pictures_from
 from msf.pipeline.reader.decode import open_footage
 from msf.pipeline.system.errors import NoVideoError
+from msf.pipeline.system.kinds import kind_of
 
 JPEG_QUALITY = 82
 

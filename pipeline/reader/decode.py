@@ -12,7 +12,6 @@ from numpy.typing import NDArray
 from msf.pipeline.features import Features
 from msf.pipeline.media.cropping import CroppedFootage
 from msf.pipeline.media.footage import PREPROCESSING_VERSION, Footage, Pixels
-from msf.pipeline.media.kinds import kind_of
 from msf.pipeline.media.sampling import FrameSpan
 from msf.pipeline.media.segment import Segment
 from msf.pipeline.reader.assembly import Assembly
@@ -35,6 +34,7 @@ from msf.pipeline.recipes import Recipe
 from msf.pipeline.streams import stream_of
 from msf.pipeline.streams.base import Maker, Part
 from msf.pipeline.system.errors import NoVideoError, UnreadableError
+from msf.pipeline.system.kinds import kind_of
 
 OVERHANG_S = 1.0  # how far a segment may reach past its file's end before that counts as a fault
 PAUSE_S = 1.0

@@ -12,11 +12,11 @@ from msf.pipeline.datasets.boxes.seqinfo import SequenceInfo, entry_in, footage_
 from msf.pipeline.datasets.boxes.text import read_box_text
 from msf.pipeline.datasets.boxes.yolo import NAME_FILES, class_names, read_yolo_folder
 from msf.pipeline.media.boxes import Boxes
-from msf.pipeline.media.kinds import files_of, is_hidden, natural_order, without_suffix
 from msf.pipeline.reader.process import survey
 from msf.pipeline.sequences.sequence import MotSequence
 from msf.pipeline.system.errors import MsfError, UnreadableError, check_range, preview
 from msf.pipeline.system.files import PathLike
+from msf.pipeline.system.kinds import files_of, is_hidden, natural_order, without_suffix
 from msf.pipeline.system.log import count, log
 
 ASSUMED_FPS = 25.0

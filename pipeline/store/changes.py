@@ -9,7 +9,6 @@ from pathlib import Path
 
 from msf.pipeline.datasets.clips import Clip, ReadOptions, Source
 from msf.pipeline.datasets.feature_files import bundles_of
-from msf.pipeline.datasets.folders import MEDIA
 from msf.pipeline.datasets.notes import Notes
 from msf.pipeline.datasets.sources import read_source
 from msf.pipeline.store.fingerprints import fingerprint_all, stamp_of
@@ -18,6 +17,7 @@ from msf.pipeline.store.store import Store
 from msf.pipeline.store.tracks import has_edited_tracks
 from msf.pipeline.system.errors import MsfError, preview
 from msf.pipeline.system.hashing import digest_files
+from msf.pipeline.system.kinds import MEDIA
 from msf.pipeline.system.log import count, log
 
 Rows = dict[str, set[Clip]]  # by content, without their paths

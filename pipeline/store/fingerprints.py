@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from msf.pipeline.media.kinds import files_of
 from msf.pipeline.system.errors import UnreadableError, first_line
 from msf.pipeline.system.hashing import digest_files, digest_json
+from msf.pipeline.system.kinds import files_of
 from msf.pipeline.system.threads import in_threads
 
 

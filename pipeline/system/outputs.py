@@ -1,7 +1,6 @@
 """The guard on every output: a command replaces nothing unasked, never its own inputs, and never beside another."""
 
 import fcntl
-import mimetypes
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -10,6 +9,7 @@ from pathlib import Path
 
 from msf.pipeline.system.errors import MsfError, UsageError
 from msf.pipeline.system.files import PathLike
+from msf.pipeline.system.kinds import MEDIA, kind_of
 
 # What commands write into an output folder, and users may also give as an input.
 RESULT_NAMES = ("predictions.csv", "results.csv", "metrics.json", "best")
@@ -85,12 +85,7 @@ def _data_in(folder: Path) -> str | None:
     if (folder / "report.html").is_file():
         return None
     files = islice(chain(folder.glob("[!.]*"), folder.glob("[!.]*/[!.]*")), FILES_LOOKED_AT)
-    return next((f"media, such as {file.relative_to(folder)}" for file in files if _is_media(file)), None)
-
-
-def _is_media(file: Path) -> bool:
-    kind = mimetypes.guess_type(file.name)[0] or ""
-    return kind.startswith(("video", "audio", "image")) and file.parent.name != "figures"
+    return next((f"media, such as {file.relative_to(folder)}" for file in files if kind_of(file.name) in MEDIA), None)
 
 
 def _is_taken(path: Path) -> bool:

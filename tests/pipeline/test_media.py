@@ -10,7 +10,6 @@ import pytest
 from helpers import STREAMS, cosine, features_of, ffmpeg, make_clip, real_data
 from PIL import Image
 
-from msf.pipeline.media.kinds import kind_of
 from msf.pipeline.media.probing import kind_of_file
 from msf.pipeline.media.sampling import FrameSpan, Sampling
 from msf.pipeline.media.segment import Segment
@@ -18,6 +17,7 @@ from msf.pipeline.media.video import Video
 from msf.pipeline.presets import PRESETS
 from msf.pipeline.reader.decode import read_job
 from msf.pipeline.reader.protocol import FileJob
+from msf.pipeline.system.kinds import kind_of
 
 TO_SDR = (
     "zscale=t=linear:npl=100,format=gbrpf32le,zscale=p=bt709,tonemap=hable:desat=0,"

@@ -1,6 +1,7 @@
 import logging
 
 import pytest
+from tables import touch
 
 from msf.pipeline import MsfError
 from msf.pipeline.system.log import collected_warnings, log
@@ -50,3 +51,11 @@ def test_warnings_are_collected_once_also_when_silenced(capsys, caplog):
             log.warning("second")
     assert warnings == ["first", "second"]
     assert capsys.readouterr().err == "Warning: first\n"
+
+
+@pytest.mark.parametrize("name", ["dive/1.h264", "call.w64"])
+def test_a_folder_of_any_media_that_msf_reads_takes_no_results(name, tmp_path):
+    touch(tmp_path, "figures/confusion.svg", "features.npz")
+    refuse_to_replace(tmp_path, overwrite=True)
+    with pytest.raises(MsfError, match=f"holds media, such as {name}"):
+        refuse_to_replace(touch(tmp_path, name), overwrite=True)

@@ -4,8 +4,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from msf.pipeline.media.kinds import kind_of
 from msf.pipeline.system.errors import NoVideoError, UnreadableError
+from msf.pipeline.system.kinds import kind_of
 from msf.pipeline.system.log import printable
 
 

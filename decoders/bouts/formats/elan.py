@@ -7,8 +7,8 @@ from pathlib import Path
 
 from msf.decoders.bouts.ethogram import Ethogram
 from msf.decoders.bouts.formats.common import one_line
-from msf.pipeline.media.kinds import kind_of
 from msf.pipeline.system.files import atomic
+from msf.pipeline.system.kinds import kind_of
 
 
 def write_elan(path: Path, ethograms: Sequence[Ethogram], classes: Sequence[str]) -> None:

@@ -10,9 +10,9 @@ import numpy as np
 
 from msf.pipeline.datasets.notes import refuse_problems
 from msf.pipeline.media.boxes import Boxes, Floats
-from msf.pipeline.media.kinds import natural_order
 from msf.pipeline.system.arguments import split_names
 from msf.pipeline.system.errors import MsfError, UsageError, check_choice
+from msf.pipeline.system.kinds import natural_order
 from msf.pipeline.system.log import log
 
 LAYOUTS = ("xywh", "xyxy", "cxcywh")

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from msf.pipeline.datasets.boxes.conventions import MAX_FRAMES, Size
-from msf.pipeline.media.kinds import is_hidden, kind_of
 from msf.pipeline.system.errors import MsfError, first_line, preview
+from msf.pipeline.system.kinds import is_hidden, kind_of
 from msf.pipeline.system.spreadsheets import read_text
 
 

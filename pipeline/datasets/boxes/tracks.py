@@ -14,11 +14,11 @@ from msf.pipeline.datasets.boxes.text import read_box_text
 from msf.pipeline.datasets.finder import absolute
 from msf.pipeline.datasets.times import FOLDER_FPS, frame_times_s
 from msf.pipeline.media.boxes import Floats
-from msf.pipeline.media.kinds import kind_of
 from msf.pipeline.media.track import Track
 from msf.pipeline.system.errors import MsfError
 from msf.pipeline.system.files import PathLike
 from msf.pipeline.system.hashing import digest_bytes, digest_files
+from msf.pipeline.system.kinds import kind_of
 from msf.pipeline.system.log import count, log
 
 LONGEST_GAP_S = 3.0  # as long as the tracker fills; in a longer one, the individual is out of the picture

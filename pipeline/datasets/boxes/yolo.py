@@ -9,8 +9,8 @@ import numpy as np
 
 from msf.pipeline.datasets.boxes.conventions import MAX_SHARE, BoxFile, Conventions
 from msf.pipeline.datasets.boxes.text import Line, box_file, lines_of
-from msf.pipeline.media.kinds import is_hidden, natural_order
 from msf.pipeline.system.errors import MsfError, preview
+from msf.pipeline.system.kinds import is_hidden, natural_order
 from msf.pipeline.system.log import count, log
 from msf.pipeline.system.spreadsheets import number_in, read_text
 

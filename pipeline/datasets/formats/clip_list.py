@@ -9,8 +9,8 @@ from msf.pipeline.datasets.folders import list_folder
 from msf.pipeline.datasets.label_file import LabelFile
 from msf.pipeline.datasets.labels import split_label_cells
 from msf.pipeline.datasets.names import NameIndex
-from msf.pipeline.media.kinds import kind_of
 from msf.pipeline.system.errors import MsfError
+from msf.pipeline.system.kinds import kind_of
 
 NUMBERED = re.compile(r"(?P<name>.+?)(?P<numbers>(?:[\s,;]+\d+)*)[\s,;]*")
 SUFFIX_END = re.compile(r"(\.\w+)\"?[\s,;]+")

@@ -9,11 +9,11 @@ from msf.pipeline.datasets.columns import REGION_ROLES, Columns
 from msf.pipeline.datasets.finder import existing_path
 from msf.pipeline.datasets.label_file import LabelFile
 from msf.pipeline.datasets.times import BLANKS
-from msf.pipeline.media.kinds import kind_of
 from msf.pipeline.media.region import Region
 from msf.pipeline.media.segment import Individual
 from msf.pipeline.media.track import Track
 from msf.pipeline.system.errors import preview
+from msf.pipeline.system.kinds import kind_of
 from msf.pipeline.system.spreadsheets import number_in
 
 LEAST_REGION_PX = 2  # anything smaller was given as a share of the picture

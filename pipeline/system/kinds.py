@@ -15,13 +15,14 @@ SUFFIXES = {
     "au snd amr 3ga ac3 eac3 dts ape wv tta tak mpc shn sph voc gsm dsf",
     "features": "npy npz",
 }
+MEDIA = ("video", "image", "sound")
 KINDS = {suffix: kind for kind, suffixes in SUFFIXES.items() for suffix in suffixes.split()}
 DIGITS = re.compile(r"(\d+)")
 PRECOMPUTED_FLOW = ("flow_", "x_", "y_")  # what mmaction2 and denseflow put beside the frames
 
 
 def kind_of(name: str) -> str | None:
-    """By its suffix alone. probing.py looks inside a file."""
+    """By its suffix alone. media/probing.py looks inside a file."""
     stem, _, suffix = name.rpartition(".")
     return KINDS.get(suffix.lower()) if stem else None
 
