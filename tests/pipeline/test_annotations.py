@@ -37,7 +37,7 @@ def session(tmp_path):
 def test_a_boris_project(session, capsys):
     events = [[time + 10, subject, code, "", "", 0] for time, subject, code, _ in MARKS]
     files = {"1": [r"C:\Ann\videos\a.mp4", r"C:\Ann\videos\b.mp4"], "2": ["side.mp4"]}
-    cage = {"type": "MEDIA", "file": files, "events": events, "time offset": 10, "observation time interval": [11, 17]}
+    cage = {"type": "MEDIA", "file": files, "events": events, "time offset": 10, "observation time interval": [1, 7]}
     live = {"type": "LIVE", "file": [], "events": events[:1]}
     path = write(session, {"p.boris": project(cage=cage, live=live, lost=cage | {"file": {"1": ["gone.mp4"]}})})
     assert rows(path) == sorted(["a.mp4", "b.mp4", *SESSION])
@@ -49,6 +49,17 @@ def test_a_boris_project(session, capsys):
         rows(write(session, {"p.boris": project(cage=cage | {"events": events[:3]})}))
     with pytest.raises(MsfError, match="cannot be read as a BORIS project"):
         rows(write(session, {"p.boris": "[1, 2"}))
+
+
+def test_boris_times_that_are_dates(session):
+    created = {"a.mp4": 1_770_000_000, "b.mp4": 1_770_000_600}
+    events = [[created["b.mp4" if time > 4 else "a.mp4"] + time % 4, who, code, "", ""] for time, who, code, _ in MARKS]
+    info = {"length": dict.fromkeys(created, 4), "media_creation_time": created}
+    cage = {"type": "MEDIA", "file": {"1": list(created)}, "events": events, "media_info": info}
+    assert rows(write(session, {"p.boris": project(cage=cage | {"media_creation_date_as_offset": True})})) == SESSION
+    export = lines("Observation id,Source,Behavior,Behavior type,Time", "cage,player #1:a.mp4,peck,POINT,1770000001")
+    with pytest.raises(MsfError, match="row 2: its time is a date"):
+        rows(write(session, {"events.csv": export}))
 
 
 def test_boris_tabular_exports(session):

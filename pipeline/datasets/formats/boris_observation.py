@@ -12,6 +12,7 @@ from msf.pipeline.datasets.times import duration_s
 from msf.pipeline.media.segment import Segment
 
 NO_SUBJECT = "no focal subject"
+EARLIEST_DATE_S = 1e9  # since 1970
 
 Events = Iterable[tuple[str, Clip]]  # each with its place, on the observation's clock
 
@@ -71,6 +72,8 @@ def _add_events(file: LabelFile, observation: Observation, events: Events) -> No
         )
         if end_s < start_s:
             file.problems.append(f"{place}: it stops before it starts")
+        elif start_s > EARLIEST_DATE_S:
+            file.problems.append(f"{place}: its time is a date, and only a BORIS project says when the files began")
         elif end_s < 0:
             file.notes.count("left out {} before the start of the recording", "event", place, warn=True)
         for media, (from_s, to_s) in zip(found, spans, strict=True):

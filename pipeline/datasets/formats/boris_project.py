@@ -1,5 +1,6 @@
 """BORIS projects: JSON with an ethogram, and observations whose events switch states on and off."""
 
+import math
 from typing import Any
 
 import msgspec
@@ -25,6 +26,7 @@ class Event(msgspec.Struct, array_like=True):
 
 class MediaInfo(msgspec.Struct):
     length: dict[str, float] = {}
+    media_creation_time: dict[str, float] = {}  # in seconds since 1970
 
 
 class StoredObservation(msgspec.Struct, rename={"offset_s": "time offset", "interval_s": "observation time interval"}):
@@ -32,7 +34,8 @@ class StoredObservation(msgspec.Struct, rename={"offset_s": "time offset", "inte
     events: list[Event] = []
     file: dict[str, list[str]] | list[Any] = {}  # by player
     offset_s: float = 0
-    interval_s: tuple[float, float] = (0, 0)
+    interval_s: tuple[float, float] = (0, 0)  # unlike the events' times, without the offset
+    media_creation_date_as_offset: bool = False
     media_info: MediaInfo = msgspec.field(default_factory=MediaInfo)
 
 
@@ -58,17 +61,27 @@ def read(file: LabelFile) -> None:
             [lengths[media] for media in files] if lengths.keys() >= set(files) else [],
             stored.offset_s,
             sum(map(bool, players.values())) > 1,
-            Segment(*stored.interval_s) if stored.interval_s[1] else Segment(),
+            Segment(*(time_s + stored.offset_s for time_s in stored.interval_s)) if stored.interval_s[1] else Segment(),
         )
         place, marks = f'observation "{name}"', []
         for event in stored.events if files else ():
-            if not isinstance(event.time_s, float):
+            if not isinstance(event.time_s, float) or math.isnan(event.time_s):
                 file.notes.count("left out {} without a time", "event", place, warn=True)
                 continue
             clip = Clip("", labels=(event.code,), subject=event.subject or None)
-            marks.append(
-                Mark(place, event.time_s, "toggle" if event.code in states else "point", clip, event.modifiers)
-            )
+            time_s = _on_the_clock(event.time_s, stored, observation)
+            marks.append(Mark(place, time_s, "toggle" if event.code in states else "point", clip, event.modifiers))
         observations.append((observation, pair_marks(marks, file.problems)))
     add_observations(file, observations)
     file.notes.say("BORIS project: behaviours are the labels; modifiers and comments are not used.")
+
+
+def _on_the_clock(time_s: float, stored: StoredObservation, observation: Observation) -> float:
+    """BORIS can count each file's time from its creation date, and not on from the file before."""
+    created_at = stored.media_info.media_creation_time if stored.media_creation_date_as_offset else {}
+    played_s = 0.0
+    for media, length_s in zip(observation.files, observation.lengths_s, strict=False):
+        if media in created_at and 0 <= time_s - stored.offset_s - created_at[media] <= length_s:
+            return played_s + time_s - created_at[media]
+        played_s += length_s
+    return time_s
