@@ -9,10 +9,10 @@ from msf.pipeline.media.segment import Segment
 SPLIT_NAMES = {
     **dict.fromkeys(("train", "training"), "train"),
     **dict.fromkeys(("val", "valid", "validation", "validate", "dev"), "val"),
-    **dict.fromkeys(("test", "testing", "holdout", "hold-out", "heldout", "held-out"), "test"),
+    **dict.fromkeys(("test", "testing", "eval", "evaluation", "holdout", "hold-out", "heldout", "held-out"), "test"),
     "unused": "unused",  # only --refit trains on it
 }
-KINETICS_NAME = r"([\w-]{11})_\d{6}_\d{6}"  # a YouTube id, a start and an end
+KINETICS_NAME = r"([\w-]{11})_0\d{5}_0\d{5}"  # a YouTube id, then a start and an end in seconds
 # File names that tell which recording a clip was cut from.
 RECORDING_NAMES = (
     re.compile(r"(v_[a-z]+_g\d+)_c\d+(\.\w+)?", re.IGNORECASE),  # UCF101

@@ -11,7 +11,7 @@ from msf.pipeline.datasets.folders import walk
 from msf.pipeline.datasets.labels import plain_spelling
 from msf.pipeline.datasets.names import shared_ending
 from msf.pipeline.system.errors import MsfError
-from msf.pipeline.system.kinds import kind_of, without_suffix
+from msf.pipeline.system.kinds import DIGITS, kind_of, without_suffix
 
 NAME_SEPARATORS = "._- "
 
@@ -32,7 +32,7 @@ class MediaFinder:
         for path in self._by_stem.get(without_suffix(file_name), ()):
             *found_folders, found_name = plain_spelling(path).split("/")
             agreeing = shared_ending(folders, found_folders)
-            if moved or agreeing == len(folders):
+            if agreeing == len(folders) or (moved and not self._is_next_door(folders, file_name, found_folders)):
                 ranked[agreeing, found_name == file_name, _preference(path)].append(path)
         return _only(ranked[max(ranked)], name) if ranked else None
 
@@ -50,6 +50,22 @@ class MediaFinder:
     def only_recording(self) -> str | None:
         recordings = [path for paths in self._by_stem.values() for path in paths if _preference(path)]
         return recordings[0] if len(recordings) == 1 else None
+
+    def _is_next_door(self, named: list[str], file_name: str, found: list[str]) -> bool:
+        """Whether the folders `found` only lie beside those `named`. Cameras repeat their file names.
+
+        They do if they differ in a number, as mouse1 and mouse2 do, or if the named ones are here with such files.
+        """
+        depth = shared_ending(named, found) + 1
+        above = found[:-depth]
+        if not "/".join([*above, ""]).startswith(plain_spelling(absolute(self.folder)).rstrip("/") + "/"):
+            return False  # the searched folder itself may have any name
+        is_series = DIGITS.sub("#", named[-depth]) == DIGITS.sub("#", found[-depth])
+        return is_series or _pattern("/".join([*above, *named[-depth:], file_name])) in self._patterns
+
+    @cached_property
+    def _patterns(self) -> set[str]:
+        return {_pattern(plain_spelling(path)) for paths in self._by_stem.values() for path in paths}
 
     @cached_property
     def _by_stem(self) -> dict[str, list[str]]:
@@ -74,6 +90,12 @@ def existing_path(folder: Path, name: str) -> str | None:
         return path
     paths = (absolute(folder, unicodedata.normalize(form, name.replace("\\", "/"))) for form in ("NFC", "NFD"))
     return next(filter(os.path.lexists, paths), None)
+
+
+def _pattern(path: str) -> str:
+    """Such as "folder/*.mp4"."""
+    folder, _, name = path.rpartition("/")
+    return f"{folder}/*{name[len(without_suffix(name)) :]}"
 
 
 def _preference(path: str) -> int:

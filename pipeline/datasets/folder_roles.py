@@ -10,11 +10,12 @@ from msf.pipeline.system.errors import preview
 from msf.pipeline.system.log import count, log
 
 FOLDER = "folder"  # the one column that a folder has, for --column
+UNLABELLED = re.compile("unlabell?ed|unsorted", re.IGNORECASE)  # no class, even among classes
 NO_CLASS = re.compile(
     r"(day|week|session|cam|camera|card|sd|batch|part|trial|take)[ _-]?\d+"
     r"|(19|20)\d\d[._-]?[01]\d[._-]?[0-3]\d([ _t-][\d._-]+)?|\d\d?[._-]\d\d?[._-](19|20)\d\d"  # dates
     r"|dcim|[1-9]\d\d(gopro|media|canon|nikon|apple|msdcf|_pana|_fuji|olymp)"  # memory cards
-    r"|raw|videos|clips|footage|recordings|unlabell?ed|unsorted",
+    rf"|raw|videos|clips|footage|recordings|{UNLABELLED.pattern}",
     re.IGNORECASE,
 )
 
@@ -29,17 +30,17 @@ def with_folder_roles(clips: list[Clip], roles: Mapping[str, str], notes: Notes)
     """`clips` come with their folder as their label."""
     if not (folders := _labels_of(clips)):
         return clips
-    are_groups, names = "group" in roles, preview(folders, limit=3)
-    are_classes = bool(roles.get("label")) if roles else not all(map(NO_CLASS.fullmatch, folders))
-    if not are_classes:
-        taken = "groups, not classes" if are_groups else "no classes"
-        notes.say(f"The folders {names} are {taken} (`--column label={FOLDER}` says that they are).")
-    if are_classes and not are_groups:
-        return clips
-    return [
-        replace(clip, labels=clip.labels * are_classes, group=clip.labels[0] if are_groups and clip.labels else None)
-        for clip in clips
-    ]
+    if roles:
+        no_classes = [] if roles.get("label") else folders
+    else:
+        no_classes = folders if all(map(NO_CLASS.fullmatch, folders)) else list(filter(UNLABELLED.fullmatch, folders))
+    if no_classes:
+        taken = "groups, not classes" if "group" in roles else "no classes"
+        notes.say(f"The folders {preview(no_classes, limit=3)} give {taken} (`--column label={FOLDER}` changes that).")
+    if "group" in roles:
+        clips = [replace(clip, group=next(iter(clip.labels), None)) for clip in clips]
+    dropped = set(no_classes)
+    return [clip if dropped.isdisjoint(clip.labels) else replace(clip, labels=()) for clip in clips]
 
 
 def report_folder_classes(source: Source) -> None:

@@ -24,7 +24,7 @@ def scan_folder(
     others: list[str] = []
     folders = {parts: _kinds_in(root.joinpath(*parts), names) for parts, names in walk(root, hidden=others)}
     tops = {parts[0].lower() for parts, found in folders.items() if parts and any(k in kinds for k in found.values())}
-    class_depth = 2 if tops and tops <= SPLIT_NAMES.keys() else 1
+    class_depth = 2 if _are_splits(tops) else 1
     clips = []
     for parts, names in folders.items():
         recordings = {without_suffix(name) for name, kind in names.items() if kind in ("video", "sound")}
@@ -42,8 +42,9 @@ def scan_folder(
             paths = [(*parts, name) for name in used]
         others += ["/".join((*parts, name)) for name in sorted(set(names).difference(used), key=natural_order)]
         for path in paths:
-            labels = (path[class_depth - 1].strip(),) if len(path) > class_depth else ()
-            split = SPLIT_NAMES[path[0].lower()] if class_depth == 2 and len(path) > 1 else None
+            split = SPLIT_NAMES.get(path[0].lower()) if class_depth == 2 and len(path) > 1 else None
+            has_class = len(path) > class_depth and (split or class_depth == 1)
+            labels = (path[class_depth - 1].strip(),) if has_class else ()
             clips.append(Clip("/".join(path) or ".", labels=labels, split=split))
     return clips, others
 
@@ -77,6 +78,12 @@ def walk(
             yield from visit((*parts, name), above | {identity})
 
     return visit((), frozenset())
+
+
+def _are_splits(folders: Collection[str]) -> bool:
+    """A lone "train" among other folders is a class. A folder beside several splits may hold copies, so it has none."""
+    splits = {SPLIT_NAMES.get(name) for name in folders}
+    return bool(folders) and (None not in splits or ("train" in splits and len(splits - {None}) > 1))
 
 
 def _kinds_in(folder: Path, names: list[str]) -> dict[str, str | None]:

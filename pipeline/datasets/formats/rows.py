@@ -2,16 +2,21 @@
 
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
+from functools import cache, cached_property
 
 from msf.pipeline.datasets.clips import SPLIT_NAMES, Clip
 from msf.pipeline.datasets.columns import NO, UNSCORED, YES, Columns
 from msf.pipeline.datasets.formats.individuals import IndividualReader
 from msf.pipeline.datasets.label_file import LabelFile
 from msf.pipeline.datasets.labels import comma_lists, split_label_cells
-from msf.pipeline.datasets.times import BLANKS, TimeReader
+from msf.pipeline.datasets.times import BLANKS, TimeReader, duration_s
 from msf.pipeline.media.segment import Segment
 from msf.pipeline.system.errors import MsfError
+from msf.pipeline.system.kinds import kind_of
+
+WHOLE_MINUTES, WHOLE_SECONDS = re.compile(r"\d+:\d\d:00"), re.compile(r"\d+:\d\d:\d\d")
 
 Row = Mapping[str, str]
 
@@ -28,6 +33,7 @@ class RowReader:
         self._last_frame_is_included = columns.units.get("end") == "frame" and not self._rows_share_frames()
         if not {"label", "labels"} & file.options.columns.keys():
             self._check_commas()
+        self._duration_s = cache(duration_s)
 
     def clips(self, place: str, row: Row, media: str) -> list[Clip]:
         """All that the row says but its start and end, for each individual that it is about."""
@@ -48,7 +54,7 @@ class RowReader:
             labels=self._labels[cell(row, "label")] + self._classes(place, row),
             group=cell(row, "group") or None,
             split=SPLIT_NAMES.get(split.lower()),
-            fold=re.sub(r"^(\d+)[.,]0+$", r"\1", fold) if (fold := cell(row, "fold")) else None,
+            fold=re.sub(r"^(\d+)[.,]0+$", r"\1", cell(row, "fold")) or None,
             subject=cell(row, "subject") or None,
             scored_from_s=from_s,
             scored_to_s=to_s,
@@ -64,6 +70,7 @@ class RowReader:
         end_s = self.seconds(place, row, "end", media, plus=self._last_frame_is_included)
         if (length_s := self.seconds(place, row, "duration", media)) is not None:
             end_s = round((start_s or 0) + length_s, 6)
+        self._check_minutes(place, row, media, end_s)
         if len(self.file.problems) > known_problems:
             return Segment()
         if start_s is None and end_s is not None and "start" in self.columns:
@@ -90,6 +97,23 @@ class RowReader:
             elif cell not in NO and cell not in UNSCORED and cell not in BLANKS:
                 self.file.problems.append(f'{place}: {name} is "{row[column]}", not 0 or 1')
         return tuple(sorted(present))
+
+    def _check_minutes(self, place: str, row: Row, media: str, end_s: float | None) -> None:
+        """A spreadsheet takes 1:10 for an hour and ten minutes. Cut at the file's end, the row would pass for right."""
+        cell = self.columns.cell(row, "end")
+        if not (end_s and WHOLE_MINUTES.fullmatch(cell) and self._has_only_whole_minutes and kind_of(media)):
+            return
+        with suppress(MsfError):  # a file that is away or broken, which decoding reports
+            if end_s > (length_s := self._duration_s(media)) + 60:
+                self.file.problems.append(
+                    f'{place}: {self.columns.header(self.columns.by_role["end"])} is "{cell}", but the file lasts '
+                    f"{length_s:.0f} s. Spreadsheets take 1:10 for hours and minutes; type 0:01:10, or 70"
+                )
+
+    @cached_property
+    def _has_only_whole_minutes(self) -> bool:
+        ends = filter(WHOLE_SECONDS.fullmatch, self.columns.values(self.columns.by_role["end"]))
+        return all(map(WHOLE_MINUTES.fullmatch, ends))
 
     def _rows_share_frames(self) -> bool:
         """If one row starts at the frame at which another ends, ends are exclusive."""
