@@ -44,6 +44,11 @@ def plain_spelling(label: str) -> str:
     return " ".join(unicodedata.normalize("NFC", label).translate(INVISIBLE).casefold().split())
 
 
+def is_background(label: str) -> bool:
+    """Whether, on a recording, it says that nothing happens."""
+    return plain_spelling(label) in ("background", "none")
+
+
 def merge_spellings(labels: Iterable[str]) -> dict[str, str]:
     """Map each label to the most common of those that differ from it only by case or spacing."""
     spellings: defaultdict[str, list[str]] = defaultdict(list)

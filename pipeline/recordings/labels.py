@@ -1,10 +1,12 @@
 """From a file's rows to its bouts, and what to tell the user about rows that will not work as meant."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from itertools import filterfalse
 
 from msf.pipeline.datasets.clips import Clip
-from msf.pipeline.datasets.labels import plain_spelling
+from msf.pipeline.datasets.labels import is_background, plain_spelling
 from msf.pipeline.media.track import Track
 from msf.pipeline.recordings.bouts import Bout, TimeSpan, overlapping, union
 from msf.pipeline.recordings.scored import ScoredTime, span_of
@@ -30,11 +32,17 @@ def bouts_of(rows: Sequence[Clip], scored: Sequence[TimeSpan]) -> tuple[Bout, ..
     return tuple(sorted(bouts, key=lambda bout: (bout.start_s, bout.end_s, bout.label)))
 
 
+def events_of(rows: Iterable[Clip]) -> list[Clip]:
+    """The rows that have a class. One that is labelled as background only shows that somebody looked."""
+    classed = ((row, tuple(filterfalse(is_background, row.labels))) for row in rows)
+    return [row if labels == row.labels else replace(row, labels=labels) for row, labels in classed if labels]
+
+
 def label_warnings(
     rows: Mapping[str, Sequence[Clip]], durations_s: Mapping[str, float], scored: ScoredTime, rate_hz: float
 ) -> list[str]:
     """`rate_hz` is that of the densest stream."""
-    events = [(file, row) for file in rows for row in rows[file] if row.labels]
+    events = [(file, row) for file in rows for row in events_of(rows[file])]
     warnings = [
         _past_the_end(events, durations_s),
         _outside_scored_time(events, durations_s, scored),

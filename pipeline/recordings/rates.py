@@ -10,6 +10,7 @@ from msf.pipeline.datasets.labels import plain_spelling
 from msf.pipeline.media.sampling import Sampling
 from msf.pipeline.recipes import Recipe
 from msf.pipeline.recordings.features import rate_of
+from msf.pipeline.recordings.labels import events_of
 
 STEPS_PER_EVENT = 12  # of the class with the shortest ones; a boundary is then off by a few percent of its length
 VIDEO_RATES_HZ, UNLABELLED_VIDEO_HZ = (2, 5, 10, 15, 30, 60, 120), 10
@@ -21,7 +22,7 @@ FLOW_STEPS_PER_RGB_STEP, LOWEST_RGB_HZ = 5, 2
 def shortest_events_s(rows: Sequence[Clip]) -> float | None:
     """The median length of the class whose events are the shortest."""
     lengths_s = defaultdict(list)
-    for row in rows:
+    for row in events_of(rows):
         for label in row.labels if row.segment.end_s else ():
             lengths_s[plain_spelling(label)].append((row.segment.end_s or 0) - (row.segment.start_s or 0))
     common = [lengths for lengths in lengths_s.values() if len(lengths) >= FEWEST_EVENTS]

@@ -13,7 +13,7 @@ from msf.pipeline.features import Features
 from msf.pipeline.media.segment import Segment
 from msf.pipeline.recordings.bouts import Bout, TimeSpan
 from msf.pipeline.recordings.features import RecordingStream
-from msf.pipeline.recordings.labels import bouts_of, label_warnings
+from msf.pipeline.recordings.labels import bouts_of, events_of, label_warnings
 from msf.pipeline.recordings.listed import (
     WHOLE_FILE_COLUMNS,
     ListedRecording,
@@ -117,7 +117,7 @@ def with_labels(store: Store, listed: Sequence[ListedRecording], *, quiet: bool 
     recordings = []
     for recording in listed:
         name = recording.clip.id
-        bouts = bouts_of(rows[name], scored.spans[name])
+        bouts = bouts_of(events_of(rows[name]), scored.spans[name])
         whole = replace(recording.clip.clip, labels=tuple(sorted({bout.label for bout in bouts})))
         clip = replace(recording.clip, clip=whole)
         is_given = any(row.has_scored_time for row in rows[name])

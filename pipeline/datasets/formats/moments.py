@@ -10,10 +10,10 @@ from msf.pipeline.datasets.clips import Clip
 from msf.pipeline.datasets.events import Mark, pair_marks
 from msf.pipeline.datasets.formats.rows import Row, RowReader
 from msf.pipeline.datasets.label_file import LabelFile
+from msf.pipeline.datasets.labels import is_background
 from msf.pipeline.datasets.times import BLANKS
 from msf.pipeline.system.errors import MsfError
 
-NO_CLASS = ("background", "none", "nan", "na")
 MIN_STEADY_ROWS = 4
 STEP_TOLERANCE = 0.3  # of a step; times are rounded when they are written
 FRAME_COUNT_TOLERANCE = 0.01  # decoders differ by a few frames at the end of a file
@@ -75,6 +75,10 @@ def _steady_step(moments: list[Moment]) -> float | None:
     return float(gaps[is_step].mean()) if is_step.mean() >= 0.75 and gaps.min() > step / 2 else None
 
 
+def _classes(moment: Moment) -> list[str]:
+    return [name for name in moment.clip.labels if not is_background(name) and name.lower() not in BLANKS]
+
+
 def _add_bouts(file: LabelFile, reader: RowReader, moments: list[Moment], step: float, unit: str) -> None:
     """Join the rows of each class into bouts. The time that the rows cover is the scored time."""
     runs: defaultdict[Clip, list[list[Moment]]] = defaultdict(list)  # the first and last row of each bout
@@ -82,14 +86,14 @@ def _add_bouts(file: LabelFile, reader: RowReader, moments: list[Moment], step: 
         if reader.is_unscored(moment.row):
             continue
         scored = replace(moment.clip, labels=(), subject=None)
-        classes = [replace(moment.clip, labels=(name,)) for name in moment.clip.labels if name.lower() not in NO_CLASS]
+        classes = [replace(moment.clip, labels=(name,)) for name in _classes(moment)]
         for clip in (scored, *classes):
             if runs[clip] and moment.number - runs[clip][-1][1].number < 1.5 * step:
                 runs[clip][-1][1] = moment
             else:
                 runs[clip].append([moment, moment])
     # A table that lists only the frames in which something happens says nothing about the others.
-    lists_background = any(not set(map(str.lower, moment.clip.labels)).difference(NO_CLASS) for moment in moments)
+    lists_background = not all(map(_classes, moments))
     origin = int(unit == "frame" and lists_background and moments[0].number == 1)
     if origin:
         file.notes.say("The first row is frame 1, so frames are taken to count from 1.")

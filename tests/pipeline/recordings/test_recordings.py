@@ -139,6 +139,13 @@ def test_relabelling_extracts_nothing_and_keeps_the_rate(song, tmp_path):
         extract(labels, store, rate=400)
 
 
+def test_rows_of_background_are_scored_time_and_no_class(song):
+    rows = ("a.flac,Background,0,20", "a.flac,tick,20,21", "a.flac,none,21,21.001", "a.flac,none,21.001,45.5")
+    with collected_warnings() as warnings:
+        (recording,) = stored_recordings(Store(song / "store"), sheet(song / "dense.csv", *rows))
+    assert (recording.bouts, recording.scored, warnings) == ((Bout("tick", 20, 21),), ((0, 45.5),), [])
+
+
 def test_corrections_keep_the_group_and_outlast_a_rerun_of_the_first_sheet(song, tmp_path):
     store = shutil.copytree(song / "store", tmp_path / "store")
     first = sheet(tmp_path / "first.csv", f"{song}/a.flac,x,1,44,bird", header="path,label,start_s,end_s,group")
