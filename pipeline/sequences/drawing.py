@@ -3,6 +3,7 @@
 import colorsys
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterator
+from functools import lru_cache
 from itertools import repeat
 from pathlib import Path
 
@@ -14,7 +15,7 @@ from msf.pipeline.media.footage import Pixels
 from msf.pipeline.media.writing import write_video
 from msf.pipeline.sequences.frames import read_frames
 from msf.pipeline.sequences.sequence import MotSequence
-from msf.pipeline.system.log import progress
+from msf.pipeline.system.log import printable, progress
 
 LONG_SIDE_PX = 1920
 TRAIL_S = 2.0
@@ -61,8 +62,25 @@ def _frames(sequence: MotSequence, tracks: Boxes, caption: Caption) -> Iterator[
 
 
 def _label(pixels: Pixels, text: str, x: int, y: int, colour: list[float], line: int) -> None:
-    font, size = cv2.FONT_HERSHEY_SIMPLEX, 0.25 + 0.25 * line
-    (width, height), _ = cv2.getTextSize(text, font, size, line)
-    x, y = max(0, min(x, pixels.shape[1] - width - 4)), max(y, height + 4)
-    cv2.rectangle(pixels, (x, y - height - 4, width + 4, height + 4), colour, cv2.FILLED)
-    cv2.putText(pixels, text, (x + 2, y - 3), font, size, (0, 0, 0), line, cv2.LINE_AA)
+    """Black on `colour`, above the corner (x, y), but within the picture."""
+    ink = _ink(text, 7 + 7 * line)[: pixels.shape[0], : pixels.shape[1]]
+    height, width = ink.shape[:2]
+    x, y = max(0, min(x, pixels.shape[1] - width)), max(0, min(y, pixels.shape[0]) - height)
+    pixels[y : y + height, x : x + width] = (255 - ink) * (np.array(colour) / 255)
+
+
+@lru_cache(maxsize=1024)
+def _ink(text: str, size_px: int) -> Pixels:
+    """(height, width, 1), 255 where the letters are. OpenCV's own fonts lack most scripts."""
+    from matplotlib.backends.backend_agg import RendererAgg  # here, since only a video needs Matplotlib
+    from matplotlib.font_manager import FontProperties
+
+    from msf.pipeline.system.fonts import font_families, missing_glyphs_ignored
+
+    text = printable(" ".join(text.split()))
+    font = FontProperties(family=font_families(text), size=size_px)
+    with missing_glyphs_ignored():
+        width, _, _ = RendererAgg(1, 1, dpi=72).get_text_width_height_descent(text, font, ismath=False)
+        renderer = RendererAgg(round(width) + 4, round(1.3 * size_px), dpi=72)  # at which a point is a pixel
+        renderer.draw_text(renderer.new_gc(), 2, size_px, text, font, angle=0)
+    return np.array(renderer.buffer_rgba())[..., 3:]

@@ -2,7 +2,6 @@
 
 import io
 import re
-import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -12,8 +11,10 @@ import matplotlib
 from matplotlib import colors
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure as Canvas
+from matplotlib.text import Text
 
 from msf.decoders.scores.intervals import Interval
+from msf.pipeline.system.fonts import font_families, missing_glyphs_ignored
 from msf.pipeline.system.log import printable
 
 INK = "#1b1b1c"  # the page replaces it by its own text colour
@@ -59,10 +60,13 @@ class Figure:
     @contextmanager
     def axes(self, height_in: float, *, rows: int = 1, columns: int = 1, **options: Any) -> Iterator[list[Axes]]:
         """Draw on the axes within the block; the figure is rendered when it ends."""
-        with matplotlib.rc_context(STYLE), warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Glyph .* missing")  # the browser draws the SVG's text, in any script
+        with matplotlib.rc_context(STYLE), missing_glyphs_ignored():
             canvas = Canvas((WIDTH_IN, height_in), layout="constrained")
             yield list(canvas.subplots(rows, columns, squeeze=False, **options).flat)
+            texts = canvas.findobj(Text)
+            families = font_families("".join(text.get_text() for text in texts))
+            for text in texts:
+                text.set_fontfamily(families)
             svg, pdf = io.StringIO(), io.BytesIO()
             canvas.savefig(svg, format="svg", metadata={"Date": None})
             canvas.set_layout_engine("none")
