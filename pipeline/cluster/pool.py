@@ -4,13 +4,17 @@ import importlib.metadata
 import logging
 import os
 import time
+import uuid
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, wait
 from contextlib import AbstractContextManager, contextmanager
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 from msf.pipeline.cluster.compute import Compute, TaskRoom
+from msf.pipeline.cluster.reporting import Result, Task, run_on_worker, run_reporting
 from msf.pipeline.system.errors import MsfError, first_line
 
 if TYPE_CHECKING:
@@ -22,8 +26,7 @@ TASKS_PER_THREAD = 2
 LOOK_EVERY_S = 0.1  # while workers may still be arriving
 INLINE_TASKS = 1  # so few that a cluster could only add its start-up
 
-Task = TypeVar("Task")
-Result = TypeVar("Result")
+Reach = Callable[[int, float], None]  # takes a task's number, and the share of it that is done
 
 
 @contextmanager
@@ -33,18 +36,20 @@ def run_tasks(
     compute: Compute,
     *,
     needs: Sequence[Path] = (),
+    advance: Callable[[Task, float], None] = lambda task, share: None,
 ) -> Iterator[Iterator[list[tuple[Task, Result]]]]:
     """Yields an iterator that gives, at least once a second, the tasks that have finished since its last item.
 
     `tasks` may be a function that cuts the work to fit the workers, once these are known. Workers must be able to read
-    the paths in `needs`. A lone task runs in this process.
+    the paths in `needs`. A lone task runs in this process. While the iterator is read, `advance` gets each further
+    share of a task that is done, as far as the task reports it, and the rest when it ends.
     """
     if callable(tasks) and compute.is_embedded:
         from msf.pipeline.cluster.resources import plan_layout
 
         tasks = tasks(plan_layout(compute).room)
     if not callable(tasks) and len(tasks) <= (INLINE_TASKS if compute.is_embedded else 0):
-        yield ([(task, function(task))] for task in tasks)
+        yield _results_here(function, tasks, _progress_of(tasks, advance))
         return
     import dask
 
@@ -62,10 +67,31 @@ def run_tasks(
         ):
             if callable(tasks):
                 tasks = tasks(_first_room(client, keep_alive, compute.device))
-            yield _results(client, keep_alive, function, tasks, None if compute.is_embedded else needs)
+            reach = _progress_of(tasks, advance)
+            yield _results(client, keep_alive, function, tasks, None if compute.is_embedded else needs, reach)
     finally:
         for logger, level in levels.items():
             logger.setLevel(level)
+
+
+def _progress_of(tasks: Sequence[Task], advance: Callable[[Task, float], None]) -> Reach:
+    shares = [0.0] * len(tasks)
+
+    def reach(number: int, share: float) -> None:
+        if (more := min(share, 1) - shares[number]) > 0:  # reports may come late, and a task may start again
+            shares[number] += more
+            advance(tasks[number], more)
+
+    return reach
+
+
+def _results_here(
+    function: Callable[[Task], Result], tasks: Sequence[Task], reach: Reach
+) -> Iterator[list[tuple[Task, Result]]]:
+    for number, task in enumerate(tasks):
+        result = run_reporting(function, task, partial(reach, number))
+        reach(number, 1)
+        yield [(task, result)]
 
 
 def _connect(compute: Compute, tasks: int | None) -> AbstractContextManager[tuple["Client", Callable[[], None]]]:
@@ -127,12 +153,15 @@ def _results(
     function: Callable[[Task], Result],
     tasks: Sequence[Task],
     needs: Sequence[Path] | None,
+    reach: Reach,
 ) -> Iterator[list[tuple[Task, Result]]]:
     """The scheduler holds a few tasks for each worker thread, however many there are in all."""
     from distributed import KilledWorker
 
-    waiting = list(reversed(tasks))
-    running: dict[Future[Result], Task] = {}
+    waiting = list(reversed(range(len(tasks))))
+    running: dict[Future[Result], int] = {}
+    topic, reports = f"msf-{uuid.uuid4().hex}", deque[tuple[int, float]]()
+    client.subscribe_topic(topic, lambda event: reports.append(event[1]))  # in another thread
     executor = client.get_executor(pure=False)  # fetches each result at once, before its worker can die with it
     checked: set[str] = set()
     while waiting or running:
@@ -142,13 +171,16 @@ def _results(
             _check_workers(client, sorted(threads.keys() - checked), needs)
         checked.update(threads)
         while waiting and len(running) < TASKS_PER_THREAD * sum(threads.values()):
-            task = waiting.pop()
-            running[executor.submit(function, task)] = task
+            number = waiting.pop()
+            running[executor.submit(run_on_worker, function, tasks[number], topic, number)] = number
         if not running:
             time.sleep(LOOK_EVERY_S)
         finished, _ = wait(running, 1 if len(threads) > 1 else LOOK_EVERY_S, FIRST_COMPLETED)
+        reports.extend((running[future], 1) for future in finished)
+        while reports:
+            reach(*reports.popleft())
         try:
-            yield [(running.pop(future), future.result()) for future in finished]
+            yield [(tasks[running.pop(future)], future.result()) for future in finished]
         except CancelledError as error:
             raise MsfError("lost the Dask scheduler: it has cancelled a task.") from error
         except KilledWorker as error:

@@ -66,15 +66,17 @@ def compute_features(
                 for job, job_results in zip(task.jobs, jobs, strict=True)
                 for segment, result in zip(job.segments, job_results, strict=True)
             ]
-            advance(len(done))
             if remote and (streams := [result for _, result in done if not isinstance(result, str)]):
                 _announce(remote.pop(), {features.precision for each in streams for features in each.values()} - {""})
             yield done
 
+    def advance_by(task: WorkerTask, share: float) -> None:
+        advance(share * sum(len(job.segments) for job in task.jobs))
+
     needs = [request.path for request in (*requests[:1], *requests[-1:])]
     try:
         with (
-            run_tasks(encode_task, tasks if requests else [], compute, needs=needs) as results,
+            run_tasks(encode_task, tasks if requests else [], compute, needs=needs, advance=advance_by) as results,
             progress("Extracting", len(requests), unit) as advance,
         ):
             yield finished(results)

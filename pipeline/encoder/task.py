@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from msf.pipeline.backbones.runner import Runner, runner_of
 from msf.pipeline.cluster.compute import TaskRoom
+from msf.pipeline.cluster.reporting import task_progress
 from msf.pipeline.cluster.resources import worker_resources
 from msf.pipeline.encoder.batcher import Batcher
 from msf.pipeline.features import Features
@@ -61,9 +62,13 @@ def encode_task(task: WorkerTask) -> list[list[ClipResult]]:
     batchers = Batchers(resources.device, task.precision)
     states_by_job = [[JobState(part, batchers) for part in job.by_decoding()] for job in task.jobs]
     states = [state for job_states in states_by_job for state in job_states]
+    advance = task_progress(sum(len(state.job.segments) for state in states))
     with closing(read_ahead([state.job for state in states], readers=readers, timeout_s=task.timeout_s)) as arrivals:
         for position, message in arrivals:
-            states[position].receive(message)
+            state = states[position]
+            before = state.clips_done()
+            state.receive(message)
+            advance(state.clips_done() - before)
     batchers.flush()
     return [list(map(_merge, *(state.results() for state in job_states))) for job_states in states_by_job]
 
@@ -113,6 +118,7 @@ class JobState:
     def __init__(self, job: FileJob, batchers: Batchers) -> None:
         self.job, self.batchers = job, batchers
         self.clips: list[ClipPlan] = []
+        self.planned_steps = 0
         self.ended = Ended()
         self.computed: defaultdict[int, dict[str, Features]] = defaultdict(dict)
         self.heard: defaultdict[tuple[int, str], list[NDArray[Any]]] = defaultdict(list)  # by clip and stream
@@ -126,6 +132,7 @@ class JobState:
                     self._encode(self.recipes[stream], step, picture)
             case Plan():
                 self.clips = message.clips
+                self.planned_steps = sum(len(steps) for clip in self.clips for steps in clip.steps.values())
             case PartReady(maker=FieldMaker(is_deferred=True) as maker):
                 batcher = self.batchers.flow(maker.flow.method, message.pixels.shape)
                 batcher.add(
@@ -139,6 +146,12 @@ class JobState:
                 self.computed[message.clip][message.stream] = message.features
             case Ended():
                 self.ended = message
+
+    def clips_done(self) -> float:
+        """Roughly, for the progress bar: by the pictures that a network has seen, or else by the sound."""
+        if not self.planned_steps:
+            return len(self.computed)
+        return len(self.clips) * min(1, sum(map(len, self.rows.values())) / self.planned_steps)
 
     @cached_property
     def _composer(self) -> Composer:

@@ -16,6 +16,7 @@ from helpers import MSF, SMALL, SMALL_ARGS, assert_same_features, msf, wait_for
 from msf.pipeline import MsfError, Store, extract, inspect
 from msf.pipeline.cluster.compute import Compute, granted_cpus
 from msf.pipeline.cluster.pool import run_tasks
+from msf.pipeline.cluster.reporting import REPORT_EVERY_S, task_progress
 
 KILLS = int(os.environ.get("MSF_TEST_KILLS", 3))
 # The command, but with a shard after every task, so that a kill can fall between and within writes.
@@ -135,6 +136,19 @@ def test_the_scheduler_holds_a_bounded_number_of_tasks(scheduler):
             values += [value for _, value in finished]
     assert sorted(values) == list(range(1, 201))
     assert max(held) < 20
+
+
+def test_a_worker_tells_how_far_its_task_has_come(scheduler):
+    def task(pause_s):
+        advance = task_progress(4)
+        time.sleep(pause_s)
+        advance(1)
+        time.sleep(pause_s)
+
+    shares, compute = [], Compute(scheduler=scheduler.scheduler_address)
+    with run_tasks(task, [REPORT_EVERY_S], compute, advance=lambda _, share: shares.append(share)) as results:
+        list(results)
+    assert shares == [0.25, 0.75]
 
 
 def test_an_unreachable_scheduler(videos, tmp_path):

@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 import time
+from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
@@ -62,6 +63,14 @@ def wait_for(condition, timeout_s=60):
         assert time.monotonic() < deadline, "timed out"
         time.sleep(0.05)
     return result
+
+
+def watch_progress(monkeypatch, module):
+    """A list that gets each amount by which the module's progress bar moves."""
+    amounts = []
+    monkeypatch.setattr(f"{module}.progress", lambda *_: nullcontext(amounts.append))
+    monkeypatch.setattr("msf.pipeline.cluster.reporting.REPORT_EVERY_S", 0)
+    return amounts
 
 
 def read_csv(path):

@@ -3,7 +3,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from helpers import SMALL, cosine, ffmpeg, msf
+from helpers import SMALL, cosine, ffmpeg, msf, watch_progress
 
 from msf.pipeline import MsfError, Store, export, extract, inspect
 from msf.pipeline.cluster.compute import TaskRoom
@@ -100,6 +100,12 @@ def test_a_few_frames_over_days_are_refused(tmp_path):
 def test_a_long_file_is_cut_into_many_tasks(tmp_path):
     requests = [ClipRequest(tmp_path, Chunk.of(number, 3600), ()) for number in range(180)]
     assert [len(job.segments) for (job,) in plan_tasks(requests, TaskRoom("cpu", 1))] == [CHUNKS_PER_TASK] * 30
+
+
+def test_progress_moves_within_a_chunk(tmp_path, monkeypatch):
+    amounts = watch_progress(monkeypatch, "msf.pipeline.encoder.schedule")
+    extract(video(tmp_path / "a.mp4", 4), tmp_path / "store", recordings=True, streams="rgb", rate=25, **SMALL)
+    assert len(amounts) > 1 and sum(amounts) == pytest.approx(1)
 
 
 @pytest.fixture(scope="module")
