@@ -57,6 +57,13 @@ def spectrogram_pixels(decibels: np.ndarray) -> Pixels:
     return np.asarray((255 * (1 + (upright - upright.max()) / SHOWN_DB)).clip(0, 255), np.uint8)
 
 
+def for_thumbnails(recipe: Recipe) -> Recipe:
+    """A few plain frames of what this stream looks at."""
+    assert recipe.sampling
+    sampling = Sampling("spread", THUMBNAILS, folder_fps=recipe.sampling.folder_fps)
+    return replace(recipe, stream="rgb", kind="frames", flow=None, sampling=sampling)
+
+
 def _strips(results: PooledResults, row: int, recipes: Sequence[Recipe], shares: np.ndarray | None) -> list[Strip]:
     clip, store = results.examples.clips[results.test[row]], results.examples.store
     pictures: dict[str, list[Pixels]] = {}
@@ -102,9 +109,6 @@ def _gate_card(results: PooledResults, row: int) -> Card:
 
 
 def _mistake_card(results: PooledResults, row: int) -> Card:
-    frames = [
-        r if r.is_audio else replace(r, stream="rgb", kind="frames", flow=None, sampling=Sampling("spread", THUMBNAILS))
-        for r in _recipes(results)[:1]
-    ]
+    frames = [recipe if recipe.is_audio else for_thumbnails(recipe) for recipe in _recipes(results)[:1]]
     strips = _strips(results, row, frames, None) if frames else []
     return Card(results.examples.clips[results.test[row]].id, _caption(results, row), strips)

@@ -118,17 +118,8 @@ def _by_sequence(comparison: GateComparison, variants: Sequence[GateVariant]) ->
     names = list(dict.fromkeys(result.sequence for result in comparison.results[variants[0]]))
 
     def idf1(variant: GateVariant, name: str) -> str:
-        return percent(
-            float(
-                np.mean(
-                    [
-                        result.scores.summary()["IDF1"]
-                        for result in comparison.results[variant]
-                        if result.sequence == name
-                    ]
-                )
-            )
-        )
+        results = [result for result in comparison.results[variant] if result.sequence == name]
+        return percent(float(np.mean([result.scores.summary()["IDF1"] for result in results])))
 
     rows = [[name, *(idf1(variant, name) for variant in variants)] for name in names]
     return Table(f"{variants[0].family}-by-sequence", ["IDF1 on", *(variant.name for variant in variants)], rows)

@@ -67,6 +67,8 @@ BOOKKEEPING = re.compile(
 )
 OWN_REMARKS = {"reason", "guess", "confidence", "unfamiliar", "score", "probability", "likely_wrong"}  # in msf's tables
 
+Row = Mapping[str, str]  # a sheet's cells, by column
+
 
 @dataclass
 class Columns:
@@ -79,7 +81,7 @@ class Columns:
     def __contains__(self, role: str) -> bool:
         return role in self.by_role
 
-    def cell(self, row: Mapping[str, str], role: str) -> str:
+    def cell(self, row: Row, role: str) -> str:
         return row.get(self.by_role[role], "") if role in self.by_role else ""
 
     def values(self, column: str) -> set[str]:

@@ -1,7 +1,7 @@
 """Times in a table's cells, in whatever unit, as seconds from the start of the file."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from msf.pipeline.datasets.columns import Columns
+from msf.pipeline.datasets.columns import Columns, Row
 from msf.pipeline.datasets.label_file import LabelFile
 from msf.pipeline.system.errors import MsfError, UnreadableError
 from msf.pipeline.system.kinds import files_of, kind_of
@@ -32,7 +32,7 @@ class TimeReader:
         has_commas = any("," in cell for role in columns.units for cell in columns.values(columns.by_role[role]))
         self.thousands = "," if columns.sheet.delimiter == "," else "." if has_commas else ""
 
-    def number(self, place: str, row: Mapping[str, str], role: str, *, signed: bool = False) -> float | None:
+    def number(self, place: str, row: Row, role: str, *, signed: bool = False) -> float | None:
         """In the column's unit; None if the cell is blank or faulty."""
         cell = self.columns.cell(row, role)
         if cell.lower() in BLANKS:
@@ -50,7 +50,7 @@ class TimeReader:
         self.file.problems.append(f'{place}: {self.columns.header(self.columns.by_role[role])} is "{cell}", {fault}')
         return None
 
-    def seconds(self, number: float, unit: str, media: str, row: Mapping[str, str]) -> float:
+    def seconds(self, number: float, unit: str, media: str, row: Row) -> float:
         """Frames and samples count from 0. A frame's time is when it appears."""
         if unit == "sample":
             return round(number / self.sample_rate(media), 6)
@@ -84,11 +84,12 @@ def duration_s(media: str) -> float:
 def sound_header(media: str) -> tuple[int, float]:
     """The sample rate, and the duration in seconds."""
     from msf.pipeline.media.container import open_container
+    from msf.pipeline.media.sound import main_sound_stream
 
     with _needing(media), open_container(Path(media)) as container:
-        if not container.streams.audio:
+        if (stream := main_sound_stream(container)) is None:
             raise UnreadableError("it has no sound")
-        return container.streams.audio[0].codec_context.sample_rate, (container.duration or 0) / 1e6
+        return stream.codec_context.sample_rate, (container.duration or 0) / 1e6
 
 
 @contextmanager

@@ -23,6 +23,7 @@ from msf.pipeline.media.footage import MAX_PIXELS, check_pixels
 from msf.pipeline.system.errors import NoVideoError, UnreadableError, first_line
 
 NO_STAMP = -(2**63)
+BROADCAST_FORMATS = ("mpegts", "mpeg")
 LONGEST_BROADCAST_GAP_S = 10  # as in FFmpeg: a longer jump in a transport stream is a splice, not a pause
 
 
@@ -68,6 +69,11 @@ def main_video_stream(container: InputContainer) -> VideoStream:
     check_pixels(*size_of(stream))
     stream.codec_context.thread_count = 1  # files are decoded side by side instead
     return stream
+
+
+def start_of(container: InputContainer) -> float:
+    """The stamp, in seconds, at which a player starts."""
+    return (container.start_time or 0) / av.time_base
 
 
 def size_of(stream: VideoStream) -> tuple[int, int]:
@@ -119,7 +125,7 @@ def index_packets(path: Path, pulse: Callable[[], None]) -> PacketIndex:
         tick_s = float(stream.time_base or 0)
         stamps_shown = np.sort(pts[shown])
         if _stamps_are_usable(container, stream, stamps_shown, dts):
-            origin_s = min(stamps_shown[0] * tick_s, (container.start_time or 0) / av.time_base)
+            origin_s = min(stamps_shown[0] * tick_s, start_of(container))
             times_s = stamps_shown * tick_s - origin_s
             usual_s = np.median(np.diff(times_s)) if len(times_s) > 1 else 1 / 25
             last_s = durations[shown][pts[shown].argmax()] * tick_s or usual_s
@@ -152,7 +158,7 @@ def _stamps_are_usable(
         return False
     if container.format.name in ("avi", "asf"):  # they store no presentation stamps; FFmpeg's are a guess
         return not stream.codec_context.has_b_frames
-    if container.format.name in ("mpegts", "mpeg"):
+    if container.format.name in BROADCAST_FORMATS:
         steps_s = np.diff(dts[dts != NO_STAMP]) * float(stream.time_base)
         return bool(((steps_s >= 0) & (steps_s < LONGEST_BROADCAST_GAP_S)).all())
     return True

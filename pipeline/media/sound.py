@@ -12,7 +12,7 @@ from av.container import InputContainer
 from av.stream import Disposition
 from numpy.typing import NDArray
 
-from msf.pipeline.media.container import LONGEST_BROADCAST_GAP_S, damage_of, open_container
+from msf.pipeline.media.container import BROADCAST_FORMATS, LONGEST_BROADCAST_GAP_S, damage_of, open_container, start_of
 from msf.pipeline.system.errors import UnreadableError, first_line
 
 SHORTEST_GAP_S = 0.1  # less is a container's rounding
@@ -33,7 +33,7 @@ class Sound:
     def blocks(self) -> Generator[Samples, None, None]:
         """From the file's start, which is also the frames' origin: a late start or a gap is silence. None if mute."""
         with open_container(self.path) as container:
-            yield from self.blocks_of(container, self.frames(container), (container.start_time or 0) / av.time_base)
+            yield from self.blocks_of(container, self.frames(container), start_of(container))
 
     def blocks_of(self, container: InputContainer, frames: Iterable[AudioFrame], due_s: float) -> Iterator[Samples]:
         """From the stamp `due_s` on."""
@@ -79,7 +79,7 @@ def main_sound_stream(container: InputContainer) -> AudioStream | None:
 
 def longest_gap_s(container: InputContainer) -> float:
     """A longer jump in the stamps is a splice or a fault, not silence."""
-    return LONGEST_BROADCAST_GAP_S if container.format.name in ("mpegts", "mpeg") else LONGEST_GAP_S
+    return LONGEST_BROADCAST_GAP_S if container.format.name in BROADCAST_FORMATS else LONGEST_GAP_S
 
 
 def _channels(frame: AudioFrame) -> Samples:

@@ -12,7 +12,7 @@ import av
 import numpy as np
 from av.container import InputContainer
 
-from msf.pipeline.media.container import open_container
+from msf.pipeline.media.container import BROADCAST_FORMATS, open_container, start_of
 from msf.pipeline.media.sound import SHORTEST_GAP_S, Samples, Sound, longest_gap_s, main_sound_stream
 
 RUN_UP_S = 1.0  # a decoder needs some packets before its output is right
@@ -25,7 +25,7 @@ def sound_length_s(path: Path, pulse: Callable[[], None]) -> float:
         if (stream := main_sound_stream(container)) is None:
             return 0
         tick_s, longest_s = float(stream.time_base or 0), longest_gap_s(container)
-        length_s, due_s = 0.0, _origin_s(container)
+        length_s, due_s = 0.0, start_of(container)
         with suppress(av.FFmpegError):  # decoding meets the same fault, and reports it
             for packet in container.demux(stream):
                 pulse()
@@ -52,10 +52,10 @@ def sound_from(
 
 def _seek(sound: Sound, container: InputContainer, time_s: float, length_s: float) -> tuple[float, Iterator[Samples]]:
     """Blocks that start well before `time_s`, or at the file's start, and when they do."""
-    origin_s, back_s = _origin_s(container), RUN_UP_S
+    origin_s, back_s = start_of(container), RUN_UP_S
     # The stamps of a spliced broadcast start again, so no stamp tells a place in it.
     is_spliced = (
-        container.format.name in ("mpegts", "mpeg")
+        container.format.name in BROADCAST_FORMATS
         and abs((container.duration or 0) / av.time_base - length_s) > SPLICE_S
     )
     with suppress(av.FFmpegError):
@@ -71,7 +71,3 @@ def _seek(sound: Sound, container: InputContainer, time_s: float, length_s: floa
         first = next(sound.frames(fresh), None)
         late_s = first.time - origin_s if first and first.time is not None else 0
     return (late_s if late_s <= SHORTEST_GAP_S else 0), sound.blocks()  # which fills a longer gap itself
-
-
-def _origin_s(container: InputContainer) -> float:
-    return (container.start_time or 0) / av.time_base

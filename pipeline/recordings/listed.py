@@ -116,10 +116,8 @@ def listed_recordings(store: Store) -> list[ListedRecording]:
         merged += [_merged(copy, others) for copy in recordings if copy.source == source]
     by_id: dict[str, ListedRecording] = {}
     for recording in sorted(merged, key=lambda each: (each.clip.listing.added_at, each.source)):
-        name = recording.clip.id
-        while name in by_id:
-            name = f"{recording.clip.listing.source.root.name or 'other'}/{name}"
-        by_id[name] = replace(recording, clip=replace(recording.clip, id=name))
+        named = recording.clip.with_id_outside(by_id)
+        by_id[named.id] = replace(recording, clip=named)
     return [by_id[name] for name in sorted(by_id)]
 
 

@@ -91,22 +91,17 @@ def changes_of(store: Store, listing: Listing) -> Changes | None:
 def extract_command(store: Store, listing: Listing) -> str:
     """With the options that the source was read with. The store remembers the recipes."""
     options = listing.source.options or ReadOptions()
-    streams = [name for name in listing.streams if name in store.recipes]
-    given: dict[str, object] = {"root": options.root, "background": options.background}
-    given["streams"] = ",".join(dict.fromkeys(store.recipes[name].stream for name in streams))
-    given["views"] = ",".join({store.recipes[name].view or "" for name in streams} - {""})
-    words = [
-        "msf",
-        "extract",
-        str(listing.source.location),
-        "-o",
-        str(store.path),
-        *["--recordings"] * listing.recordings,
+    recipes = [store.recipes[name] for name in listing.streams if name in store.recipes]
+    given = [
+        ("--root", options.root),
+        ("--background", options.background),
+        ("--streams", ",".join(dict.fromkeys(recipe.stream for recipe in recipes))),
+        ("--views", ",".join(dict.fromkeys(recipe.view for recipe in recipes if recipe.view))),
+        *(("--column", f"{role}={name}") for role, name in options.columns.items()),
     ]
-    for name, value in given.items():
-        text = ",".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
-        words += [f"--{name.replace('_', '-')}", *[text] * (value is not True)] if value else []
-    return shlex.join([*words, *(w for role, name in options.columns.items() for w in ("--column", f"{role}={name}"))])
+    words = ["msf", "extract", str(listing.source.location), "-o", str(store.path)]
+    words += ["--recordings"] * listing.recordings
+    return shlex.join(words + [word for option, value in given if value for word in (option, value)])
 
 
 def _read_again(store: Store, listing: Listing) -> tuple[Source, dict[str, str]]:

@@ -1,8 +1,8 @@
 """A row of a source table, joined to the content of its file."""
 
 import re
-from collections.abc import Collection
-from dataclasses import dataclass
+from collections.abc import Collection, Container
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from msf.pipeline.datasets.clips import Clip
@@ -35,6 +35,13 @@ class StoredClip:
     @property
     def path(self) -> Path:
         return self.listing.source.root / self.clip.file
+
+    def with_id_outside(self, taken: Container[str]) -> "StoredClip":
+        """If its id is taken, the name of its source's folder goes before it."""
+        name = self.id
+        while name in taken:
+            name = f"{self.listing.source.root.name or 'other'}/{name}"
+        return self if name == self.id else replace(self, id=name)
 
     def requested_streams(self, streams: Collection[str] | None) -> list[str]:
         """The streams that its source was extracted with, limited to `streams` if given."""

@@ -17,10 +17,8 @@ def merge_sources(sources: Sequence[list[StoredClip]]) -> list[StoredClip]:
     # The older source keeps a name that two have, since tables of labels may already use it.
     for clips in sorted(filter(None, kept), key=lambda c: (c[0].listing.added_at, c[0].listing.source.location)):
         for clip in clips:
-            name = clip.id
-            while name in by_id:
-                name = f"{clip.listing.source.root.name or 'other'}/{name}"
-            by_id[name] = clip if name == clip.id else replace(clip, id=name)
+            named = clip.with_id_outside(by_id)
+            by_id[named.id] = named
     return [by_id[name] for name in sorted(by_id)]
 
 

@@ -38,9 +38,8 @@ def register_source(
     writer.add_fingerprints({stamps[file].token: found for file, found in results.items() if isinstance(found, str)})
     for clip in source.clips:
         if isinstance(error := results.get(clip.file), UnreadableError):
-            writer.failures[stamps[clip.file].token + (clip.segment.untimed if recordings else clip.segment).key] = str(
-                error
-            )
+            segment = clip.segment.untimed if recordings else clip.segment
+            writer.failures[stamps[clip.file].token + segment.key] = str(error)
     digest = digest_files(source.table) if source.table else None
     return writer.add_listing(Listing(source, stamps, list(streams), recordings=recordings, table_digest=digest))
 

@@ -152,16 +152,12 @@ class StoreWriter:
         known = self.store.fingerprints
         contents = {known.get(stamp.token) for stamp in new.stamps.values()}
         unread = {file for file, stamp in new.stamps.items() if stamp.token not in known}
-        dropped = [
-            file
-            for file, stamp in old.stamps.items()
-            if (
-                known[stamp.token] not in contents and file not in unread
-                if stamp.token in known
-                else file not in new.stamps
-            )
-        ]
-        if not dropped:
+
+        def is_dropped(file: str) -> bool:
+            content = known.get(old.stamps[file].token)
+            return (content not in contents and file not in unread) if content else file not in new.stamps
+
+        if not (dropped := list(filter(is_dropped, old.stamps))):
             return
         log.info(f"Gone from {new.source.location}, or changed: {count(len(dropped), 'file')} ({preview(dropped)}).")
         if old.file and len(dropped) >= KEEP_TABLE_FROM_SHARE * len(old.stamps):

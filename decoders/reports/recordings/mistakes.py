@@ -3,17 +3,16 @@
 import heapq
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
-from msf.decoders.reports.clips import NO_MEDIA, SHOWN_MISTAKES, THUMBNAILS, spectrogram_pixels
+from msf.decoders.reports.clips import NO_MEDIA, SHOWN_MISTAKES, for_thumbnails, spectrogram_pixels
 from msf.decoders.reports.page.document import Card, Gallery, Section, Strip, image_uri
 from msf.decoders.scores.metrics import Targets
 from msf.decoders.scores.segments import Agreement
 from msf.decoders.segmentation.results import RecordingResults
 from msf.pipeline.encoder.pictures import pictures_of
-from msf.pipeline.media.sampling import Sampling
 from msf.pipeline.recordings.stored import StoredRecording
 from msf.pipeline.system.errors import UnreadableError
 from msf.pipeline.system.files import PathLike
@@ -62,10 +61,9 @@ def _images(mistake: Mistake, source: PathLike | None) -> list[str]:
     """Frames from within the mistake or else the sound around its middle."""
     recording, recipes = mistake.recording, mistake.recording.store.recipes.values()
     for recipe in [recipe for recipe in recipes if recipe.encoding][:1]:
-        frames = replace(recipe, stream="rgb", kind="frames", flow=None, sampling=Sampling("spread", THUMBNAILS))
         with suppress(UnreadableError):
             segment = recording.segment.between(mistake.start_s, mistake.end_s)
-            found = pictures_of(recording.clip.path_under(source), segment, [frames])
+            found = pictures_of(recording.clip.path_under(source), segment, [for_thumbnails(recipe)])
             return [image_uri(picture) for _, pictures in found.values() for picture in pictures]
     middle_s = (mistake.start_s + mistake.end_s) / 2
     reach_s = float(np.clip(3 * (mistake.end_s - mistake.start_s), *SHOWN_SOUND_S)) / 2

@@ -60,7 +60,7 @@ def score_tiles(metrics: Mapping[str, Any]) -> list[tuple[str, str]]:
     return [
         tile("segment_f1", "segment_f1_interval", "segment F1"),
         tile("accuracy", "interval", "of the time has the right labels"),
-        (_milliseconds(metrics["boundary_error_s"]), "median error of a boundary"),
+        (_duration(metrics["boundary_error_s"]), "median error of a boundary"),
     ]
 
 
@@ -104,5 +104,7 @@ def _class_section(classes: Mapping[str, Mapping[str, Any]]) -> Section:
     return Section("Classes", text, [Table("classes", [*columns, "Counts agree", "Durations agree"], rows)])
 
 
-def _milliseconds(seconds: float | None) -> str:
-    return percent(None) if seconds is None else f"{seconds:.2f} s" if seconds >= 1 else f"{1000 * seconds:.3g} ms"
+def _duration(seconds: float | None) -> str:
+    if seconds is None:
+        return percent(None)
+    return f"{seconds:.2f} s" if round(seconds, 3) >= 1 else f"{1000 * seconds:.3g} ms"

@@ -60,9 +60,7 @@ class BoxFile:
     problems: list[str]
     layout: str | None = None
     first_frame: int = 1  # unless the frame numbers show otherwise
-    classes: dict[int, str] = field(
-        default_factory=dict
-    )  # all that occur, with their names or ""; empty if it has none
+    classes: dict[int, str] = field(default_factory=dict)  # all that occur, with their names or ""
     ids: dict[int, str] = field(default_factory=dict)  # likewise
     has_ids: bool = False  # whether they count, so that none may be in a frame twice
 

@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from msf.pipeline.datasets.clips import Clip
-from msf.pipeline.datasets.columns import Columns
+from msf.pipeline.datasets.columns import Columns, Row
 from msf.pipeline.datasets.events import Mark, pair_marks
 from msf.pipeline.datasets.formats.boris_observation import Observation, add_observations
-from msf.pipeline.datasets.formats.rows import Row, RowReader
+from msf.pipeline.datasets.formats.rows import RowReader
 from msf.pipeline.datasets.label_file import LabelFile
 from msf.pipeline.datasets.times import duration_s
 from msf.pipeline.media.segment import Segment

@@ -1,11 +1,10 @@
 """Whom a table's row is about: a region, by x, y, w and h, or a track, by a file of tracks and an id in it."""
 
 import math
-from collections.abc import Mapping
 from pathlib import Path
 
 from msf.pipeline.datasets.boxes.tracks import read_tracks
-from msf.pipeline.datasets.columns import REGION_ROLES, Columns
+from msf.pipeline.datasets.columns import REGION_ROLES, Columns, Row
 from msf.pipeline.datasets.finder import existing_path
 from msf.pipeline.datasets.label_file import LabelFile
 from msf.pipeline.datasets.times import BLANKS
@@ -17,8 +16,6 @@ from msf.pipeline.system.kinds import kind_of
 from msf.pipeline.system.spreadsheets import number_in
 
 LEAST_REGION_PX = 2  # anything smaller was given as a share of the picture
-
-Row = Mapping[str, str]
 
 
 class IndividualReader:

@@ -7,8 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from msf.pipeline.datasets.clips import Clip
+from msf.pipeline.datasets.columns import Row
 from msf.pipeline.datasets.events import Mark, pair_marks
-from msf.pipeline.datasets.formats.rows import Row, RowReader
+from msf.pipeline.datasets.formats.rows import RowReader
 from msf.pipeline.datasets.label_file import LabelFile
 from msf.pipeline.datasets.labels import is_background
 from msf.pipeline.datasets.times import BLANKS

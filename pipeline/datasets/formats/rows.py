@@ -1,13 +1,12 @@
 """Reading a sheet's rows by the roles of its columns, for every format that is a table."""
 
 import re
-from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache, cached_property
 
 from msf.pipeline.datasets.clips import SPLIT_NAMES, Clip
-from msf.pipeline.datasets.columns import NO, UNSCORED, YES, Columns
+from msf.pipeline.datasets.columns import NO, UNSCORED, YES, Columns, Row
 from msf.pipeline.datasets.formats.individuals import IndividualReader
 from msf.pipeline.datasets.label_file import LabelFile
 from msf.pipeline.datasets.labels import comma_lists, split_label_cells
@@ -17,8 +16,6 @@ from msf.pipeline.system.errors import MsfError
 from msf.pipeline.system.kinds import kind_of
 
 WHOLE_MINUTES, WHOLE_SECONDS = re.compile(r"\d+:\d\d:00"), re.compile(r"\d+:\d\d:\d\d")
-
-Row = Mapping[str, str]
 
 
 class RowReader:
