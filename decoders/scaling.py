@@ -5,12 +5,13 @@ import numpy as np
 from msf.decoders.scores.metrics import Floats
 
 DEVIATION_FLOOR = 0.1  # as a share of the mean deviation
+LEAST_DEVIATION = 1e-5  # features with a lower mean deviation are constant
 
 
 def floored_scale(deviation: Floats) -> Floats:
     """1 / deviation, with a floor: a feature that hardly varies in a sample must not explode on other data."""
-    floor = DEVIATION_FLOOR * deviation.mean()
-    return np.asarray(1 / (deviation + floor)) if floor > 1e-6 else np.ones_like(deviation)
+    usual = deviation.mean()
+    return np.asarray(1 / (deviation + DEVIATION_FLOOR * usual)) if usual > LEAST_DEVIATION else np.ones_like(deviation)
 
 
 def unit(features: Floats) -> Floats:

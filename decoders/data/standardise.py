@@ -22,10 +22,14 @@ class Moments:
             self.count += len(rows)
             self.sums = self.sums + len(rows) * torch.stack([mean, variance + mean**2])
 
-    def mean_and_scale(self) -> tuple[Tensor, Tensor]:
+    def mean_and_deviation(self) -> tuple[Tensor, Tensor]:
         mean, squares = self.sums / max(self.count, 1)
-        deviation = (squares - mean**2).clamp(min=0).sqrt()
-        return mean.float(), torch.from_numpy(floored_scale(deviation.numpy())).float()
+        return mean, (squares - mean**2).clamp(min=0).sqrt()
+
+    def mean_and_scale(self) -> tuple[Tensor, Tensor]:
+        """Without rows the scale is 0: a stream that training never met must not reach its untrained weights."""
+        mean, deviation = self.mean_and_deviation()
+        return mean.float(), torch.from_numpy(floored_scale(deviation.numpy())).float() * bool(self.count)
 
 
 class Standardise(nn.Module):
@@ -39,7 +43,6 @@ class Standardise(nn.Module):
 
     def fit(self, member: int, moments: Moments, *, gain: float = 1) -> None:
         mean, scale = moments.mean_and_scale()
-        gain *= bool(moments.count)  # a stream that training never met must not reach its untrained weights
         self.shift[member], self.scale[member] = -mean * scale * gain, scale * gain
 
     def forward(self, x: Tensor, members: slice = slice(None)) -> Tensor:

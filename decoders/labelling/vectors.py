@@ -12,7 +12,7 @@ from msf.decoders.data.standardise import Moments, Standardise
 from msf.decoders.learning.classifier import Classifier
 from msf.decoders.members import Members
 from msf.decoders.models.ridge import RidgeDecoder
-from msf.decoders.scaling import exact_principal_axes
+from msf.decoders.scaling import LEAST_DEVIATION, exact_principal_axes
 from msf.decoders.scores.metrics import Floats
 from msf.decoders.task import SingleLabel
 from msf.pipeline.system.log import progress
@@ -35,7 +35,7 @@ class Projection:
             for found, (values, present) in zip(moments, blocks, strict=True):
                 found.add(values[present])
         # The spread and the trend of a photograph do not vary, and must not take weight from its mean.
-        varies = np.array([bool((found.mean_and_scale()[1] != 1).any()) for found in moments])
+        varies = np.array([bool(found.mean_and_deviation()[1].mean() > LEAST_DEVIATION) for found in moments])
         weights = np.repeat(list(probe.statistics.values()), probe.streams) * np.maximum(varies, 1e-6)
         probe.scale_blocks(0, moments, weights.tolist())
         rows = torch.cat([probe.inputs(blocks)[0] for blocks in chunks]).numpy()

@@ -60,7 +60,6 @@ class Reduction(nn.Module):
         moments = Moments()
         moments.add(rows)
         self.mean[:], self.scale[:] = moments.mean_and_scale()
-        self.scale *= bool(len(rows))  # a stream that training never met must not reach its untrained weights
         if self.axes.numel() and len(rows):
             rows = (rows - self.mean) * self.scale
             axes = torch.from_numpy(principal_axes(rows.numpy(), min(self.width, len(rows))))
