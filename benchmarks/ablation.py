@@ -121,7 +121,7 @@ def main() -> None:
         plain_s = 0.0
         torch.manual_seed(0)
         show("decoder", "streams", "msf, %", "plain loop, %", "plain loop, s")
-        configs = [variant.config for variant in Grid().variants([store])]
+        configs = [variant.config for variant in Grid().variants([store], [[frozenset(store.streams)]])]
         for config in (config for config in configs if config.decoder != "ridge"):
             streams = [
                 x[0].transpose(0, 1).contiguous()

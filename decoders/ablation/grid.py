@@ -1,7 +1,7 @@
 """From a TOML grid, or the defaults, to the configurations that an ablation compares."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import product
 from pathlib import Path
@@ -18,6 +18,8 @@ from msf.pipeline.system.files import PathLike, read_toml
 MAX_VARIANTS = 10_000
 PLURALS = {"decoders": "decoder", "seed": "seeds"}
 FUSING = ("separate", "combined", "stochastic")
+
+Held = Collection[frozenset[str]]  # the sets of streams that a store's labelled clips, or recordings, have
 
 
 @dataclass(frozen=True)
@@ -64,8 +66,13 @@ class Grid:
             raise UsageError('streams must list subsets, such as ["rgb", "flow_x,flow_y"].')
         return cls(axes, seeds, folds[0])
 
-    def variants(self, stores: Sequence[Store], clips: int = 0) -> list[Variant]:
-        """For so many labelled `clips`. Their streams do not depend on that."""
+    def streams_in(self, store: Store) -> list[str]:
+        """All that any variant may use."""
+        subsets = [split_names(subset) for subset in self.axes.get("streams", [None])]
+        return store.filled([name for subset in subsets for name in subset] if all(subsets) else ())
+
+    def variants(self, stores: Sequence[Store], held: Sequence[Held], clips: int = 0) -> list[Variant]:
+        """`held` is by store. The settings suit so many labelled `clips`; the streams do not depend on that."""
         for seed in self.seeds:
             if type(seed) is not int:
                 raise UsageError(f"the seed {seed!r} is not a whole number.")
@@ -77,7 +84,7 @@ class Grid:
             Variant(position, sized(self._configure(store, decoder, streams, given), store, clips, given))
             for position, store in enumerate(stores)
             for subset in self.axes.get("streams", [None])
-            for decoder, streams in self._decoders(store, split_names(subset) or store.filled())
+            for decoder, streams in self._rows(store, split_names(subset), held[position])
             for given in (dict(zip(settings, values, strict=True)) for values in product(*settings.values()))
         ]
         return list(dict.fromkeys(variants))
@@ -85,15 +92,21 @@ class Grid:
     def _configure(self, store: Store, decoder: str, streams: Sequence[str], settings: Mapping[str, Any]) -> Config:
         return configure(store, decoder, streams, settings)
 
-    def _decoders(self, store: Store, streams: Sequence[str]) -> list[tuple[str, Sequence[str]]]:
-        """By default: each stream alone, the paper's ways to fuse them, the two probes, and the default decoder."""
+    def _rows(self, store: Store, named: Sequence[str], held: Held) -> list[tuple[str, Sequence[str]]]:
+        """Each decoder with its streams: those `named`, or else all that anything labelled has."""
+        streams = named or [name for name in store.filled() if any(name in has for has in held)]
         if "decoder" in self.axes:
             return [(decoder, streams) for decoder in self.axes["decoder"]]
-        if (usual := default_decoder(store, streams)) == "shaped-cnn":
-            return [(decoder, streams) for decoder in ("linear", "ridge", "square-cnn", usual)]
-        together = (*(FUSING if len(streams) > 1 else ()), "linear", "ridge", usual)
         # A stream that some clips lack is not tried alone, since every row would have to do without those clips.
-        held = [[store.index(stream).steps(clip.key) > 0 for clip in store.clips] for stream in streams]
-        with_any = sum(map(any, zip(*held, strict=True)))
-        alone = [stream for stream, has in zip(streams, held, strict=True) if sum(has) == with_any]
-        return [*(("single", [stream]) for stream in alone), *((decoder, streams) for decoder in together)]
+        alone = [name for name in streams if all(name in has for has in held if has.intersection(streams))]
+        return [
+            (decoder, subset)
+            for decoder in self._default_decoders(store, streams)
+            for subset in ([[name] for name in alone] if decoder == "single" else [streams])
+        ]
+
+    def _default_decoders(self, store: Store, streams: Sequence[str]) -> Sequence[str]:
+        """Each stream alone, the paper's ways to fuse them, the two probes, and the default decoder."""
+        if (usual := default_decoder(store, streams)) == "shaped-cnn":
+            return "linear", "ridge", "square-cnn", usual
+        return "single", *(FUSING if len(streams) > 1 else ()), "linear", "ridge", usual

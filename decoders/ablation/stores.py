@@ -4,24 +4,24 @@ import os
 from collections.abc import Sequence
 from dataclasses import replace
 
-from msf.decoders.ablation.grid import Variant
-from msf.decoders.data.examples import Examples, labelled_clips
-from msf.pipeline.store.store import Store
+from msf.decoders.ablation.grid import Held, Variant
+from msf.decoders.data.examples import Examples
+from msf.pipeline.store.store import Store, StoredClip
 from msf.pipeline.system.errors import MsfError
-from msf.pipeline.system.files import PathLike
 from msf.pipeline.system.log import count, log
 
 
+def streams_held(store: Store, clips: Sequence[StoredClip], streams: Sequence[str]) -> Held:
+    return {frozenset(name for name in streams if store.index(name).steps(clip.key)) for clip in clips}
+
+
 def shared_examples(
-    stores: Sequence[Store], variants: Sequence[Variant], manifest: PathLike | None, keep_case: bool
+    stores: Sequence[Store], labelled: Sequence[Sequence[StoredClip]], variants: Sequence[Variant], keep_case: bool
 ) -> list[Examples]:
-    """The clips that every configuration can use, in each store, with the first store's labels."""
+    """Of each store's `labelled` clips, those that every configuration can use, with the first store's labels."""
     found = []
-    for position, store in enumerate(stores):
+    for position, (store, clips) in enumerate(zip(stores, labelled, strict=True)):
         subsets = {variant.config.streams for variant in variants if variant.store == position}
-        clips = labelled_clips(
-            store, [name for name in store.streams if any(name in subset for subset in subsets)], manifest=manifest
-        )
         found.append(
             [
                 clip

@@ -9,9 +9,10 @@ from msf.decoders.ablation.best import BestRun
 from msf.decoders.ablation.comparison import Comparison
 from msf.decoders.ablation.folder import ablation_folder, write_results
 from msf.decoders.ablation.grid import Grid
-from msf.decoders.ablation.stores import shared_examples, store_names
+from msf.decoders.ablation.stores import shared_examples, store_names, streams_held
 from msf.decoders.ablation.trials import plan_trials, train_missing
 from msf.decoders.commands.recordings.ablate import ablate_on_recordings
+from msf.decoders.data.examples import labelled_clips
 from msf.decoders.reports.ablation import write_ablation_report
 from msf.decoders.reports.run import write_run_report
 from msf.decoders.runs.folder import is_finished, unfinished
@@ -92,8 +93,11 @@ def ablate(
         ))  # fmt: skip
     layout = Grid.read(grid, overrides)
     compute.device_kind()  # refuses a device that is not here
-    examples = shared_examples(opened, layout.variants(opened), manifest, keep_case)
-    variants = layout.variants(opened, len(examples[0].clips))
+    usable = [layout.streams_in(store) for store in opened]
+    labelled = [labelled_clips(store, names, manifest=manifest) for store, names in zip(opened, usable, strict=True)]
+    held = list(map(streams_held, opened, labelled, usable))
+    examples = shared_examples(opened, labelled, layout.variants(opened, held), keep_case)
+    variants = layout.variants(opened, held, len(examples[0].clips))
     plan = EvaluationPlan.of(examples[0], test_lists=as_paths(test_list), folds=layout.folds, needs_score=not refit)
     inputs = [manifest, *as_paths(test_list)]
     with ablation_folder(folder, opened, inputs, overwrite=overwrite, is_shard=shard is not None):

@@ -28,14 +28,11 @@ class RecordingGrid(Grid):
     def _configure(self, store: Store, decoder: str, streams: Sequence[str], settings: Mapping[str, Any]) -> StepConfig:
         return configure(store, decoder, streams, settings)
 
-    def _decoders(self, store: Store, streams: Sequence[str]) -> list[tuple[str, Sequence[str]]]:
-        """By default: each stream alone, the ways to fuse them, the controls, and the default decoder."""
-        if "decoder" in self.axes:
-            return [(decoder, streams) for decoder in self.axes["decoder"]]
+    def _default_decoders(self, store: Store, streams: Sequence[str]) -> Sequence[str]:
+        """Each stream alone, the ways to fuse them, the controls, and the default decoder."""
         is_sound = all(store.recipes[stream].kind == "spectrogram" for stream in store.filled(streams))
         rivals = ("square-cnn", "shaped-cnn") if is_sound else FUSING if len(streams) > 1 else ()
-        together = (*rivals, "bilinear", "linear", "ms-tcn", DEFAULT)
-        return [*(("single", [stream]) for stream in streams), *((decoder, streams) for decoder in together)]
+        return "single", *rivals, "bilinear", "linear", "ms-tcn", DEFAULT
 
 
 @dataclass(frozen=True)

@@ -3,10 +3,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from helpers import msf, read_csv, toy_clips, write_store
+from toy_recordings import toy_recordings
 
 from msf.decoders import ablate, predict, train_decoder
 from msf.decoders.catalogue import DECODERS
-from msf.pipeline import MsfError
+from msf.decoders.segmentation.trials import RecordingGrid
+from msf.pipeline import MsfError, Store
+from msf.pipeline.datasets.clips import Clip
 
 pytestmark = pytest.mark.usefixtures("no_reports")
 VIDEO_DECODERS = [name for name in DECODERS if not name.endswith("cnn")]
@@ -116,3 +119,17 @@ def test_a_run_and_an_ablation_never_share_a_folder(toy_store, tmp_path):
         first(toy_store, tmp_path / first.__name__, decoder="linear", epochs=1)
         with pytest.raises(MsfError, match=r"holds an? (ablation|run)"):
             second(toy_store, tmp_path / first.__name__, decoder="linear", overwrite=True)
+
+
+def test_the_default_rows_have_the_streams_of_the_labelled_clips(tmp_path):
+    store = write_store(tmp_path / "store", [(clip, {"rgb": x["rgb"]}) for clip, x in toy_clips(groups=4)])
+    write_store(store, [(Clip("call.wav"), {"sound": np.ones((4, 8))})], source="sounds")
+    results = ablate(store, tmp_path / "out", epochs=1, folds=2).results
+    assert {row["streams"] for row in results} == {"rgb"}
+    assert {row["decoder"] for row in results} == {"single", "linear", "ridge", "anchored"}
+
+
+def test_a_stream_that_some_recordings_lack_is_not_tried_alone(tmp_path):
+    store = Store(toy_recordings(tmp_path, files=1))
+    variants = RecordingGrid().variants([store], [{frozenset(["rgb"]), frozenset(["rgb", "motion"])}])
+    assert {variant.config.streams for variant in variants} == {("rgb",), ("rgb", "motion")}

@@ -1,6 +1,6 @@
 """`msf ablate` on stores of recordings."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import product
 from pathlib import Path
@@ -22,7 +22,7 @@ from msf.decoders.segmentation.run import RecordingRun
 from msf.decoders.segmentation.trials import RecordingGrid, RecordingTrial, TrialWork, run_trial
 from msf.pipeline.cluster.compute import Compute
 from msf.pipeline.cluster.resources import worker_resources
-from msf.pipeline.recordings.stored import has_recordings, stored_recordings
+from msf.pipeline.recordings.stored import StoredRecording, has_recordings, stored_recordings
 from msf.pipeline.store.store import Store
 from msf.pipeline.system.errors import MsfError
 from msf.pipeline.system.files import PathLike
@@ -47,8 +47,12 @@ def ablate_on_recordings(
     """How many trials it trained and, unless it is a job of an array, the comparison and the winner."""
     if clips := [store.path for store in stores if not has_recordings(store)]:
         raise MsfError(f"{clips[0]} holds clips, which cannot be compared with recordings.")
-    variants = grid.variants(stores)
-    plans = _plans(stores, variants, manifest, test_lists, grid.folds, keep_case)
+    listed = [stored_recordings(store, manifest, quiet=position > 0) for position, store in enumerate(stores)]
+    scored = labelled(listed[0], grid.streams_in(stores[0]))
+    keys = {recording.key for recording in scored}
+    held = [{each.key: _streams_of(each) for each in recordings if each.key in keys} for recordings in listed]
+    variants = grid.variants(stores, [set(by_key.values()) for by_key in held])
+    plans = _plans(stores, _usable_by_all(scored, held, variants), test_lists, grid.folds, keep_case)
     is_shard = compute.shard is not None
     with ablation_folder(folder, stores, [manifest, *test_lists], overwrite=overwrite, is_shard=is_shard):
         trials = _trials(variants, plans, grid.seeds, folder / TRIALS_FOLDER)
@@ -85,26 +89,38 @@ def _trials(
     return trials
 
 
+def _streams_of(recording: StoredRecording) -> frozenset[str]:
+    return frozenset(name for name in recording.store.streams if recording.stream(name).steps)
+
+
+def _usable_by_all(
+    recordings: Sequence[StoredRecording], held: Sequence[Mapping[str, frozenset[str]]], variants: Sequence[Variant]
+) -> list[StoredRecording]:
+    """Those that every configuration has features of. `held` has, for each store, the recordings' streams by key."""
+    shared = [
+        recording
+        for recording in recordings
+        if all(
+            set(variant.config.streams).intersection(held[variant.store].get(recording.key, ())) for variant in variants
+        )
+    ]
+    if not any(recording.bouts for recording in shared):
+        raise MsfError(
+            "the stores and stream subsets have no labelled recording in common, so they cannot be compared."
+        )
+    if len(shared) < len(recordings):
+        log.warning(f"comparing on the {count(len(shared), 'recording')} that every configuration has features of.")
+    return shared
+
+
 def _plans(
     stores: Sequence[Store],
-    variants: Sequence[Variant],
-    manifest: PathLike | None,
+    recordings: Sequence[StoredRecording],
     test_lists: Sequence[PathLike],
     folds: int | None,
     keep_case: bool,
 ) -> list[RecordingPlan]:
-    """For each store, the recordings that every configuration can use, with the first store's labels."""
-    listed = [stored_recordings(store, manifest, quiet=position > 0) for position, store in enumerate(stores)]
-    by_content = [{recording.key: recording for recording in recordings} for recordings in listed]
-    for variant in variants:
-        usable = by_content[variant.store].items()
-        by_content[variant.store] = {k: r for k, r in usable if any(r.stream(s).steps for s in variant.config.streams)}
-    shared = [recording for recording in listed[0] if all(recording.key in found for found in by_content)]
-    if not shared:
-        raise MsfError("the stores and stream subsets have no recording in common, so they cannot be compared.")
-    if len(shared) < len(listed[0]):
-        log.warning(f"comparing on the {count(len(shared), 'recording')} that every configuration has features of.")
-    recordings = labelled(shared, stores[0].filled())
+    """One for each store, all with the first store's labels."""
     first = RecordingPlan.of(recordings, test_lists=test_lists, folds=folds, keep_case=keep_case)
     return [replace(first, excerpts=[excerpt.in_store(store) for excerpt in first.excerpts]) for store in stores]
 
