@@ -21,13 +21,14 @@ from msf.decoders.data.examples import Examples, Labels
 from msf.decoders.learning.classification import TrainingData
 from msf.decoders.learning.classifier import Classifier
 from msf.decoders.learning.fold_result import FoldResult, score_fitted
-from msf.decoders.learning.resumable import reported_progress, run_missing_trials
+from msf.decoders.learning.resumable import run_missing_trials
 from msf.decoders.learning.shared_fits import shared_fits
 from msf.decoders.learning.tuning import fit, models_to_train
 from msf.decoders.scores.metrics import Positions
 from msf.decoders.splits.folds import Split
 from msf.decoders.splits.plan import EvaluationPlan
 from msf.pipeline.cluster.compute import Compute
+from msf.pipeline.cluster.reporting import task_progress
 from msf.pipeline.cluster.resources import worker_resources
 from msf.pipeline.store.store import Store
 from msf.pipeline.system.devices import training_dtype
@@ -137,8 +138,7 @@ def train_pack(pack: Pack) -> None:
     checkpoints = pack.trials[0].path.with_name(f".{digest_json([trial.path.name for trial in pack.trials])}")
     runs = [(trial.seed, trial.split) for trial in pack.trials]
     epochs = config.epochs * sum(models_to_train(config, split) for _, split in runs)
-    with reported_progress(pack.trials, epochs) as advance:
-        trained = fit(data, config, runs, checkpoints=checkpoints, on_epoch=advance)
+    trained = fit(data, config, runs, checkpoints=checkpoints, on_epoch=task_progress(epochs))
     for trial, fitted in zip(pack.trials, trained, strict=True):
         result = None if fitted.diverged else score_fitted(fitted, data, trial.split)
         if result is None or not np.isfinite(result.probabilities).all():

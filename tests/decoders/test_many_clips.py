@@ -5,12 +5,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from helpers import toy_clips, write_store
+from helpers import toy_clips, watch_progress, write_store
 from stand_in import waits_in_steps
 from toy_recordings import QUICK, toy_recordings
 
 from msf.decoders import ablate, predict, train_decoder
-from msf.decoders.learning import loop
 from msf.decoders.models.ridge import RidgeProbe
 from msf.pipeline.datasets.clips import Clip
 
@@ -48,17 +47,11 @@ def test_given_settings_win_over_the_size(ordered, tmp_path):
 def test_ridge_is_solved_once_for_all_its_users_and_progress_moves_within_a_trial(toy_store, tmp_path, monkeypatch):
     solved, solve = [], RidgeProbe._solve
     monkeypatch.setattr(RidgeProbe, "_solve", lambda *given: solved.append(tuple(given[2].positions)) or solve(*given))
-    written = set()
-    keep = loop._State.keep  # called after every epoch
-    monkeypatch.setattr(loop._State, "keep", lambda *given: written.update(_progress_in(tmp_path)) or keep(*given))
+    amounts = watch_progress(monkeypatch, "msf.decoders.learning.resumable")
     ablate(toy_store, tmp_path, decoder="ridge,anchored", epochs=3, folds=2, seed=[0, 1])
     assert len(solved) == len(set(solved)) > 2
-    assert any(share % 1 for share in written)
+    assert min(amounts) < 1 and sum(amounts) == pytest.approx(8)
     assert [path.name for path in tmp_path.glob("cells/.*")] == [".claimed"]
-
-
-def _progress_in(folder):
-    return [float(path.read_text()) for path in folder.glob("cells/.*.progress")]
 
 
 @pytest.mark.parametrize("decoder", ["anchored", "combined", "bilinear", "linear", "shaped-cnn"])
