@@ -21,7 +21,8 @@ from torch.nn import functional as F
 from msf.decoders.ablation.grid import Grid
 from msf.decoders.data.cache import open_cache
 from msf.decoders.data.examples import Examples, labelled_clips
-from msf.decoders.models.probe import LOGIT_SCALE, ridge, with_intercept
+from msf.decoders.models.least_squares import ridge
+from msf.decoders.models.probe import LOGIT_SCALE, RIDGE, with_intercept
 from msf.decoders.models.stream_gate import temperature_at
 from msf.decoders.selection.calibration import calibrate
 from msf.decoders.splits.plan import EvaluationPlan
@@ -38,7 +39,8 @@ class PlainProbe(nn.Module):
     def __init__(self, streams, labels, classes):
         super().__init__()
         self.scalers = [standardiser(x.mean(1)) for x in streams]
-        solution = LOGIT_SCALE * ridge([(with_intercept(self.inputs(streams)), F.one_hot(labels, classes).float())])
+        rows = with_intercept(self.inputs(streams)), F.one_hot(labels, classes).float()
+        solution = LOGIT_SCALE * ridge([rows], RIDGE)
         self.linear = nn.Linear(len(solution) - 1, classes)
         self.linear.load_state_dict({"weight": solution[:-1].T, "bias": solution[-1]})
 

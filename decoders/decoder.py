@@ -47,6 +47,7 @@ class Output:
     gate: Tensor | None = None  # (members, steps, clips, states): the gate's probabilities
     heads: list[Head] = field(default_factory=list)  # trained in place of `logits`
     penalty: Tensor | float = 0.0  # (members, clips), added to the loss
+    alternatives: list[Tensor] = field(default_factory=list)  # the logits under each of `Decoder.alternatives`
 
 
 class Decoder(nn.Module):

@@ -5,6 +5,7 @@ import numpy as np
 from msf.decoders.scores.metrics import Floats
 
 DEVIATION_FLOOR = 0.1  # as a share of the mean deviation
+SPARE_AXES = 10  # without some, the last principal axes converge slowly
 LEAST_DEVIATION = 1e-5  # features with a lower mean deviation are constant
 
 
@@ -20,9 +21,10 @@ def unit(features: Floats) -> Floats:
 
 def principal_axes(rows: Floats, count: int, *, passes: int = 2) -> Floats:
     """(dim, count), or fewer for few rows, which are centred already. It is approximate, and quick for a few axes."""
-    from sklearn.utils.extmath import randomized_svd  # slow to import
-
-    return np.asarray(randomized_svd(rows, count, n_iter=passes, random_state=0)[2].T)
+    basis = np.random.default_rng(0).standard_normal((rows.shape[1], count + SPARE_AXES), np.float32)
+    for _ in range(passes + 1):  # subspace iteration; scikit-learn's takes longer to import than this to run
+        basis = np.linalg.qr(rows.T @ np.linalg.qr(rows @ basis).Q).Q
+    return np.asarray(basis @ np.linalg.svd(rows @ basis, full_matrices=False).Vh[:count].T)
 
 
 def exact_principal_axes(rows: Floats, limit: int) -> Floats:

@@ -54,6 +54,8 @@ def resample(values: Tensor, values_s: Times, times_s: Times, edges_s: Times) ->
     nearest = np.searchsorted((values_s[1:] + values_s[:-1]) / 2, times_s)
     counts = np.diff(bounds)
     firsts, counts = np.where(counts, bounds[:-1], nearest), counts.clip(min=1)
+    if counts.max(initial=1) == 1:
+        return values.index_select(0, torch.from_numpy(firsts))
     offsets = np.cumsum(counts) - counts
     rows = np.repeat(firsts - offsets, counts) + np.arange(counts.sum())
     return torch.nn.functional.embedding_bag(

@@ -131,10 +131,7 @@ def _train_pack(
             )
     else:
         history = History(best_epochs=[0] * members, seconds=time.monotonic() - started)
-    val_logits = {}
-    for variant in (config, *model.eval().alternatives()):
-        model.config = variant
-        val_logits[variant] = problem.val_logits()
+    variants, val_logits = (config, *model.eval().alternatives()), problem.val_logits()
     return [
         TrainedModel(
             state := member_state(model, member),
@@ -142,7 +139,7 @@ def _train_pack(
             [epoch[member] for epoch in history.losses],
             [epoch[member][1] for epoch in history.scores],
             [epoch[member][2] for epoch in history.scores],
-            {variant: logits[member] for variant, logits in val_logits.items()},
+            dict(zip(variants, val_logits[member], strict=True)),
             len(assignment.train) * max(1, len(history.losses)) * members / history.seconds,
             history.diverged(member) or not all(tensor.isfinite().all() for tensor in state.values()),
         )
@@ -252,17 +249,18 @@ class _Problem:
 
     @torch.no_grad()
     def val_logits(self) -> list[Tensor]:
-        """For each member (validation clips, classes)."""
+        """For each member (variants, validation clips, classes): under its configuration, then the alternatives."""
         padded = pad_sequence([torch.from_numpy(a.val) for a in self.assignments], batch_first=True)
-        chunks = padded.split(max(1, CHUNK_STEPS // self.data.cache.longest), 1) if padded.numel() else ()
-        empty = torch.empty(len(padded), 0, self.model.classes)
-        logits = torch.cat([empty, *(self.model(self.batch(chunk)).logits.float().cpu() for chunk in chunks)], 1)
-        return [logits[member, : len(assignment.val)] for member, assignment in enumerate(self.assignments)]
+        parts = [torch.empty(len(padded), 1 + len(self.model.alternatives()), 0, self.model.classes)]
+        for chunk in padded.split(max(1, CHUNK_STEPS // self.data.cache.longest), 1) if padded.numel() else ():
+            output = self.model(self.batch(chunk))
+            parts.append(torch.stack([output.logits, *output.alternatives], dim=1).float().cpu())
+        return [logits[:, : len(a.val)] for logits, a in zip(torch.cat(parts, 2), self.assignments, strict=True)]
 
     def metric(self) -> Tensor:
         """For each member: the merit by which its epoch is kept, its calibrated validation loss, and its score."""
         task, rows = self.data.labels.task, []
-        for logits, assignment in zip(self.val_logits(), self.assignments, strict=True):
+        for (logits, *_), assignment in zip(self.val_logits(), self.assignments, strict=True):
             targets = self.data.targets(assignment.val)
             loss = calibrate(logits, targets, task, self.data.groups[assignment.val]).loss
             merit = -loss if assignment.epoch is None else -float(self.model.epoch >= assignment.epoch)

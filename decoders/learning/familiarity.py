@@ -1,8 +1,8 @@
 """Telling clips that are unlike every training clip, by the distance to the nearest one in the first stream."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
-from functools import lru_cache
+from dataclasses import dataclass, fields, replace
+from functools import cached_property, lru_cache
 
 import numpy as np
 import torch
@@ -73,10 +73,20 @@ class Familiarity:
     def _distances(self, summaries: Floats) -> Floats:
         """(clips, references)."""
         queries = unit(summaries) if self.scale is None else summaries * self.scale
-        return torch.cdist(torch.from_numpy(queries).float(), torch.from_numpy(self.references).float()).numpy()
+        centre, references, squares = self._centred
+        x = torch.from_numpy(queries).float() - centre
+        return torch.addmm(squares, x, references.T, alpha=-2).add_(x.square().sum(1, True)).clamp_(0).sqrt_().numpy()
+
+    @cached_property
+    def _centred(self) -> tuple[Tensor, Tensor, Tensor]:
+        """The references' mean, their offsets from it, and those squared. `torch.cdist` would copy them each time."""
+        references = torch.from_numpy(self.references).float()
+        offsets = references - (centre := references.mean(0))
+        return centre, offsets, offsets.square().sum(1)
 
     def tensors(self) -> dict[str, Tensor]:
-        return {name: torch.from_numpy(np.asarray(value)) for name, value in vars(self).items() if value is not None}
+        values = {field.name: getattr(self, field.name) for field in fields(self)}
+        return {name: torch.from_numpy(np.asarray(value)) for name, value in values.items() if value is not None}
 
     @classmethod
     def from_tensors(cls, tensors: dict[str, Tensor]) -> "Familiarity":
@@ -90,7 +100,7 @@ def _summary(clip: Aligned, by_cosine: bool) -> Floats | None:
 
 def summarise(steps: Tensor, by_cosine: bool) -> Floats:
     """A stream's mean over the steps; for other features than a network's, also their spread and change."""
-    x = steps.float()
+    x = steps.float().numpy()
     if by_cosine:
-        return x.mean(0).numpy()
-    return torch.cat([x.mean(0), x.std(0, correction=0), x.diff(dim=0, prepend=x[:1]).abs().mean(0)]).numpy()
+        return np.asarray(x.mean(0))
+    return np.concatenate([x.mean(0), x.std(0), np.abs(x[1:] - x[:-1]).sum(0) / len(x)])

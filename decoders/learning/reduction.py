@@ -15,7 +15,7 @@ from torch import Tensor, nn
 
 from msf.decoders.decoder import Decoder, Sample, mean_over_steps
 from msf.decoders.members import Linear
-from msf.decoders.models.probe import gram_of, solve_ridge
+from msf.decoders.models.least_squares import Gram, solve_ridge
 from msf.decoders.models.recurrent import Recurrent
 from msf.decoders.scaling import principal_axes
 
@@ -88,31 +88,20 @@ class Reduction:
 
     def _fit(self, member: int, sample: Sample) -> None:
         means, targets = {stream: list[Tensor]() for stream in self.directions}, []
-        grams = {stream: _Gram() for stream in self.directions}
+        grams = {stream: Gram(self.model.dims[stream]) for stream in self.directions}
         for batch, of_batch in sample(CLIPS):
             batch = self.model.standardised(batch, slice(member, member + 1))
             steps = slice(None, None, -(-batch.valid.shape[1] // STEPS))
             targets.append(of_batch.cpu())
             for stream, x in ((stream, batch.features[stream]) for stream in self.directions):
                 means[stream].append(mean_over_steps(x, batch)[0].float().cpu())
-                grams[stream].add(x[:, steps][(batch.valid & batch.present[:, None, :, stream])[:, steps]])
+                is_real = (batch.valid & batch.present[:, None, :, stream])[:, steps]
+                grams[stream].add(x[:, steps][is_real].float().cpu())
         labels = torch.cat(targets)
         for stream, directions in self.directions.items():
             class_means = torch.cat(means[stream]).T @ (labels / labels.sum(0).clamp(min=1))  # (dim, classes)
-            directions.basis[member] = _basis(grams[stream].mean(), class_means, self.model.config.reduce)
-
-
-class _Gram:
-    """The running mean of x x^T over rows."""
-
-    def __init__(self) -> None:
-        self.total, self.rows = torch.zeros(()), 0
-
-    def add(self, rows: Tensor) -> None:
-        self.total, self.rows = self.total + gram_of(rows.float().cpu().T), self.rows + len(rows)
-
-    def mean(self) -> Tensor:
-        return self.total / max(1, self.rows)
+            lower = grams[stream].lower() / max(1, grams[stream].rows)
+            directions.basis[member] = _basis(lower + lower.tril(-1).T, class_means, self.model.config.reduce)
 
 
 def _basis(covariance: Tensor, class_means: Tensor, components: int) -> Tensor:

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from msf.decoders.members import Members
+from msf.pipeline.system.torch_threads import use_threads
 
 LOOK_EVERY_S = 0.5
 
@@ -47,10 +48,10 @@ class Threads:
         self.may_vary = self.most > 1 and all(parameter.is_cpu for parameter in model.parameters())
 
     def __enter__(self) -> None:
-        self._use(self.chosen)
+        use_threads(self.chosen)
 
     def __exit__(self, *error: object) -> None:
-        self._use(self.most)
+        use_threads(self.most)
 
     def fit_to_load(self, gradients: Callable[[], Sequence[Tensor]]) -> None:
         if not self.may_vary or (free := self.cores.since_last_look()) is None:
@@ -62,21 +63,16 @@ class Threads:
             usual, fewer = self._try(self.most, gradients), self._try(wanted, gradients)
             self.is_exact[wanted] = all(map(torch.equal, usual, fewer))
         self.chosen = wanted if self.is_exact[wanted] else self.most
-        self._use(self.chosen)
+        use_threads(self.chosen)
 
     def _try(self, threads: int, gradients: Callable[[], Sequence[Tensor]]) -> Sequence[Tensor]:
         """It leaves the random streams and the running statistics as they were."""
         draws = [(generator, generator.get_state()) for generator in self.members.generators]
         buffers = [(buffer, buffer.clone()) for buffer in self.model.buffers()]
-        self._use(threads)
+        use_threads(threads)
         found = gradients()
         for generator, state in draws:
             generator.set_state(state)
         for buffer, values in buffers:
             buffer.copy_(values)
         return found
-
-    @staticmethod
-    def _use(threads: int) -> None:
-        if threads != torch.get_num_threads():  # setting them empties oneDNN's caches
-            torch.set_num_threads(threads)

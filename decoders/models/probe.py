@@ -1,8 +1,7 @@
 """`linear`, the control: a probe on features averaged over time, started from ridge regression."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -11,6 +10,7 @@ from msf.decoders.data.batch import Batch
 from msf.decoders.data.standardise import Moments, Standardise
 from msf.decoders.decoder import CLIPS_FOR_STATISTICS, Decoder, Output, Sample
 from msf.decoders.members import Linear, Members
+from msf.decoders.models.least_squares import ridge
 from msf.decoders.models.statistics import statistics_over_time
 
 CLIPS_FOR_RIDGE = 50_000  # of more, a sample
@@ -60,7 +60,7 @@ class Probe(nn.Module):
                 found.add(values[present])
         self.scale_blocks(member, moments, [weight for weight in self.statistics.values() for _ in range(self.streams)])
         rows = ((self.inputs(self.blocks(standardised(b, only)), only)[0], y) for b, y in sample(CLIPS_FOR_RIDGE))
-        self.set_solution(member, ridge((with_intercept(x), y) for x, y in rows))
+        self.set_solution(member, ridge(((with_intercept(x), y) for x, y in rows), RIDGE))
 
     def scale_blocks(self, member: int, moments: Sequence[Moments], weights: Sequence[float]) -> None:
         """Each block's share of the inputs' squared length follows its weight."""
@@ -75,40 +75,6 @@ class Probe(nn.Module):
 
 def with_intercept(x: Tensor) -> Tensor:
     return nn.functional.pad(x.float().cpu(), (0, 1), value=1)
-
-
-def ridge(chunks: Iterable[tuple[Tensor, Tensor]], penalty: float = RIDGE) -> Tensor:
-    """(inputs, classes). Memory never exceeds the square of the inputs, however many rows come."""
-    rows: list[tuple[Tensor, Tensor]] = []
-    gram = moment = torch.zeros(())
-    for x, y in chunks:
-        rows.append((x, y.cpu()))
-        if sum(len(x) for x, _ in rows) >= x.shape[1]:
-            x, y = map(torch.cat, zip(*rows, strict=True))
-            gram, moment, rows = gram + gram_of(x.T), moment + x.T @ y, []
-    if rows:
-        x, y = map(torch.cat, zip(*rows, strict=True))
-        if not gram.ndim:  # fewer rows than inputs: the dual problem is the smaller one
-            return x.T @ solve_ridge(gram_of(x), y, penalty)
-        gram, moment = gram + gram_of(x.T), moment + x.T @ y
-    return solve_ridge(gram, moment, penalty)
-
-
-def gram_of(x: Tensor) -> Tensor:
-    """x x^T. NumPy sees that it is symmetric, and does half the work."""
-    rows = x.numpy()
-    return torch.from_numpy(rows @ rows.T)
-
-
-def solve_each(matrices: Tensor, right: Tensor) -> Tensor:
-    """A batch of linear systems. torch's batched LU fails or hangs in MKL from about 150 rows, once threads are set."""
-    return torch.from_numpy(np.linalg.solve(matrices.numpy(), right.numpy()))
-
-
-def solve_ridge(gram: Tensor, right: Tensor, penalty: float) -> Tensor:
-    """It adds the penalty to `gram` in place."""
-    gram.diagonal().add_(penalty)
-    return torch.cholesky_solve(right, torch.linalg.cholesky(gram))
 
 
 class LinearDecoder(Decoder):

@@ -68,6 +68,7 @@ class Recurrent(Decoder):
         # Each path has its own loss: one that already fits would leave the other no gradient. `ridge` is not trained.
         if self.skip and not (self.training and config.skip_path == "ridge"):
             output.heads.append(Head(linear := self.skip(batch)))
+            output.alternatives = [output.logits.lerp(linear, share) for share in SKIP_SHARES if config.choose_skip]
             output.logits = torch.lerp(output.logits, linear, config.skip)
         return output
 

@@ -13,16 +13,8 @@ from msf.decoders.data.examples import ranks_within
 from msf.decoders.data.standardise import Moments
 from msf.decoders.decoder import CLIPS_FOR_STATISTICS, Decoder, Output, Sample
 from msf.decoders.members import Members
-from msf.decoders.models.probe import (
-    CLIPS_FOR_RIDGE,
-    LOGIT_SCALE,
-    Probe,
-    Standardised,
-    gram_of,
-    ridge,
-    solve_each,
-    with_intercept,
-)
+from msf.decoders.models.least_squares import gram_of, ridge, solve_each
+from msf.decoders.models.probe import CLIPS_FOR_RIDGE, LOGIT_SCALE, Probe, Standardised, with_intercept
 from msf.decoders.scores.metrics import Floats, Positions
 from msf.decoders.selection.calibration import calibrate
 from msf.decoders.selection.evidence import improve

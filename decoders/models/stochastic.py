@@ -64,9 +64,11 @@ class Stochastic(Recurrent):
             return super().decode(batch)
         outputs = []
         for self.path in range(SAMPLED_PATHS):
-            outputs.append(super().decode(batch))
-        logits = torch.stack([output.logits for output in outputs]).mean(0)
-        return Output(logits, torch.stack([output.gate for output in outputs if output.gate is not None]).mean(0))
+            output = super().decode(batch)
+            assert output.gate is not None
+            outputs.append([output.logits, output.gate, *output.alternatives])
+        logits, gate, *alternatives = (torch.stack(of_paths).mean(0) for of_paths in zip(*outputs, strict=True))
+        return Output(logits, gate, alternatives=alternatives)
 
 
 class Combined(Stochastic):

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from msf.decoders.models.probe import solve_each
+from msf.decoders.models.least_squares import solve_each
 from msf.decoders.segmentation.excerpts import Excerpt
 from msf.decoders.segmentation.inputs import Inputs, steps_of
 from msf.decoders.segmentation.task import StepLabels

@@ -69,8 +69,13 @@ class PlainBackbone(Network):
     def forward(self, images: Tensor) -> Tensor:
         return self.pool(self.maps(images))
 
+    @property
+    def is_cut_at_maps(self) -> bool:
+        """Whether `traced` gives the `maps`. With a class token, they no longer reach the features."""
+        return self.stage is not None or not (hasattr(self.network, "blocks") and hasattr(self.network, "cls_token"))
+
     def traced(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
-        if self.stage is None and hasattr(self.network, "blocks") and hasattr(self.network, "cls_token"):
+        if not self.is_cut_at_maps:
             return super().traced(inputs)
         maps = self.maps(inputs).detach().requires_grad_()
         return maps, self.pool(maps)

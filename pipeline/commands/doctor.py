@@ -26,7 +26,6 @@ from msf.pipeline.flow.batched import BATCH_PAIRS, torch_flow
 from msf.pipeline.flow.opencv import opencv_flow
 from msf.pipeline.presets import PRESETS, SOUND, VIDEO
 from msf.pipeline.recipes import Recipe
-from msf.pipeline.system.allocator import keep_freed_memory
 from msf.pipeline.system.arguments import command
 from msf.pipeline.system.devices import CPU, device_name, dtype_name, fault_of, training_dtype
 from msf.pipeline.system.errors import MsfError, first_line
@@ -74,7 +73,6 @@ class Diagnosis:
 def doctor(*, device: str = "auto", precision: str = "auto") -> Diagnosis:
     """Report the machine, compare each network and flow method on `device` with the CPU's float32, and time them."""
     chosen = worker_resources(Compute(device=device, precision=precision).device).device
-    keep_freed_memory()
     tried = {
         recipe.network.backbone.name: partial(_check_network, recipe, chosen, precision)
         for recipe in NETWORKS

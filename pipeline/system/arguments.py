@@ -7,6 +7,7 @@ from contextlib import ExitStack
 from functools import cache, wraps
 from typing import Any, ParamSpec, TypeVar, get_args, get_origin, get_type_hints
 
+from msf.pipeline.system.allocator import keep_freed_memory
 from msf.pipeline.system.argument_types import conform
 from msf.pipeline.system.files import PathLike
 from msf.pipeline.system.log import collected_warnings
@@ -50,6 +51,7 @@ def command(function: Callable[Arguments, Result]) -> Callable[Arguments, Result
 
     @wraps(function)
     def call(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
+        keep_freed_memory()
         with collected_warnings():
             return function(*args, **kwargs)
 

@@ -12,9 +12,10 @@ from msf.decoders.config import Config
 from msf.decoders.data.alignment import align
 from msf.decoders.data.batch import Batch
 from msf.decoders.members import Members
+from msf.decoders.models.least_squares import ridge
 from msf.decoders.models.lstm import Cells
 from msf.decoders.models.lstm_kernels import PACK_FROM_STEPS, PackedProduct
-from msf.decoders.models.probe import RIDGE, ridge
+from msf.decoders.models.probe import RIDGE
 from msf.decoders.models.stream_gate import gumbel, select
 from msf.pipeline.features import Features
 from msf.pipeline.system.kernels import works
@@ -137,12 +138,14 @@ def test_gumbel_samples_follow_the_gate_and_hard_ones_pass_gradients():
     assert torch.autograd.grad(z[..., 0].mean(), logits)[0][0] > 0.1
 
 
-@pytest.mark.parametrize("rows", [6, 50])
+@pytest.mark.parametrize("rows", [6, 50, 2500])
 def test_ridge_in_chunks_equals_the_direct_solution(rows):
     x, y = torch.randn(rows, 10), torch.randn(rows, 3)
     padded = torch.cat([x, torch.ones(rows, 1)], 1)
     direct = torch.linalg.solve(padded.T @ padded + RIDGE * torch.eye(11), padded.T @ y)
-    torch.testing.assert_close(ridge(zip(padded.split(4), y.split(4), strict=True)), direct, atol=1e-4, rtol=1e-4)
+    torch.testing.assert_close(
+        ridge(zip(padded.split(4), y.split(4), strict=True), RIDGE), direct, atol=1e-4, rtol=1e-4
+    )
 
 
 def test_streams_are_aligned_by_time():
