@@ -3,7 +3,7 @@ import shutil
 import numpy as np
 import pytest
 import torch
-from helpers import SMALL, msf, read_csv
+from helpers import SMALL, msf, msf_here, read_csv
 
 from msf.decoders import evaluate, predict, train_decoder
 from msf.decoders.data.alignment import Aligned
@@ -52,9 +52,9 @@ def test_an_unreadable_file_costs_its_own_row_and_output_is_not_replaced(run, vi
         "-o",
         tmp_path / "out.csv",
     )
-    assert "junk.mp4" in msf(*command, status=3).stderr
+    assert "junk.mp4" in msf_here(*command, status=3).stderr
     assert [row["label"] for row in read_csv(tmp_path / "out.csv")] == ["disc_up"]
-    assert "--overwrite" in msf(*command, status=1).stderr
+    assert "--overwrite" in msf_here(*command, status=1).stderr
 
 
 def test_a_timeline_finds_the_segments(run, tmp_path):
@@ -71,7 +71,7 @@ def test_a_timeline_finds_the_segments(run, tmp_path):
     (tmp_path / "late.csv").write_text("path,label,start_s,end_s\nlong.mp4,disc_up,1,99")
     assert (
         "before 1 labelled segment"
-        in msf("evaluate", run.path, tmp_path / "late.csv", "-o", tmp_path / "late", "--timeline").stderr
+        in msf_here("evaluate", run.path, tmp_path / "late.csv", "-o", tmp_path / "late", "--timeline").stderr
     )
 
 

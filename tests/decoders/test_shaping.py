@@ -3,7 +3,7 @@ import json
 import numpy as np
 import pytest
 import torch
-from helpers import msf, real_data, write_store
+from helpers import msf_here, real_data, write_store
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
@@ -70,11 +70,12 @@ def test_photographs_give_the_square(tmp_path):
     for file in sorted(real_data("cub10").glob("*/*.jpg"))[::20]:
         Image.open(file).save(tmp_path / "photos" / file.name)
     extract(tmp_path / "photos", tmp_path / "store", backbone="resnet18.a1_in1k", size=64)
-    msf("shape-filters", tmp_path / "store", "-o", tmp_path / "out")
+    msf_here("shape-filters", tmp_path / "store", "-o", tmp_path / "out")
     assert as_set(json.loads((tmp_path / "out/shapes.json").read_text())["layers"][0]["taps"]) == as_set(SQUARE)
     assert "The receptive field" in (tmp_path / "out/report.html").read_text()
     assert (
-        "--source" in msf("shape-filters", tmp_path / "store", "-o", tmp_path / "b", "--source", ".", status=1).stderr
+        "--source"
+        in msf_here("shape-filters", tmp_path / "store", "-o", tmp_path / "b", "--source", ".", status=1).stderr
     )
 
 

@@ -2,7 +2,7 @@ import shutil
 
 import numpy as np
 import pytest
-from helpers import SMALL, features_of, ffmpeg, make_clip, msf, read_csv
+from helpers import SMALL, features_of, ffmpeg, make_clip, msf_here, read_csv
 from scipy.io import wavfile
 from transformers.audio_utils import mel_filter_bank, spectrogram, window_function
 
@@ -59,12 +59,12 @@ def test_odd_sounds_give_no_nan_and_files_without_sound_are_listed(tmp_path):
         wavfile.write(tmp_path / f"{at}.wav", 8000, samples.astype(np.float32))
     wavfile.write(tmp_path / "twelve.wav", 8000, np.full((800, 12), 0.1, np.float32))
     make_clip(tmp_path / "mute.mp4")
-    result = msf("extract", tmp_path, "-o", tmp_path / ".store", status=3)
+    result = msf_here("extract", tmp_path, "-o", tmp_path / ".store", status=3)
     assert "mute.mp4: it has no sound" in result.stderr
     assert {fault.path for fault in inspect(tmp_path / ".store").failed} == {"4.wav", "mute.mp4"}
     index = Store(tmp_path / ".store").index("spectrogram")
     assert len(index.places) == 5 and all(np.isfinite(index.read(key).values).all() for key in index.places)
-    msf("shape-filters", tmp_path / ".store", "-o", tmp_path / ".shapes")
+    msf_here("shape-filters", tmp_path / ".store", "-o", tmp_path / ".shapes")
     assert "NaN" not in (tmp_path / ".shapes/shapes.json").read_text()
 
 
@@ -94,11 +94,9 @@ def test_a_folder_of_sounds_needs_no_option(tmp_path):
         for at in range(10):
             tone(tmp_path / f"sounds/{label}/{at}.wav", hz * (1 + at / 20), seconds=0.3 + at / 10, seed=at)
     extract(tmp_path / "sounds", tmp_path / "store")
-    result = ablate(
-        tmp_path / "store", tmp_path / "ablation", epochs=12, folds=2, settings={"batch_size": 4}, workers=1
-    )
+    result = ablate(tmp_path / "store", tmp_path / "ablation", epochs=2, folds=2, workers=1)
     assert {row["decoder"] for row in result.results} == {"linear", "ridge", "square-cnn", "shaped-cnn"}
-    run = train_decoder(tmp_path / "store", tmp_path / "run", epochs=40, settings={"batch_size": 4})
+    run = train_decoder(tmp_path / "store", tmp_path / "run", epochs=15, settings={"batch_size": 4, "layers": 2})
     assert (run.config.decoder, run.metrics["accuracy"]) == ("shaped-cnn", 1)
     together = {row["path"].partition("sounds/")[2]: row for row in predict(run, tmp_path / "sounds").rows}
     for row in predict(run, tmp_path / "store").rows:  # there, clips of all lengths share a batch

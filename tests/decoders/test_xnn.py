@@ -6,7 +6,7 @@ import av
 import numpy as np
 import pytest
 import torch
-from helpers import SMALL, make_clip, msf, real_data
+from helpers import SMALL, make_clip, msf_here, real_data
 from torch.nn import functional as F
 
 from msf.decoders import ablate, explain, load_run, train_decoder
@@ -173,7 +173,7 @@ def test_photographs_get_locality_from_their_parts(tmp_path, no_reports):
 def test_without_the_videos_the_numbers_still_come_and_a_new_one_is_explained(run, tmp_path):
     settings = [word for name, value in QUICK.items() for word in ("--set", f"{name}={value}")]
     new = make_clip(tmp_path / "<new>.mp4", "disc_up", seed=99)
-    result = msf(
+    result = msf_here(
         "explain",
         run.path,
         new,

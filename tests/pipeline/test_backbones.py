@@ -63,7 +63,7 @@ def test_fetched_weights_let_extract_run_offline(tmp_path, monkeypatch):
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", tmp_path / "home/hub")
     monkeypatch.setattr("huggingface_hub.hf_hub_download", download)
     assert fetch_weights(**SMALL) == ["resnet18.a1_in1k"] and asked == ["timm/resnet18.a1_in1k"]
-    offline = os.environ | {"HF_HOME": str(tmp_path / "home"), "HF_HUB_OFFLINE": "1"}
+    offline = os.environ | {"HF_HUB_CACHE": str(tmp_path / "home/hub"), "HF_HUB_OFFLINE": "1"}
     msf("extract", make_clip(tmp_path / "a.mp4"), "-o", tmp_path / "store", *SMALL_ARGS, env=offline)
     (line,) = msf("fetch-weights", status=1, env=offline).stderr.splitlines()
     assert "cannot download the weights of resnet50_clip.openai" in line

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from helpers import features_of, ffmpeg, make_clip, msf
+from helpers import features_of, ffmpeg, make_clip, msf_here
 from scipy.io import wavfile
 
 from msf.decoders import predict, train_decoder
@@ -78,13 +78,14 @@ def test_a_rerun_and_predict_keep_the_stored_band(tmp_path, no_reports):
 def test_ultrasound_added_to_a_store_of_ordinary_sound_is_reported(tmp_path):
     extract(calls(tmp_path / "bird.wav", 3000, 44_100), store := tmp_path / "store")
     assert (
-        "--band 50,125000 --overwrite" in msf("extract", calls(tmp_path / "bat.wav", 46e3, 250_000), "-o", store).stderr
+        "--band 50,125000 --overwrite"
+        in msf_here("extract", calls(tmp_path / "bat.wav", 46e3, 250_000), "-o", store).stderr
     )
 
 
 def test_band_and_step_are_options_that_a_rerun_need_not_repeat(tmp_path):
     bat, store = calls(tmp_path / "bat.wav", 46_000, 250_000), tmp_path / "store"
-    msf("extract", bat, "-o", store, "--band", "40k,60k", "--sound-step", 0.001)
+    msf_here("extract", bat, "-o", store, "--band", "40k,60k", "--sound-step", 0.001)
     assert loudest(store)[0][0] == pytest.approx(46_000, rel=0.01)
     assert Store(store).index("spectrogram").steps(Store(store).clips[0].key) == 250
     assert extract(bat, store).computed == extract(bat, store, band=(40_000, 60_000)).computed == 0

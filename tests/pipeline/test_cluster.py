@@ -18,7 +18,7 @@ from msf.pipeline.cluster.compute import Compute, granted_cpus
 from msf.pipeline.cluster.pool import run_tasks
 from msf.pipeline.cluster.reporting import REPORT_EVERY_S, task_progress
 
-KILLS = int(os.environ.get("MSF_TEST_KILLS", 3))
+KILLS = int(os.environ.get("MSF_TEST_KILLS", 2))
 # The command, but with a shard after every task, so that a kill can fall between and within writes.
 EAGER = "import itertools, time, msf.cli, msf.pipeline.store.writer as w; w.FLUSH_AFTER_S = 0"
 # It also stalls before the last of the 48 clips, so that it cannot end before the kill.

@@ -17,6 +17,7 @@ from helpers import (
     features_of,
     make_clip,
     msf,
+    msf_here,
     toy_clips,
     wait_for,
     write_store,
@@ -88,7 +89,7 @@ def test_unreadable_files_are_listed_and_the_rest_is_usable(few, tmp_path):
         "disc_up/junk.mp4": "Invalid data", "disc_up/empty.mp4": "the file is ",
         "disc_up/gone.mp4": "No such file", "disc_up/pipe.mp4": "not a regula",
     }  # fmt: skip
-    msf(*command, "--max-failed", 0.5)
+    msf_here(*command, "--max-failed", 0.5)
 
 
 @pytest.mark.parametrize(("number", "reason"), [(signal.SIGSTOP, "hung"), (signal.SIGSEGV, "crashed")])
@@ -172,6 +173,6 @@ def test_mistakes_get_one_line(videos, store, tmp_path):
         (("inspect", newer), 1, "format version 99"),
         (("predict", tmp_path / "none", videos, *out), 1, "no finished run"),
     ]:
-        (line,) = msf(*words, status=status).stderr.splitlines()
+        (line,) = msf_here(*words, status=status).stderr.splitlines()
         assert cause in line
     assert not (tmp_path / "out").exists()

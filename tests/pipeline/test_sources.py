@@ -8,7 +8,7 @@ import shutil
 
 import numpy as np
 import pytest
-from helpers import SMALL, msf
+from helpers import SMALL, msf, msf_here
 from tables import write
 
 from msf.decoders import train_decoder
@@ -244,7 +244,7 @@ def test_training_stops_with_the_command_that_updates_the_store(few, tmp_path):
     (few / "disc_up/disc_up_00.mp4").rename(few / "disc_left/moved.mp4")
     with pytest.raises(MsfError, match=r"other labels, groups or splits for 1 clip \(disc_left/moved\.mp4\)") as raised:
         train_decoder(tmp_path / "store", tmp_path / "run")
-    assert "(0 new" in msf(*shlex.split(str(raised.value).splitlines()[-1])[1:]).stdout
+    assert "(0 new" in msf_here(*shlex.split(str(raised.value).splitlines()[-1])[1:]).stdout
     assert not is_outdated(tmp_path / "store")
 
 

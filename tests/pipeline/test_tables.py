@@ -4,7 +4,7 @@ import datetime
 
 import openpyxl
 import pytest
-from helpers import ffmpeg, msf, toy_clips, write_store
+from helpers import ffmpeg, msf_here, toy_clips, write_store
 from tables import blank_video, rows, scored, silence, touch, write
 
 from msf.decoders.data.examples import labelled_clips
@@ -83,7 +83,7 @@ def test_training_takes_a_manifest_with_named_columns(tmp_path):
     clips = labelled_clips(Store(store), ["rgb"], manifest=Manifest(path, {"path": "Datei", "label": "Art"}))
     assert [(clip.clip.labels, clip.clip.group) for clip in clips] == [(("fox",), "a-0"), (("owl",), "b-0")]
     command = ("train-decoder", store, "-o", tmp_path / "run", "--manifest", path, "--column", "path=Datei")
-    assert 'no column "Sorte"' in msf(*command, "--column", "label=Sorte", status=2).stderr
+    assert 'no column "Sorte"' in msf_here(*command, "--column", "label=Sorte", status=2).stderr
 
 
 @pytest.mark.parametrize(

@@ -1,17 +1,20 @@
 """What many tests share: the command, ffmpeg, small media, and stores of generated features."""
 
 import csv
+import io
 import os
 import shutil
 import subprocess
 import sys
 import time
-from contextlib import nullcontext
+from contextlib import nullcontext, redirect_stderr, redirect_stdout
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pytest
 
+from msf import cli
 from msf.pipeline import Store
 from msf.pipeline.datasets.clips import Clip, Source
 from msf.pipeline.datasets.synthetic import CLASSES, draw_clip
@@ -49,6 +52,21 @@ def msf(*words, status=0, timeout=300, **options):
     assert result.returncode == status, result.stderr
     assert "Traceback" not in result.stderr, result.stderr
     return result
+
+
+def msf_here(*words, status=0):
+    """The command in this process, which spares the seconds that importing torch takes."""
+    with (
+        patch("sys.argv", ["msf", *map(str, words)]),
+        patch("msf.cli.signal"),
+        patch("msf.cli.gc"),
+        redirect_stdout(io.StringIO()) as out,
+        redirect_stderr(io.StringIO()) as errors,
+        pytest.raises(SystemExit) as ended,
+    ):
+        cli.main()
+    assert ended.value.code == status, errors.getvalue()
+    return subprocess.CompletedProcess(words, status, out.getvalue(), errors.getvalue())
 
 
 def ffmpeg(*words):

@@ -5,7 +5,7 @@ import shutil
 import av
 import numpy as np
 import pytest
-from helpers import ffmpeg, msf, real_data
+from helpers import ffmpeg, msf, msf_here, real_data
 from scenes import LIGHT, SIZE, detected, walkers, write_sequence
 
 from msf.decoders import track
@@ -74,9 +74,9 @@ def test_a_video_with_detections_gives_text_and_a_video(scenes, crops, tmp_path)
     assert score_tracks(read_boxes(out, is_truth=True), truth).summary()["IDF1"] > 0.95
     with av.open(str(tmp_path / "out.mp4")) as video:
         assert len(list(video.decode())) == 35
-    assert "--overwrite" in msf(*words, status=1).stderr
+    assert "--overwrite" in msf_here(*words, status=1).stderr
     det.write_text("1,-1,1,1,9,9,1\n36,-1,1,1,9,9,1\n")
-    assert "row 2: frame 36 is past the end" in msf(*words, "--overwrite", status=1).stderr
+    assert "row 2: frame 36 is past the end" in msf_here(*words, "--overwrite", status=1).stderr
     det.write_text("")
     assert not len(track(scene / "video.mp4", detections=det, store=tmp_path / "store").tracks)
 

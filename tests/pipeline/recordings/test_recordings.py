@@ -3,7 +3,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from helpers import SMALL, cosine, ffmpeg, msf, watch_progress
+from helpers import SMALL, cosine, ffmpeg, msf_here, watch_progress
 
 from msf.pipeline import MsfError, Store, export, extract, inspect
 from msf.pipeline.cluster.compute import TaskRoom
@@ -210,7 +210,8 @@ def test_a_region_is_all_that_is_seen(tmp_path):
 
 def test_a_manifest_of_segments_points_to_recordings(song, tmp_path):
     assert (
-        "--recordings" in msf("extract", sheet(tmp_path / "m.csv", f"{song}/a.flac,x,1,2"), "-o", tmp_path / "s").stderr
+        "--recordings"
+        in msf_here("extract", sheet(tmp_path / "m.csv", f"{song}/a.flac,x,1,2"), "-o", tmp_path / "s").stderr
     )
     with pytest.raises(MsfError, match="a store of their own"):
         extract(song, tmp_path / "s", recordings=True)
