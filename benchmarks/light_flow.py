@@ -29,6 +29,7 @@ RECIPE = PRESETS["default"]["flow_x"]
 CANDIDATES = {
     "dis": (120, ESTIMATORS["dis"], "dis"),
     "dis-shared": (60, unscaled_dis, "dis-shared"),
+    "unshared-sparse": (60, partial(unscaled_dis, stride_px=6, iterations=6, refinements=2), "dis"),
     "one-refinement": (60, partial(unscaled_dis, stride_px=4, iterations=8, refinements=1), "dis-shared"),
     "no-refinement": (60, partial(unscaled_dis, stride_px=4, iterations=8, refinements=0), "dis-shared"),
     "half-size": (30, partial(unscaled_dis, iterations=8), "dis-shared"),

@@ -80,6 +80,9 @@ def train_decoder(
         )  # fmt: skip
     config = configure(opened, decoder, split_names(streams), settings)
     examples = Examples.of(opened, labelled_clips(opened, config.streams, manifest=manifest), keep_case=keep_case)
+    if not split_names(streams):  # unlabelled clips may have further streams, of which nothing can be learned
+        held = [name for name in config.streams if any(map(opened.index(name).steps, examples.labels.keys))]
+        config = configure(opened, decoder, held, settings)
     config = sized(config, opened, len(examples.clips), settings)
     plan = EvaluationPlan.of(examples, test_lists=as_paths(test_list), single_run=True, needs_score=not refit)
     key = decoder_digest(config, seed, refit, plan.inputs_digest(examples, config, plan.splits))

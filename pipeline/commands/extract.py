@@ -35,7 +35,7 @@ from msf.pipeline.store.status import Tally, tally
 from msf.pipeline.store.store import Store, StoredClip, is_store
 from msf.pipeline.store.writer import StoreWriter, check_destination, precision_for
 from msf.pipeline.system.arguments import command, split_names
-from msf.pipeline.system.errors import check_range
+from msf.pipeline.system.errors import UsageError, check_range
 from msf.pipeline.system.files import PathLike
 from msf.pipeline.system.kinds import MEDIA, kind_of
 from msf.pipeline.system.log import count, log
@@ -80,6 +80,8 @@ def extract(
     options = RecipeOptions(**recipe_options)
     kinds = ("features",) if Path(source).is_dir() and holds_features(Path(source)) else MEDIA
     recordings = wants_recordings(output, asked=recordings)
+    if background and recordings:
+        raise UsageError("--background is for clips. In recordings, all scored time without a label is background.")
     listed = list_source(
         source,
         root=root,
@@ -107,7 +109,7 @@ def extract(
     check_destination(output, recipes, overwrite=overwrite)
     # Only for its warning: the table keeps labels as they were typed.
     merge_spellings(label for clip in listed.clips for label in clip.labels)
-    if background and not recordings:  # in a recording, all scored time without a label is background
+    if background:
         gaps_s = scored_gaps(listed, lambda path: survey(path, tuple(recipes)).end_s)
         listed = with_background(listed, background.strip(), gaps_s)
     compute = replace(compute, precision=precision_for(output, recipes, precision, overwrite=overwrite))

@@ -198,7 +198,8 @@ def test_a_stream_that_no_labelled_clip_has_sways_no_prediction(decoder, tmp_pat
     _, arrays = clips[0]
     sounds = [(Clip(f"{level}.mp4"), arrays | {"sound": np.full((4, 8), level)}) for level in (0, -100)]
     write_store(store, sounds, source="sounds")
-    run = train_decoder(store, tmp_path / "run", decoder=decoder, epochs=1)
+    assert train_decoder(store, tmp_path / "usual", decoder=decoder, epochs=1).config.streams == ("rgb", "motion")
+    run = train_decoder(store, tmp_path / "run", decoder=decoder, streams="rgb,motion,sound", epochs=1)
     rows = {row.pop("path"): row for row in predict(run, store, probabilities=True).rows}
     assert rows["0.mp4"] == rows["-100.mp4"]
     remove_source(store, store / "sounds")

@@ -213,6 +213,8 @@ def test_a_manifest_of_segments_points_to_recordings(song, tmp_path):
         "--recordings"
         in msf_here("extract", sheet(tmp_path / "m.csv", f"{song}/a.flac,x,1,2"), "-o", tmp_path / "s").stderr
     )
+    with pytest.raises(MsfError, match="--background is for clips"):
+        extract(tmp_path / "m.csv", tmp_path / "other", recordings=True, background="quiet")
     with pytest.raises(MsfError, match="a store of their own"):
         extract(song, tmp_path / "s", recordings=True)
 
