@@ -6,10 +6,12 @@ import numpy as np
 
 from msf.decoders.scores.metrics import Floats, Positions
 from msf.decoders.scores.segments import HEADLINE_IOU, Matches
+from msf.decoders.segmentation.config import StepConfig
 from msf.decoders.segmentation.excerpts import Excerpt
 from msf.decoders.segmentation.online import ONLINE_WEIGHT
 from msf.decoders.segmentation.segmenter import Segmenter
 from msf.decoders.selection.evidence import improve
+from msf.pipeline.recordings.rates import STEPS_PER_EVENT
 
 EVIDENCE_WEIGHTS = (0.5, 0.2, 2.0)  # the usual one first
 VALIDATED_STEPS = 10_000  # of the network
@@ -42,12 +44,23 @@ def clear_best(validations: Sequence[Validation], groups: Mapping[str, int] | No
     return min(everyone, key=lambda position: losses(position).mean())
 
 
+def evidence_weights(config: StepConfig, excerpts: Sequence[Excerpt], label_s: float) -> list[float]:
+    """The weights to choose among. Where a bout has few labels each counts for more, or the priors would erase it."""
+    if config.decoding == "argmax":
+        return [0.0]
+    if config.causal:
+        return [ONLINE_WEIGHT, 0.0]
+    lengths_s = np.concatenate([excerpt.truth.lengths_s for excerpt in excerpts])
+    labels = np.clip(np.median(lengths_s) / label_s, 1, STEPS_PER_EVENT) if len(lengths_s) else STEPS_PER_EVENT
+    return [weight * STEPS_PER_EVENT / float(labels) for weight in EVIDENCE_WEIGHTS]
+
+
 def choose_decoding(
     segmenter: Segmenter, excerpts: Sequence[Excerpt], held_out: Sequence[Positions]
 ) -> tuple[float, Validation]:
     """The evidence weight, and the result with it. An excerpt is labelled by the members that did not learn from it."""
     config = segmenter.config
-    weights = (0.0,) if config.decoding == "argmax" else (ONLINE_WEIGHT, 0.0) if config.causal else EVIDENCE_WEIGHTS
+    weights = evidence_weights(config, excerpts, segmenter.label_s)
     validations: list[Validation] = [{} for _ in weights]
     members_of: dict[int, list[int]] = {}
     for member, positions in enumerate(held_out):

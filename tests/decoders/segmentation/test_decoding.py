@@ -1,4 +1,5 @@
 from itertools import groupby, pairwise, product
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -6,10 +7,11 @@ import pytest
 from msf.decoders.scores.segmentation import Segmentation
 from msf.decoders.segmentation import semi_markov
 from msf.decoders.segmentation.boundaries import bouts_in_labels
+from msf.decoders.segmentation.config import StepConfig
 from msf.decoders.segmentation.online import OnlineDecoder
 from msf.decoders.segmentation.semi_markov import Priors, viterbi
 from msf.decoders.segmentation.task import StepLabels
-from msf.decoders.segmentation.validation import clear_best
+from msf.decoders.segmentation.validation import clear_best, evidence_weights
 
 
 def path_score(path, evidence, priors):
@@ -89,3 +91,13 @@ def test_the_usual_choice_stays_unless_another_is_clearly_better():
     assert clear_best([usual, lucky], None, favour_first=False) == 1
     assert clear_best([usual, lucky, better], None, favour_first=True) == 2
     assert clear_best([usual, better], dict.fromkeys(usual, 0), favour_first=True) == 0  # one group proves nothing
+
+
+@pytest.mark.parametrize("labels_a_second", [3, 6, 12, 48])
+def test_a_likely_bout_is_kept_at_any_rate(labels_a_second):
+    truth = Segmentation.of([(0, start_s, start_s + 1, 1) for start_s in range(2, 30, 3)], 0, 32)
+    label_s, config = 1 / labels_a_second, StepConfig(decoder="conv-lstm", streams=("rgb",))
+    states = np.repeat([0, 0, 1, 0, 0], labels_a_second)
+    evidence = np.log(np.where(np.eye(2)[states], 0.7, 0.3))[:, None]
+    usual, *_ = evidence_weights(config, [SimpleNamespace(truth=truth)], label_s)
+    assert (viterbi(usual * evidence, Priors.fit([truth], StepLabels(1, False), label_s))[:, 0] == states).all()
