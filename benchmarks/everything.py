@@ -21,6 +21,8 @@ from msf.decoders.catalogue import DECODERS
 from msf.pipeline.datasets.boxes.text import write_boxes
 from msf.pipeline.datasets.synthetic import render_dataset
 from msf.pipeline.media.boxes import Boxes
+from msf.pipeline.recordings.synthetic import render_recordings
+from msf.pipeline.system.spreadsheets import write_table
 
 FUNCTIONS = {
     "track extract": "extract_sequences",
@@ -28,6 +30,7 @@ FUNCTIONS = {
     "track train": "train_gate",
     "track ablate": "ablate_gates",
 }
+WRITE_A_FILE = ("predict", "track run", "search", "suggest")
 
 
 def ffmpeg(*words):
@@ -60,10 +63,10 @@ def plain_extraction(clips):
 
 def row(command, what, inputs, floor, *, keep=None, **given):
     """`keep` names the output, for later rows."""
-    path = Path(keep or folder / ("out.txt" if command in ("predict", "track run") else "out"))
+    path = Path(keep or folder / ("out.txt" if command in WRITE_A_FILE else "out"))
     name = FUNCTIONS.get(command, command.replace("-", "_"))
     function = getattr(pipeline if name in pipeline.__all__ else decoders, name)
-    outputs = [] if command == "inspect" else [path]
+    outputs = [] if command in ("inspect", "doctor") else [path]
     if not re.search(options.only, f"{command} {what}"):
         return function(*inputs, *outputs, **given) if keep else None
     flags = [word for key, value in given.items() for word in (f"--{key}", value) if word is not True]
@@ -172,6 +175,16 @@ with scratch(options) as place:
     row("predict", "a store of 10,000", [folder / "big-run", large], lambda: reading(large))
     row("predict", "timeline of 10 s of 1080p", [run, hd], lambda: decoding(hd), timeline=True)
     row("predict", "timeline of 6 min of 1080p", [run, long], lambda: decoding(long), timeline=True, window=5)
+    row("search", "96 clips, by words", [store, "a triangle"], torch)
+    labels = [{"path": str(video), "label": video.parent.name} for video in sorted(clips.glob("*/*"))[::4]]
+    write_table(folder / "some.csv", ["path", "label"], labels)
+    row("suggest", "96 clips, 24 labelled", [store], torch, manifest=folder / "some.csv")
+    render_recordings(filmed := folder / "filmed", 10, seed=9, tested=2)
+    steps, segmenter = folder / "steps", folder / "segmenter"
+    row("extract", "10 recordings of 12 s", [filmed], torch, recordings=True, keep=steps)
+    row("train-decoder", "10 recordings", [steps], torch, keep=segmenter)
+    row("predict", "a store of 10 recordings", [segmenter, steps], torch)
+    row("doctor", "", [], torch)
     row("explain", "96 clips, 6 classes", [run], torch)
     if re.search(options.only, "explain 573 photographs, 10 classes"):
         pipeline.extract(options.data / "cub10", birds := options.work / "cub10-default")

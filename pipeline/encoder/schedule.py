@@ -1,5 +1,6 @@
 """From clips to features, wherever the workers are: the path that `extract` and `predict` share."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -114,7 +115,8 @@ def plan_tasks(requests: Sequence[ClipRequest], room: TaskRoom) -> list[tuple[Fi
     tasks: list[list[FileJob]] = []
     left, free = len(requests), 0
     for (path, recipes), segments in by_file.items():
-        per_job = CHUNKS_PER_TASK if isinstance(segments[0], Chunk) else SEGMENTS_PER_JOB
+        most = CHUNKS_PER_TASK if isinstance(segments[0], Chunk) else SEGMENTS_PER_JOB
+        per_job = math.ceil(len(segments) / math.ceil(len(segments) / most))  # even, so that no worker waits for one
         for of_job in into_jobs(segments, per_job):
             if not tasks or (free <= 0 and len(tasks[-1]) >= readers):
                 tasks.append([])
