@@ -10,12 +10,12 @@ from msf.pipeline.system.errors import preview
 from msf.pipeline.system.log import count, log
 
 FOLDER = "folder"  # the one column that a folder has, for --column
-UNLABELLED = re.compile("unlabell?ed|unsorted", re.IGNORECASE)  # no class, even among classes
+UNLABELLED = re.compile("unlabell?ed", re.IGNORECASE)  # no class, even among classes
 NO_CLASS = re.compile(
     r"(day|week|session|cam|camera|card|sd|batch|part|trial|take)[ _-]?\d+"
     r"|(19|20)\d\d[._-]?[01]\d[._-]?[0-3]\d([ _t-][\d._-]+)?|\d\d?[._-]\d\d?[._-](19|20)\d\d"  # dates
     r"|dcim|[1-9]\d\d(gopro|media|canon|nikon|apple|msdcf|_pana|_fuji|olymp)"  # memory cards
-    rf"|raw|videos|clips|footage|recordings|{UNLABELLED.pattern}",
+    rf"|raw|videos|clips|footage|recordings|unsorted|{UNLABELLED.pattern}",
     re.IGNORECASE,
 )
 
