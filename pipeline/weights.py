@@ -18,6 +18,7 @@ CONFIG_FILE, PREPROCESSOR_FILES = "config.json", ("preprocessor_config.json", "v
 SETTINGS_FILES = [CONFIG_FILE, *PREPROCESSOR_FILES]
 TORCHVISION_WEIGHTS = re.compile(r"(?P<architecture>\w+)_weights\.imagenet1k_v(?P<version>[12])")
 PICKLES = "other formats are pickles, which can run code"
+LONGEST_TIMEOUT_S = 86_400  # one that is set to "never" overflows the milliseconds in the hub client's epoll
 
 
 @dataclass(frozen=True)
@@ -174,10 +175,12 @@ def _cached(repository: str, file: str) -> Path | None:
 
 @contextmanager
 def _hub_errors(repository: str) -> Iterator[None]:
+    from huggingface_hub import constants
     from huggingface_hub.errors import RemoteEntryNotFoundError, RepositoryNotFoundError
     from huggingface_hub.utils import logging
 
     logging.set_verbosity_error()  # its retry notices would bury the one line that matters
+    constants.HF_HUB_ETAG_TIMEOUT = min(constants.HF_HUB_ETAG_TIMEOUT, LONGEST_TIMEOUT_S)
     try:
         yield
     except RemoteEntryNotFoundError as error:
