@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import field, fields
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
@@ -10,8 +10,6 @@ from msf.pipeline.system.errors import UsageError, check_choice, check_range
 
 if TYPE_CHECKING:
     from _typeshed import DataclassInstance
-
-Settings = TypeVar("Settings", bound="DataclassInstance")
 
 
 def setting(default: Any, *, among: tuple[str, ...] = (), within: tuple[float, float] = (0, 1)) -> Any:
@@ -35,7 +33,7 @@ def check_settings(config: Any) -> None:
         object.__setattr__(config, spec.name, value)
 
 
-def with_settings(kind: type[Settings], settings: Mapping[str, Any] | None) -> Settings:
+def with_settings[Settings: "DataclassInstance"](kind: type[Settings], settings: Mapping[str, Any] | None) -> Settings:
     """A dataclass of settings, with a user's changes."""
     for name in settings or {}:
         check_choice("setting", name, [spec.name for spec in fields(kind)])

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
-from typing import TypeVar
 
 from msf.pipeline.flow import METHODS
 from msf.pipeline.media.footage import PREPROCESSING_VERSION
@@ -16,8 +15,6 @@ from msf.pipeline.system.arguments import check_fields
 from msf.pipeline.system.errors import UsageError, check_choice, check_range
 from msf.pipeline.system.files import PathLike
 from msf.pipeline.weights import Backbone
-
-Value = TypeVar("Value")
 
 NARROWEST_BAND_HZ, HIGHEST_BAND_HZ = 100, 500_000
 
@@ -213,5 +210,5 @@ class RecipeOptions:
         return replace(recipe, sampling=sampling, encoding=encoding, flow=flow, region=self._region or recipe.region)
 
 
-def _or(given: Value | None, default: Value) -> Value:
+def _or[Value](given: Value | None, default: Value) -> Value:
     return default if given is None else given

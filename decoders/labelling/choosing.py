@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
-from typing import TypeVar
 
 import numpy as np
 
@@ -12,8 +11,6 @@ from msf.decoders.scores.metrics import Floats, Positions
 CANDIDATES, PICKS_AT_ONCE = 1500, 300
 MOST_KNOWN = 4000
 REPEAT = 0.5  # each pick from a group leaves its other clips this share of their worth
-
-Item = TypeVar("Item")
 
 
 def choose(
@@ -54,7 +51,7 @@ def _greedy(covariance: Floats, doubts: Floats, groups: Positions) -> Iterator[i
         worths[best] = -np.inf
 
 
-def mixed(chosen: Sequence[Item], tests: Sequence[Item]) -> list[Item]:
+def mixed[Item](chosen: Sequence[Item], tests: Sequence[Item]) -> list[Item]:
     """Both lists interleaved evenly, so that a person who stops early has still labelled some test items."""
     places = [*(n / len(chosen) for n in range(len(chosen))), *((n + 0.5) / len(tests) for n in range(len(tests)))]
     items = [*chosen, *tests]

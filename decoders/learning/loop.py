@@ -7,7 +7,6 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
 
 import torch
 from safetensors import SafetensorError
@@ -21,8 +20,6 @@ from msf.pipeline.system.kernels import lerp_all
 from msf.pipeline.system.tensors import read_tensors, write_tensors
 
 CHECKPOINT_EVERY_S = 20.0
-
-Batch = TypeVar("Batch")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,7 +52,7 @@ class History:
         return not all(math.isfinite(losses[member]) for losses in self.losses)
 
 
-def train(
+def train[Batch](
     model: nn.Module,
     members: Members,
     batches: Callable[[], Iterable[Batch]],

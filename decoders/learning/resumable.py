@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Protocol, TypeVar
+from typing import Protocol
 
 from msf.pipeline.cluster.compute import Compute
 from msf.pipeline.cluster.pool import run_tasks
@@ -15,11 +15,7 @@ class SavedTrial(Protocol):
         """The file that holds its result once it is finished. Its name covers all that the result depends on."""
 
 
-Trial = TypeVar("Trial", bound=SavedTrial)
-Work = TypeVar("Work")
-
-
-def run_missing_trials(
+def run_missing_trials[Trial: SavedTrial, Work](
     packs: Sequence[Sequence[Trial]],
     describe: Callable[[list[Trial]], Work],
     run: Callable[[Work], None],

@@ -6,7 +6,6 @@ import threading
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Generic, TypeVar
 
 import torch
 
@@ -14,14 +13,12 @@ from msf.pipeline.cluster.children import Child, connect_to_parent
 from msf.pipeline.cluster.compute import granted_cpus
 from msf.pipeline.system.errors import MsfError, first_line
 
-Value = TypeVar("Value")
-
 LONGEST_JOB_S = 7 * 24 * 3600
 NICENESS = 5
 SWITCH_INTERVAL_S = 0.0005
 
 
-class Latest(Generic[Value]):
+class Latest[Value]:
     """The latest result of a function. Requests that come while it runs are answered by one more run."""
 
     def __init__(self, compute: Callable[[], Value], then: Callable[[], None] = lambda: None) -> None:
@@ -78,7 +75,7 @@ def room_for_requests() -> Iterator[None]:
         sys.setswitchinterval(interval_s)
 
 
-def in_child(job: Callable[[], Value]) -> Value:
+def in_child[Value](job: Callable[[], Value]) -> Value:
     """Run a function that can be pickled in a process of its own, which ends with this one."""
     child = Child(__name__, threads=max(1, granted_cpus() - 1))  # one is left for the page
     try:

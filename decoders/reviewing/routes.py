@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 from flask import Flask, Response, abort, request, send_file
@@ -14,8 +14,6 @@ from msf.decoders.reviewing.labels.marks import ConflictError, Edit
 from msf.decoders.reviewing.recordings import MomentQuery, RecordingSession
 from msf.decoders.reviewing.session import Json
 from msf.pipeline.system.errors import MsfError, UnreadableError, UsageError
-
-Content = TypeVar("Content")
 
 LARGEST_REQUEST = 32 * 1024 * 1024
 # The page gives an edit up after a status below 500, and otherwise keeps it and tries again.
@@ -113,11 +111,11 @@ def make_app(session: ClipSession | RecordingSession, token: str) -> Flask:
     return app
 
 
-def _body(kind: type[Content]) -> Content:
+def _body[Content](kind: type[Content]) -> Content:
     return _parse(request.get_json(), kind)
 
 
-def _parse(given: Any, kind: type[Content]) -> Content:
+def _parse[Content](given: Any, kind: type[Content]) -> Content:
     try:
         return msgspec.convert(given, kind, strict=False)
     except (msgspec.ValidationError, UnicodeError) as error:

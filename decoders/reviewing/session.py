@@ -11,21 +11,21 @@ from dataclasses import dataclass, field
 from functools import partial
 from itertools import count
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from msf.decoders.labelling.holdout import Score
 from msf.decoders.labelling.tables import spelt_like
 from msf.decoders.labelling.words import Descriptions
 from msf.decoders.reviewing.background import Latest, in_child
 from msf.decoders.reviewing.classes import ClassList
-from msf.decoders.reviewing.labels.file import LabelsFile, SomeRows
+from msf.decoders.reviewing.labels.file import LabelsFile
 from msf.decoders.reviewing.labels.marks import Edit, Mark
+from msf.decoders.reviewing.labels.rows import Rows
 from msf.decoders.reviewing.media import Media
 from msf.pipeline.playback.readers import ReelReaders
 from msf.pipeline.system.errors import MsfError, UsageError
 from msf.pipeline.system.files import PathLike
 
-Learner = TypeVar("Learner")
 Json = dict[str, Any]
 
 FRESH_WITHIN_S = 2  # a request for suggestions waits this long for a model that knows the last label
@@ -53,7 +53,7 @@ class Findings:
     flagged: Mapping[str, Any]  # by the name of a view: its clips or stretches
 
 
-class Session(ABC, Generic[SomeRows, Learner]):
+class Session[SomeRows: Rows, Learner](ABC):
     mode: str
 
     def __init__(self, setup: Setup, file: LabelsFile[SomeRows], media: Media, *, knows_words: bool) -> None:

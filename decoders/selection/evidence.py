@@ -5,7 +5,6 @@ On a few groups the best of many options is mostly the luckiest one, and does wo
 
 from collections.abc import Callable, Hashable, Iterable
 from functools import cache
-from typing import TypeVar
 
 import numpy as np
 
@@ -13,8 +12,6 @@ from msf.decoders.scores.metrics import Floats
 
 FEWEST_GROUPS = 4
 LEAST_GAIN = 0.02  # in the mean loss of a group, in nats
-
-Option = TypeVar("Option", bound=Hashable)
 
 
 def is_clearly_lower(losses: Floats, than: Floats) -> bool:
@@ -26,7 +23,7 @@ def is_clearly_lower(losses: Floats, than: Floats) -> bool:
     return bool(gains.mean() > critical_t * gains.std(ddof=1) / np.sqrt(groups))
 
 
-def improve(
+def improve[Option: Hashable](
     default: Option,
     changes: Callable[[Option], Iterable[Option]],
     group_losses: Callable[[Option], Floats],

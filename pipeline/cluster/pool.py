@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from msf.pipeline.cluster.compute import Compute, TaskRoom
-from msf.pipeline.cluster.reporting import Result, Task, run_on_worker, run_reporting
+from msf.pipeline.cluster.reporting import run_on_worker, run_reporting
 from msf.pipeline.system.errors import MsfError, first_line
 
 if TYPE_CHECKING:
@@ -30,7 +30,7 @@ Reach = Callable[[int, float], None]  # takes a task's number, and the share of 
 
 
 @contextmanager
-def run_tasks(
+def run_tasks[Task, Result](
     function: Callable[[Task], Result],
     tasks: Sequence[Task] | Callable[[TaskRoom], Sequence[Task]],
     compute: Compute,
@@ -74,7 +74,7 @@ def run_tasks(
             logger.setLevel(level)
 
 
-def _progress_of(tasks: Sequence[Task], advance: Callable[[Task, float], None]) -> Reach:
+def _progress_of[Task](tasks: Sequence[Task], advance: Callable[[Task, float], None]) -> Reach:
     shares = [0.0] * len(tasks)
 
     def reach(number: int, share: float) -> None:
@@ -85,7 +85,7 @@ def _progress_of(tasks: Sequence[Task], advance: Callable[[Task, float], None]) 
     return reach
 
 
-def _results_here(
+def _results_here[Task, Result](
     function: Callable[[Task], Result], tasks: Sequence[Task], reach: Reach
 ) -> Iterator[list[tuple[Task, Result]]]:
     for number, task in enumerate(tasks):
@@ -147,7 +147,7 @@ def _threads(client: "Client") -> dict[str, int]:
     return threads
 
 
-def _results(
+def _results[Task, Result](
     client: "Client",
     keep_alive: Callable[[], None],
     function: Callable[[Task], Result],

@@ -3,12 +3,9 @@
 import time
 from collections.abc import Callable
 from contextvars import ContextVar
-from typing import TypeVar
 
 REPORT_EVERY_S = 0.5
 
-Task = TypeVar("Task")
-Result = TypeVar("Result")
 
 _listener: ContextVar[Callable[[float], None]] = ContextVar("listener", default=lambda share: None)
 
@@ -25,7 +22,9 @@ def task_progress(total: float) -> Callable[[float], None]:
     return advance
 
 
-def run_reporting(function: Callable[[Task], Result], task: Task, listener: Callable[[float], None]) -> Result:
+def run_reporting[Task, Result](
+    function: Callable[[Task], Result], task: Task, listener: Callable[[float], None]
+) -> Result:
     """`function(task)`, while `listener` now and then gets the share of it that is done."""
     reported_at = time.monotonic()
 
@@ -42,7 +41,7 @@ def run_reporting(function: Callable[[Task], Result], task: Task, listener: Call
         _listener.reset(token)
 
 
-def run_on_worker(function: Callable[[Task], Result], task: Task, topic: str, number: int) -> Result:
+def run_on_worker[Task, Result](function: Callable[[Task], Result], task: Task, topic: str, number: int) -> Result:
     """Its reports become Dask events of `topic`, each with the task's `number`."""
     from distributed import get_worker
 

@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path, PureWindowsPath
-from typing import TypeVar
 
 import msgspec
 
@@ -19,8 +18,6 @@ from msf.pipeline.system.spreadsheets import WORKBOOK_SUFFIXES, Sheet, read_shee
 
 TEXT_SUFFIXES = (".csv", ".tsv", ".txt")
 TABLE_SUFFIXES = (*TEXT_SUFFIXES, *WORKBOOK_SUFFIXES)
-
-Content = TypeVar("Content")
 
 
 class NoRecordingError(MsfError):
@@ -75,7 +72,7 @@ class LabelFile:
         except MsfError as error:
             raise type(error)(f"{self.path}: {error}") from error
 
-    def read_json(self, schema: type[Content], description: str) -> Content:
+    def read_json[Content](self, schema: type[Content], description: str) -> Content:
         try:
             return msgspec.convert(json.loads(read_text(self.path)), schema, strict=False)
         except ValueError as error:

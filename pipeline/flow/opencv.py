@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from msf.pipeline.flow import SHARED_DIS
 from msf.pipeline.media.footage import Pixels
+from msf.pipeline.system.errors import MsfError
 
 CV2: Any = cv2  # its type stubs lack the factories of the contrib modules
 
@@ -25,11 +26,17 @@ def unscaled_dis(*, stride_px: int = 3, iterations: int = 12, refinements: int =
     return dis
 
 
+def _tvl1() -> Any:
+    if not hasattr(cv2, "optflow"):  # all of OpenCV's packages write to one folder, and the last one wins
+        raise MsfError("this OpenCV lacks TV-L1. Run: pip install --force-reinstall opencv-contrib-python-headless")
+    return CV2.optflow.DualTVL1OpticalFlow_create()
+
+
 ESTIMATORS: dict[str, Callable[[], Any]] = {
     "dis": partial(CV2.DISOpticalFlow_create, cv2.DISOPTICAL_FLOW_PRESET_MEDIUM),
     SHARED_DIS: unscaled_dis,
     "farneback": partial(CV2.FarnebackOpticalFlow_create, numLevels=3, winSize=15, numIters=3, polyN=5, polySigma=1.2),
-    "tvl1": lambda: CV2.optflow.DualTVL1OpticalFlow_create(),
+    "tvl1": _tvl1,
 }
 
 

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,10 +14,8 @@ MODES = ("spread", "first", "rate")
 MAX_STEPS = 100_000  # a clip: seven hours at four steps a second
 ROUNDING_S = 1e-3  # containers round their times, some to whole milliseconds
 
-Item = TypeVar("Item")
 
-
-def spread_over(items: Sequence[Item], most: int) -> list[Item]:
+def spread_over[Item](items: Sequence[Item], most: int) -> list[Item]:
     """A sample from the first to the last, or all if they are few."""
     return [items[index] for index in np.linspace(0, len(items) - 1, min(most, len(items))).round().astype(int)]
 

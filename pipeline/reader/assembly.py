@@ -2,13 +2,9 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable
-from typing import Generic, TypeVar
-
-Key = TypeVar("Key", bound=Hashable)
-Value = TypeVar("Value")
 
 
-class Assembly(Generic[Key, Value]):
+class Assembly[Key: Hashable, Value]:
     def __init__(self, wanted: Iterable[tuple[Key, ...]]) -> None:
         self.users: defaultdict[Key, list[tuple[Key, ...]]] = defaultdict(list)
         for keys in dict.fromkeys(wanted):

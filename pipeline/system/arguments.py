@@ -5,16 +5,13 @@ import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from functools import cache, wraps
-from typing import Any, ParamSpec, TypeVar, get_args, get_origin, get_type_hints
+from typing import Any, get_args, get_origin, get_type_hints
 
 from msf.pipeline.system.allocator import keep_freed_memory
 from msf.pipeline.system.argument_types import conform
 from msf.pipeline.system.files import PathLike
 from msf.pipeline.system.log import collected_warnings
 from msf.pipeline.system.tables import Manifest, rows_of, rows_of_paths, saved
-
-Arguments = ParamSpec("Arguments")
-Result = TypeVar("Result")
 
 # The arguments that may be a table in memory: of every command, or of the one named.
 TABLES = ("manifest", "sources", "test_list", "parts", "describe", "extract source", "evaluate store")
@@ -24,7 +21,7 @@ MEDIA_ADVICE = " For frames or samples in memory, use run.predict_frames or run.
 _annotations: Callable[[Any], dict[str, Any]] = cache(get_type_hints)
 
 
-def checked(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+def checked[**Arguments, Result](function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
     """Lets a function take what a notebook has at hand: NumPy's and pandas' values and tables, iterators, and "~/".
 
     An argument that does not fit its annotation is a `UsageError`.
@@ -45,7 +42,7 @@ def checked(function: Callable[Arguments, Result]) -> Callable[Arguments, Result
     return call
 
 
-def command(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+def command[**Arguments, Result](function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
     """A command's function is `checked`, and its warnings are collected for `warnings_so_far`."""
     function = checked(function)
 

@@ -19,6 +19,8 @@ def code_digest(kind: Callable[..., object]) -> str:
             return item
         if isinstance(item, list | tuple):
             return [describe(each) for each in item]
+        if isinstance(item, slice):  # among a function's constants
+            return describe([item.start, item.stop, item.step])
         if isinstance(item, dict):
             return describe(list(item.items()))
         if isinstance(item, set | frozenset):

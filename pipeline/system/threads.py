@@ -2,17 +2,15 @@
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
 
 from msf.pipeline.system.log import progress
 
 THREADS, AT_A_TIME = 4, 256  # few are queued, so Ctrl-C is quick
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
-
-def in_threads(function: Callable[[Item], Result], items: Sequence[Item], title: str, unit: str) -> list[Result]:
+def in_threads[Item, Result](
+    function: Callable[[Item], Result], items: Sequence[Item], title: str, unit: str
+) -> list[Result]:
     results = []
     with progress(title, len(items), unit) as advance, ThreadPoolExecutor(THREADS) as threads:
         for start in range(0, len(items), AT_A_TIME):

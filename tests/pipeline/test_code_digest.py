@@ -9,7 +9,7 @@ from msf.pipeline.system.code_digest import code_digest
 CODE = """
 from math import sin, cos
 SIZES, ACT = {"a": [1, 2]}, sin
-def helper(x, gain=3): return [gain * each + 4 for each in x]
+def helper(x, gain=3): return [gain * each + 4 for each in x[:7]]
 def make(offset):
     class Mine:
         width = 5
@@ -25,7 +25,7 @@ def digest_of(code):
 
 
 @pytest.mark.parametrize(
-    ("old", "new"), [(", 2]", ", 9]"), (", sin\n", ", cos\n"), *((digit, "9") for digit in "3456")]
+    ("old", "new"), [(", 2]", ", 9]"), (", sin\n", ", cos\n"), *((digit, "9") for digit in "34567")]
 )
 def test_any_edit_changes_the_digest(old, new):
     assert digest_of(CODE) == digest_of("# a comment" + CODE) != digest_of(CODE.replace(old, new))

@@ -6,7 +6,6 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Generic, TypeVar
 
 from msf.decoders.reviewing.labels.history import History
 from msf.decoders.reviewing.labels.marks import Edit
@@ -21,10 +20,8 @@ from msf.pipeline.system.errors import MsfError, preview
 from msf.pipeline.system.files import PathLike
 from msf.pipeline.system.log import count
 
-SomeRows = TypeVar("SomeRows", bound=Rows)
 
-
-class LabelsFile(Generic[SomeRows]):
+class LabelsFile[SomeRows: Rows]:
     """Hold `lock` from `refresh` to `write`, and while using `rows`."""
 
     def __init__(
