@@ -21,7 +21,7 @@ def unit(features: Floats) -> Floats:
 
 def principal_axes(rows: Floats, count: int, *, passes: int = 2) -> Floats:
     """(dim, count), or fewer for few rows, which are centred already. It is approximate, and quick for a few axes."""
-    basis = np.random.default_rng(0).standard_normal((rows.shape[1], count + SPARE_AXES), np.float32)
+    basis: Floats = np.random.default_rng(0).standard_normal((rows.shape[1], count + SPARE_AXES), np.float32)
     for _ in range(passes + 1):  # subspace iteration; scikit-learn's takes longer to import than this to run
         basis = np.linalg.qr(rows.T @ np.linalg.qr(rows @ basis).Q).Q
     return np.asarray(basis @ np.linalg.svd(rows @ basis, full_matrices=False).Vh[:count].T)

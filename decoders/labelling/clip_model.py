@@ -131,7 +131,7 @@ class ClipModel:
 
     def _prior(self, positions: Positions | slice) -> Floats:
         is_described = self.knowledge.words.is_described
-        centred = self.knowledge.word_guesses[positions] - is_described / max(1, is_described.sum())
+        centred = self.knowledge.word_guesses[positions] - is_described / (is_described.sum() or 1)
         return np.asarray(WORDS_IN_TEACHER * self.trust * centred, np.float32)
 
     def _teach(self) -> Floats:

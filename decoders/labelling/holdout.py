@@ -79,7 +79,7 @@ class Holdout:
 
     def queue(self, labels: Labelled) -> Positions:
         """The clips that are set aside, in the order in which they are asked for."""
-        return self.order[self.is_reserved(labels)[self.order]]
+        return np.asarray(self.order[self.is_reserved(labels)[self.order]])
 
     def next(self, labels: Labelled, skipped: Sequence[int], number: int) -> tuple[Positions, list[int]]:
         """For the next `number` labels: the clips that a model may choose from, and those to ask for at random."""

@@ -35,7 +35,8 @@ def posterior_covariance(known: Floats, vectors: Floats) -> Floats:
 def balancing_weights(targets: Floats, weights: Floats) -> Floats:
     """The rows' `weights`, changed so that all classes count alike."""
     totals = weights @ targets
-    return np.asarray(weights * (targets @ (totals.sum() / max(1, np.count_nonzero(totals)) / totals.clip(min=1))))
+    usual = totals.sum() / (np.count_nonzero(totals) or 1)
+    return np.asarray(weights * (targets @ (usual / totals.clip(min=1))))
 
 
 def _gram(inputs: Floats, penalty: float) -> Floats:

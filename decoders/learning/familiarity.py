@@ -66,7 +66,7 @@ class Familiarity:
         familiarity = np.full(len(summaries), self.without_stream, np.float32)
         for rows in np.array_split(np.flatnonzero([s is not None for s in summaries]), len(summaries) // 4096 + 1):
             if len(rows):
-                excess = self._distances(np.array([summaries[row] for row in rows])).min(1) / self.limit
+                excess = self._distances(np.array([summaries[row] for row in rows.tolist()])).min(1) / self.limit
                 familiarity[rows] = np.where(excess > 1, 0.5 * excess.clip(min=1) ** -FALLOFF, 1)
         return familiarity
 

@@ -182,7 +182,7 @@ class SegmentScores:
 
 def _amount_agreement(amounts: Floats) -> float | None:
     """For (stretches, 2) true and found amounts: the sum of the smaller over the sum of the larger."""
-    return _share(amounts.min(1).sum(), amounts.max(1).sum())
+    return _share(float(amounts.min(1).sum()), float(amounts.max(1).sum()))
 
 
 def _share(part: float, whole: float) -> float | None:

@@ -75,7 +75,7 @@ def _held_out_gain(rows: Sequence[Tensor], targets: Sequence[Tensor]) -> float:
     """
     folds = [
         (torch.cat([rows[at] for at in fold]), torch.cat([targets[at] for at in fold]))
-        for fold in np.array_split(np.arange(len(rows)), FOLDS)
+        for fold in (part.tolist() for part in np.array_split(np.arange(len(rows)), FOLDS))
     ]
     grams, moments = torch.stack([x.T @ x for x, _ in folds]), torch.stack([x.T @ y for x, y in folds])
     grams, moments = grams.sum(0) - grams, moments.sum(0) - moments

@@ -126,7 +126,7 @@ def summarise(
 def _spectral_slopes(spectrogram: Steps) -> Floats:
     """Loudness and tilt would make all of a class look like one recording, so only differences between bands count."""
     loudness = spectrogram.mean(1, dtype=np.float32)
-    audible = spectrogram[loudness >= min(SILENT_DB, loudness.max())]
+    audible = spectrogram[loudness >= min(SILENT_DB, float(loudness.max()))]
     parts = _in_parts(audible.astype(np.float32))
     return np.diff(parts, prepend=parts[:, :1])
 

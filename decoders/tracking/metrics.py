@@ -75,7 +75,7 @@ def score_tracks(tracks: Boxes, truth: Boxes) -> TrackScores:
     identified = np.bincount(rows, together[rows, columns], len(true_boxes)).astype(float)
     follows = together.any(0)
     given = np.bincount(together[:, follows].argmax(0), track_boxes[follows], len(true_boxes)) if follows.any() else 0
-    given = given + track_boxes[~follows].sum() * true_boxes / max(1, true_boxes.sum())
+    given = given + track_boxes[~follows].sum() * true_boxes / (true_boxes.sum() or 1)
     matched, switches, fragments = _clear(frames, len(true_boxes))
     hota = _hota(frames, true_boxes[:, None] + track_boxes)
     return TrackScores(true_boxes.astype(float), given, matched, identified, switches, fragments, *hota)

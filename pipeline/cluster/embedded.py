@@ -6,11 +6,12 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
-from distributed import Client, LocalCluster, Security
+from distributed import Client, LocalCluster
 
 from msf.pipeline.cluster.children import Child
 from msf.pipeline.cluster.compute import CPUS_RESOURCE
 from msf.pipeline.cluster.resources import Layout
+from msf.pipeline.cluster.tls import Tls
 from msf.pipeline.system.errors import MsfError
 
 LOOPBACK = "127.0.0.1"
@@ -38,7 +39,7 @@ def embedded_cluster(layout: Layout) -> Iterator[tuple[Client, Callable[[], None
         workers: list[Child] = []
         stack.callback(_stop, workers)
         workers += [Child("msf.pipeline.cluster.worker", threads=layout.cpus) for _ in range(layout.workers)]
-        security = Security.temporary()
+        security = Tls.temporary()
         cluster = LocalCluster(
             n_workers=0,
             host=LOOPBACK,

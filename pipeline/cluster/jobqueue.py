@@ -9,9 +9,10 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from distributed import Client, Security
+from distributed import Client
 
 from msf.pipeline.cluster.fleet import Fleet, complaint
+from msf.pipeline.cluster.tls import Tls
 from msf.pipeline.system.errors import MsfError, UsageError, check_choice, check_range, first_line
 from msf.pipeline.system.files import PathLike, read_toml
 
@@ -82,11 +83,11 @@ def _run_folder(shared: PathLike) -> tempfile.TemporaryDirectory[str]:
         ) from error
 
 
-def _keys_in(folder: Path) -> Security:
+def _keys_in(folder: Path) -> Tls:
     """TLS keys for one run."""
-    made = Security.temporary()
+    made = Tls.temporary()
     paths = {"cert": folder / "cert.pem", "key": folder / "key.pem"}
     for part, path in paths.items():
         path.write_text(getattr(made, f"tls_client_{part}"))
     roles = {f"tls_{role}_{part}": str(paths[part]) for role in ("client", "scheduler", "worker") for part in paths}
-    return Security(require_encryption=True, tls_ca_file=str(paths["cert"]), **roles)
+    return Tls(require_encryption=True, tls_ca_file=str(paths["cert"]), **roles)

@@ -4,9 +4,12 @@ import json
 import os
 import random
 import signal
+import socket
+import ssl
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import psutil
@@ -17,6 +20,7 @@ from msf.pipeline import MsfError, Store, extract, inspect
 from msf.pipeline.cluster.compute import Compute, granted_cpus
 from msf.pipeline.cluster.pool import run_tasks
 from msf.pipeline.cluster.reporting import REPORT_EVERY_S, task_progress
+from msf.pipeline.cluster.tls import Tls
 
 KILLS = int(os.environ.get("MSF_TEST_KILLS", 2))
 # The command, but with a shard after every task, so that a kill can fall between and within writes.
@@ -40,8 +44,14 @@ def processes_of(store):
     return [p for p in psutil.process_iter(["environ"]) if (p.info["environ"] or {}).get("MSF_TEST_JOB") == str(store)]
 
 
+def workers_among(processes):
+    """`process_iter` passes over those that end while it looks."""
+    running = psutil.process_iter(["cmdline"])
+    return [p for p in running if p in processes and "msf.pipeline.cluster.worker" in (p.info["cmdline"] or ())]
+
+
 def workers_of(job):
-    return [child for child in job.children() if "msf.pipeline.cluster.worker" in child.cmdline() and child.children()]
+    return [worker for worker in workers_among(job.children()) if worker.children()]
 
 
 def rows_stored(store):
@@ -77,7 +87,7 @@ def test_ctrl_c_writes_what_is_finished(videos, tmp_path, monkeypatch):
     with pytest.raises(KeyboardInterrupt):
         extract(videos, tmp_path, **SMALL)
     assert 0 < inspect(tmp_path).clips < 48
-    assert not [child for child in psutil.Process().children() if "msf.pipeline.cluster.worker" in child.cmdline()]
+    assert not workers_among(psutil.Process().children())
 
 
 def test_only_loopback_listens_a_dead_worker_is_replaced_and_readers_are_safe(videos, store, tmp_path):
@@ -163,6 +173,25 @@ def test_an_unreachable_scheduler(videos, tmp_path):
 def test_a_jobs_grant(monkeypatch):
     monkeypatch.setenv("SLURM_CPUS_PER_TASK", "1")
     assert granted_cpus() == 1
+
+
+def test_a_broken_connection_breaks_no_other():
+    keys = Tls.temporary()
+    listening, calling = keys.get_listen_args("scheduler"), keys.get_connection_args("worker")
+
+    def connected():
+        ours, theirs = socket.socketpair()
+        with ThreadPoolExecutor() as thread:
+            peer = thread.submit(calling["ssl_context"].wrap_socket, theirs)
+            return listening["ssl_context"].wrap_socket(ours, server_side=True), peer.result()
+
+    (broken, dead), (healthy, alive) = connected(), connected()
+    dead.close()
+    with broken, pytest.raises(OSError):
+        broken.send(b"work")
+    healthy.setblocking(False)
+    with healthy, alive, pytest.raises(ssl.SSLWantReadError):
+        healthy.recv(1)
 
 
 def test_a_result_outlives_its_worker():
