@@ -64,9 +64,13 @@ class IntegerLayer:
         return self.product((levels.round() - levels) / self.per_unit * (not self.by_token), self.layer.weight)
 
     def product(self, x: Tensor, weight: Tensor) -> Tensor:
-        if isinstance(self.layer, nn.Linear):
+        if isinstance(self.layer, nn.Conv2d):
+            return F.conv2d(x, weight, None, self.layer.stride, self.layer.padding, self.layer.dilation)
+        if torch.backends.cpu.get_cpu_capability() != "AVX2":
             return F.linear(x, weight)
-        return F.conv2d(x, weight, None, self.layer.stride, self.layer.padding, self.layer.dilation)
+        # With only AVX2, OpenVINO's 8-bit matrix product is no faster than float32, and its convolution twice as fast.
+        places = x.reshape(1, 1, -1, x.shape[-1]).movedim(-1, 1)
+        return F.conv2d(places, weight[..., None, None]).movedim(1, -1).reshape(*x.shape[:-1], -1)
 
     def _summed(self, weight: Tensor) -> Tensor:
         return weight.flatten(1).sum(1).view(self.channels)

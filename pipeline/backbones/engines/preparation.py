@@ -28,7 +28,7 @@ from msf.pipeline.system.hashing import digest_json
 from msf.pipeline.system.log import log
 from msf.pipeline.system.tensors import read_tensors, write_tensors
 
-VERSION = 4  # raise it when a network's code or its preparation changes
+VERSION = 5  # raise it when a network's code or its preparation changes
 LEAST_WORK = 1_000_000 * 224**2  # weights times pixels; with less, a network is fast enough as it is
 LEAST_COSINE, LEAST_TRANSFORMER_COSINE = 0.995, 0.99
 _ONE_AT_A_TIME = threading.Lock()
