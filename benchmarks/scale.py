@@ -10,8 +10,10 @@ from generated import generated_store
 from msf.pipeline.cluster.compute import Compute
 from msf.pipeline.datasets.sources import list_source
 from msf.pipeline.features import Features
+from msf.pipeline.media.signature import Signature
 from msf.pipeline.presets import PRESETS
 from msf.pipeline.store.registration import register_source
+from msf.pipeline.store.signatures import write_signatures
 from msf.pipeline.store.writer import StoreWriter
 
 SHAPES = {"rgb": (5, 1024), "flow_x": (5, 768), "flow_y": (5, 768)}  # the default decoder's input
@@ -36,6 +38,7 @@ def finished_store(folder: Path, clips: int) -> tuple[Path, Path]:
             writer.add(clip.key, features)
             if number % 150 == 0:  # what two cores extract between two shards
                 writer.flush()
+        write_signatures(folder / "store", {clip.fingerprint: Signature() for clip in writer.store.clips_of(listing)})
     return folder / "videos", folder / "store"
 
 
