@@ -613,7 +613,7 @@ def place_of(row: dict[str, Any]) -> str:
     return f"{row['path']}{track}" + f"@{row.get('start_s') or 0}-{row.get('end_s') or ''}" * has_times
 
 
-def show_table(table: "Table") -> None:
+def show_table(table: Table) -> None:
     lines = [table.columns, *table.rows]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     for line in lines:
@@ -643,7 +643,7 @@ def show_scores(metrics: dict[str, Any], title: str = "Test") -> None:
     say(f"{title} {', '.join(scores)}{clips}{chance}.")
 
 
-def show_ablation(result: "Ablation") -> None:
+def show_ablation(result: Ablation) -> None:
     from msf.decoders.reports.comparison import chosen_label, comparison_table, store_table
     from msf.decoders.reports.recordings.comparison import recording_table
     from msf.decoders.segmentation.comparison import RecordingComparison
@@ -664,7 +664,7 @@ def show_ablation(result: "Ablation") -> None:
     say(f"Report: {result.path / 'report.html'}")
 
 
-def end_with_faults(result: "Tally", max_failed: float) -> None:
+def end_with_faults(result: Tally, max_failed: float) -> None:
     for kind, faults in (("Partly decoded", result.partial), ("Failed", result.failed)):
         for fault in faults[:SHOWN_FAULTS]:
             log.info(f"{kind}: {fault.path}: {fault.reason}")

@@ -33,7 +33,7 @@ def check_settings(config: Any) -> None:
         object.__setattr__(config, spec.name, value)
 
 
-def with_settings[Settings: "DataclassInstance"](kind: type[Settings], settings: Mapping[str, Any] | None) -> Settings:
+def with_settings[Settings: DataclassInstance](kind: type[Settings], settings: Mapping[str, Any] | None) -> Settings:
     """A dataclass of settings, with a user's changes."""
     for name in settings or {}:
         check_choice("setting", name, [spec.name for spec in fields(kind)])

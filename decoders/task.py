@@ -21,7 +21,7 @@ class Task(ABC):
     score_name: ClassVar[str]  # of the score that models are compared by; in lower case, its key in metrics.json
 
     @staticmethod
-    def of(labels: Sequence[Sequence[int]]) -> "Task":
+    def of(labels: Sequence[Sequence[int]]) -> Task:
         """The task of clips with these classes."""
         return MultiLabel() if any(len(classes) > 1 for classes in labels) else SingleLabel()
 

@@ -23,7 +23,7 @@ class Features:
                 f"values {self.values.shape} and times_s {self.times_s.shape} must be (steps, dim) and (steps,)"
             )
 
-    def within(self, segment: Segment) -> "Features":
+    def within(self, segment: Segment) -> Features:
         """The segment's part of a whole file's features: at least one step, if it starts before the file ends."""
         segment = segment.trimmed()
         start_s, end_s = segment.start_s or 0, min(segment.end_s or np.inf, self.duration_s)

@@ -38,7 +38,7 @@ class Encoding:
         check_range("the image size", self.height_px, 32, 1024)
         check_range("the stage", self.stage, 1, 4)
 
-    def with_backbone(self, name: str | None, weights: PathLike | None) -> "Encoding":
+    def with_backbone(self, name: str | None, weights: PathLike | None) -> Encoding:
         """None keeps what it has."""
         return replace(self, backbone=Backbone.named(name or self.backbone.name, weights)) if name or weights else self
 
@@ -71,7 +71,7 @@ class Spectrogram:
     lowest_hz: float = 50.0
 
     @classmethod
-    def of_band(cls, lowest_hz: float, highest_hz: float, step_s: float | None = None) -> "Spectrogram":
+    def of_band(cls, lowest_hz: float, highest_hz: float, step_s: float | None = None) -> Spectrogram:
         """Higher calls are shorter, so above the usual band the step shrinks with it."""
         rate_hz = round(2 * highest_hz)
         return cls(rate_hz, lowest_hz=lowest_hz).with_step(step_s or cls.hop / max(rate_hz, cls.rate_hz))
@@ -80,7 +80,7 @@ class Spectrogram:
     def band_hz(self) -> tuple[float, float]:
         return self.lowest_hz, self.rate_hz / 2
 
-    def with_step(self, step_s: float) -> "Spectrogram":
+    def with_step(self, step_s: float) -> Spectrogram:
         """The window is the least power of two that overlaps the next by half a hop and resolves the lowest band."""
         hop, edges_hz = max(1, round(step_s * self.rate_hz)), self.edges_hz()
         needed = max(1.5 * hop, self.rate_hz / (edges_hz[2] - edges_hz[0]))
@@ -105,7 +105,7 @@ class SoundEncoding:
     window: int
     hop: int
 
-    def with_step(self, step_s: float) -> "SoundEncoding":
+    def with_step(self, step_s: float) -> SoundEncoding:
         """The window stays a whole number of steps, which are no finer than the networks' own."""
         hop = round(min(max(step_s, FINEST_SOUND_STEP_S), SOUND_WINDOW_S) * self.rate_hz)
         return replace(self, hop=hop, window=hop * round(SOUND_WINDOW_S * self.rate_hz / hop))
@@ -180,7 +180,7 @@ class Recipe:
         return {key: value for key, value in flat.items() if key != "kind" and not key.endswith("weights_file")}
 
     @classmethod
-    def from_dict(cls, content: dict[str, Any]) -> "Recipe":
+    def from_dict(cls, content: dict[str, Any]) -> Recipe:
         parts = {"kind": _kind_in_format_1(content), **content}
         types = {"sampling": Sampling, "encoding": Encoding, "flow": Flow, "camera": Camera, "region": Region}
         for name, part in (types | {"sound": SoundEncoding if parts["kind"] == "waveform" else Spectrogram}).items():
@@ -192,7 +192,7 @@ class Recipe:
     def describe(self) -> str:
         return ", ".join(part.describe() for part in self._parts) or "imported"
 
-    def differences(self, other: "Recipe") -> str:
+    def differences(self, other: Recipe) -> str:
         ours, theirs = self.identity(), other.identity()
         if self.version != other.version and self.kind == other.kind:
             return (

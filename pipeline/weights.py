@@ -33,7 +33,7 @@ class Backbone:
     weights_file: str | None = field(default=None, compare=False)
 
     @classmethod
-    def named(cls, name: PathLike, weights: PathLike | None = None) -> "Backbone":
+    def named(cls, name: PathLike, weights: PathLike | None = None) -> Backbone:
         """Also takes timm's short names (`resnet50`) and torchvision's (`ResNet50_Weights.IMAGENET1K_V2`)."""
         name, folder = str(name).removeprefix("hf-hub:"), Path(name).expanduser()
         is_hub_name = bool(re.fullmatch(r"\w[\w.-]*/[\w.-]+", name))
@@ -45,7 +45,7 @@ class Backbone:
         return cls._of_folder(folder.resolve()) if is_folder else cls(name)
 
     @classmethod
-    def _of_timm(cls, name: str, weights: PathLike | None) -> "Backbone":
+    def _of_timm(cls, name: str, weights: PathLike | None) -> Backbone:
         if weights is None:
             return cls(name)
         path = Path(weights).resolve()
@@ -54,7 +54,7 @@ class Backbone:
         return cls(name, _digest(path), str(path))
 
     @classmethod
-    def _of_folder(cls, folder: Path) -> "Backbone":
+    def _of_folder(cls, folder: Path) -> Backbone:
         if not (folder / CONFIG_FILE).is_file() or not _has_weights(folder):
             raise UsageError(
                 f"{folder} is no folder with a {CONFIG_FILE} and a {WEIGHTS_FILE}, as `save_pretrained` writes them "

@@ -79,7 +79,8 @@ def _on_new_clips(options: argparse.Namespace, problem: Problem, run: Run) -> di
     }
     for name, stores in (("other data", others), ("blank and noise", [_blank_store(options, problem.family)])):
         keys = [[c.key for c in s.clips[:: -(-len(s.clips) * len(stores) // NEW_CLIPS)]] for s in stores]
-        unrelated, _, flagged = map(np.concatenate, zip(*map(_predict, [run] * len(stores), stores, keys), strict=True))
+        predicted = (_predict(run, *pair) for pair in zip(stores, keys, strict=True))
+        unrelated, _, flagged = map(np.concatenate, zip(*predicted, strict=True))
         scores[f"{name}: AUROC"] = roc_auc_score([1] * len(new) + [0] * len(unrelated), [*confidence, *unrelated])
         scores[f"{name}: marked"] = flagged.mean()
     return scores

@@ -27,14 +27,14 @@ class Blend:
     parts: tuple[tuple[Variant, float], ...]
 
     @classmethod
-    def even(cls, *variants: Variant) -> "Blend":
+    def even(cls, *variants: Variant) -> Blend:
         return cls(tuple((variant, 1 / len(variants)) for variant in variants))
 
     @property
     def lead(self) -> Variant:
         return self.parts[0][0]
 
-    def with_more_of(self, variant: Variant) -> "Blend":
+    def with_more_of(self, variant: Variant) -> Blend:
         weights = {part: (1 - ADDED_SHARE) * weight for part, weight in self.parts}
         return Blend(tuple((weights | {variant: weights.get(variant, 0) + ADDED_SHARE}).items()))
 

@@ -30,7 +30,7 @@ class Ethogram:
         """The cells that name its recording in a table."""
         return {"path": self.name} | self.segment.columns()
 
-    def with_rows(self, rows: Iterable[Mapping[str, Any]]) -> "Ethogram":
+    def with_rows(self, rows: Iterable[Mapping[str, Any]]) -> Ethogram:
         """A copy with the bouts that these rows of predict's table hold."""
         bouts = [Bout(row["label"], float(row["start_s"]), float(row["end_s"])) for row in rows]
         return replace(self, bouts=sorted(bouts, key=lambda bout: (bout.start_s, bout.end_s)))

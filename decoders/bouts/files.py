@@ -35,7 +35,7 @@ class BoutOptions:
     @classmethod
     def of(
         cls, bins: float | None, annotations: str | Sequence[str] | None, video: PathLike | None = None
-    ) -> "BoutOptions":
+    ) -> BoutOptions:
         """From `--bins`, `--annotations` and `--video`."""
         check_range("--bins", bins, SHORTEST_BIN_S, LONGEST_BIN_S)
         tools = tuple(dict.fromkeys(name.lower() for name in split_names(annotations)))

@@ -95,7 +95,7 @@ def ablate(
     compute.device_kind()  # refuses a device that is not here
     usable = [layout.streams_in(store) for store in opened]
     labelled = [labelled_clips(store, names, manifest=manifest) for store, names in zip(opened, usable, strict=True)]
-    held = list(map(streams_held, opened, labelled, usable))
+    held = list(map(streams_held, opened, labelled, usable, strict=True))
     examples = shared_examples(opened, labelled, layout.variants(opened, held), keep_case)
     variants = layout.variants(opened, held, len(examples[0].clips))
     plan = EvaluationPlan.of(examples[0], test_lists=as_paths(test_list), folds=layout.folds, needs_score=not refit)

@@ -32,7 +32,7 @@ def predict_live(
     give_up: float | None = None,
     device: str = "auto",
     precision: str = "auto",
-) -> Generator[Label, None, None]:
+) -> Generator[Label]:
     """Yields a dict for each change of label, until the source ends or the generator is closed."""
     check_range("--give-up", give_up, 0, float("inf"))
     named = LiveSource.named(str(source))
@@ -49,9 +49,7 @@ def predict_live(
     return _changes(live, CaptureJob(named, tuple(model.recipes), fps), give_up, every_label=every_label)
 
 
-def _changes(
-    live: Live, job: CaptureJob, give_up_s: float | None, *, every_label: bool
-) -> Generator[Label, None, None]:
+def _changes(live: Live, job: CaptureJob, give_up_s: float | None, *, every_label: bool) -> Generator[Label]:
     log.info(f"Reading {job.source.name}.")
     shown = None
     with closing(_labels(live, job, give_up_s)) as labels:
@@ -63,7 +61,7 @@ def _changes(
         log.warning(f"dropped {live.dropped_s:.2f} s of {job.source.name} in all.")
 
 
-def _labels(live: Live, job: CaptureJob, give_up_s: float | None) -> Generator[Label, None, None]:
+def _labels(live: Live, job: CaptureJob, give_up_s: float | None) -> Generator[Label]:
     with closing(follow(job, give_up_s=give_up_s)) as arrivals, _opencv_on_one_thread():
         for arrival in arrivals:
             match arrival:

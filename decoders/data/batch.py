@@ -51,7 +51,7 @@ class Packed:
         self.present, self.rows = torch.tensor(present), [of_stream.to(device) for of_stream in rows]
 
     @classmethod
-    def of(cls, clips: Sequence[Aligned], dims: Sequence[int], device: torch.device) -> "Packed":
+    def of(cls, clips: Sequence[Aligned], dims: Sequence[int], device: torch.device) -> Packed:
         return cls(clips, [len(clip.times_s) for clip in clips], dims, device)
 
     def clip(self, position: int) -> Aligned:
@@ -61,7 +61,7 @@ class Packed:
 
     def transformed(
         self, members: int, transforms: Sequence[Callable[[Tensor], Tensor]], dims: Sequence[int], dtype: torch.dtype
-    ) -> "Packed":
+    ) -> Packed:
         """A copy for each member, with each stream's rows (members, rows, dim) passed through its transform."""
         other = copy.copy(self)
         other_rows = [self.rows[0].new_empty(members, len(self.rows[0]), dim, dtype=dtype) for dim in dims]

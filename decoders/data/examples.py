@@ -68,7 +68,7 @@ class Examples:
     labels: Labels
 
     @classmethod
-    def of(cls, store: Store, clips: list[StoredClip], *, keep_case: bool = False) -> "Examples":
+    def of(cls, store: Store, clips: list[StoredClip], *, keep_case: bool = False) -> Examples:
         spellings = [label for clip in clips for label in clip.clip.labels]
         names = {label: label for label in spellings} if keep_case else merge_spellings(spellings)
         numbers = {name: number for number, name in enumerate(sorted(set(names.values())))}

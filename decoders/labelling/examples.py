@@ -33,7 +33,7 @@ class Example:
     compute: Compute
 
     @classmethod
-    def parse(cls, given: PathLike, compute: Compute) -> "Example":
+    def parse(cls, given: PathLike, compute: Compute) -> Example:
         """FILE or FILE@START-END, in seconds or as 1:30."""
         if os.path.exists(text := os.fspath(given)) or not (match := WITH_TIMES.fullmatch(text)):  # noqa: PTH110
             return cls(text, Segment(), compute)

@@ -19,7 +19,7 @@ class Windows:
     ends_s: Floats
 
     @classmethod
-    def of(cls, seen: Sequence[Sequence[TimeSpan]], rate_hz: float) -> "Windows":
+    def of(cls, seen: Sequence[Sequence[TimeSpan]], rate_hz: float) -> Windows:
         """`seen` is each recording's time. The denser the steps, the shorter the events, and the windows."""
         length_s = float(np.clip(STEPS / rate_hz, *LIMITS_S))
         rows = [

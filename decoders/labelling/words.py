@@ -67,7 +67,7 @@ class WordPrior:
     bias: Floats
 
     @classmethod
-    def none(cls, rows: int, classes: int) -> "WordPrior":
+    def none(cls, rows: int, classes: int) -> WordPrior:
         return cls(np.zeros(classes, bool), np.zeros((rows, classes), np.float32), {}, np.zeros(classes, np.float32))
 
 

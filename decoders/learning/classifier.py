@@ -43,7 +43,7 @@ class Classifier:
     @classmethod
     def restore(
         cls, config: Config, dims: Sequence[int], classes: int, state: dict[str, Tensor], task: Task
-    ) -> "Classifier":
+    ) -> Classifier:
         decoder = build(Members([0]), config, dims, classes)
         decoder.load_state_dict(state)
         return cls(decoder.eval().requires_grad_(False), task)
@@ -51,7 +51,7 @@ class Classifier:
     def probabilities(self, logits: Tensor) -> Floats:
         return self.task.probabilities(logits.float() / self.temperature).numpy()
 
-    def on(self, device: torch.device) -> "Classifier":
+    def on(self, device: torch.device) -> Classifier:
         """Itself on the CPU, or else a copy that computes on the device. Its results are on the CPU either way."""
         if device.type == "cpu":
             return self

@@ -37,14 +37,12 @@ class Familiarity:
     without_stream: float  # the familiarity of a clip that lacks the stream: low, unless training had such clips
 
     @classmethod
-    def fit(cls, clips: ClipSummaries, positions: Positions, groups: Positions) -> "Familiarity | None":
+    def fit(cls, clips: ClipSummaries, positions: Positions, groups: Positions) -> Familiarity | None:
         summaries = [clips.of(at) for at in positions.tolist()]
         return cls.fit_summaries(summaries, groups[positions], by_cosine=clips.by_cosine)
 
     @classmethod
-    def fit_summaries(
-        cls, given: Sequence[Floats | None], groups: Positions, *, by_cosine: bool
-    ) -> "Familiarity | None":
+    def fit_summaries(cls, given: Sequence[Floats | None], groups: Positions, *, by_cosine: bool) -> Familiarity | None:
         """None if fewer than two of the clips have the stream."""
         found = {at: summary for at, summary in enumerate(given) if summary is not None}
         if len(found) < 2:
@@ -89,7 +87,7 @@ class Familiarity:
         return {name: torch.from_numpy(np.asarray(value)) for name, value in values.items() if value is not None}
 
     @classmethod
-    def from_tensors(cls, tensors: dict[str, Tensor]) -> "Familiarity":
+    def from_tensors(cls, tensors: dict[str, Tensor]) -> Familiarity:
         scale = tensors["scale"].numpy() if "scale" in tensors else None
         return cls(tensors["references"].numpy(), scale, float(tensors["limit"]), float(tensors["without_stream"]))
 

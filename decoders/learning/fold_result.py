@@ -41,7 +41,7 @@ class FoldResult:
         return {name: torch.from_numpy(array) for name, array in arrays.items()}, facts
 
     @classmethod
-    def from_tensors(cls, tensors: dict[str, Tensor], facts: dict[str, Any]) -> "FoldResult":
+    def from_tensors(cls, tensors: dict[str, Tensor], facts: dict[str, Any]) -> FoldResult:
         fields: dict[str, Any] = facts | {name: tensor.numpy() for name, tensor in tensors.items()}
         fields["gates"] = np.split(fields["gates"], np.cumsum(fields.pop("gate_steps"), dtype=int))[:-1]
         return cls(**fields)

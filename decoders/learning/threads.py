@@ -61,7 +61,7 @@ class Threads:
             wanted //= 2
         if wanted not in self.is_exact:
             usual, fewer = self._try(self.most, gradients), self._try(wanted, gradients)
-            self.is_exact[wanted] = all(map(torch.equal, usual, fewer))
+            self.is_exact[wanted] = all(map(torch.equal, usual, fewer, strict=True))
         self.chosen = wanted if self.is_exact[wanted] else self.most
         use_threads(self.chosen)
 

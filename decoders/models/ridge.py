@@ -41,7 +41,7 @@ class Weighting:
     def block_factors(self) -> Floats:
         return np.outer(self.statistics, self.streams).ravel()
 
-    def changes(self) -> Iterator["Weighting"]:
+    def changes(self) -> Iterator[Weighting]:
         used = np.flatnonzero(self.streams).tolist()
         for stream in used if len(used) > 1 else ():
             yield replace(self, streams=_with(self.streams, stream, 0))

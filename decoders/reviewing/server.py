@@ -55,7 +55,7 @@ class ReviewServer:
         self._thread.join()
         self._resources.close()
 
-    def __enter__(self) -> "ReviewServer":
+    def __enter__(self) -> ReviewServer:
         return self
 
     def __exit__(self, kind: object, error: object, traceback: TracebackType | None) -> None:

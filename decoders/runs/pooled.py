@@ -40,7 +40,7 @@ class PooledResults:
     @classmethod
     def of(
         cls, plan: EvaluationPlan, config: Config, folds: Sequence[FoldResult], source: PathLike | None = None
-    ) -> "PooledResults":
+    ) -> PooledResults:
         return cls(plan.examples, plan.grouping.groups, config, folds, plan.examples.labels.task, plan, source)
 
     @cached_property

@@ -61,7 +61,7 @@ class Run(BaseRun):
         return [recipe.is_audio for recipe in self.recipes]
 
     @classmethod
-    def of(cls, path: Path, classifier: Classifier, examples: Examples, *, key: str, seed: int) -> "Run":
+    def of(cls, path: Path, classifier: Classifier, examples: Examples, *, key: str, seed: int) -> Run:
         store, streams = examples.store, classifier.decoder.config.streams
         indexes = [store.index(stream) for stream in streams]
         durations_s = [max(index.duration_s(key) for index in indexes if key in index) for key in examples.labels.keys]
@@ -77,7 +77,7 @@ class Run(BaseRun):
             seed=seed,
         )
 
-    def held_out(self) -> "Run":
+    def held_out(self) -> Run:
         """The model that was not trained on the first split's test clips: this one, unless it was refitted on them."""
         return load_run(self.path / HELD_OUT) if (self.path / HELD_OUT / CONFIG_FILE).is_file() else self
 

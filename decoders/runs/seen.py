@@ -55,7 +55,7 @@ class TrainingFootage:
     @classmethod
     def of(
         cls, store: Store, streams: Sequence[str], clips: Sequence[StoredClip], groups: Positions
-    ) -> "TrainingFootage":
+    ) -> TrainingFootage:
         """Past `REMEMBERED_CLIPS`, the groups take turns to give a clip."""
         turns = np.zeros(len(clips), int)
         for rows in rows_by_value(groups):
@@ -72,7 +72,7 @@ class TrainingFootage:
         write_tensors(folder / SUMMARIES_FILE, tensors, vars(self) | {"summaries": texts})
 
     @classmethod
-    def read(cls, folder: Path) -> "TrainingFootage":
+    def read(cls, folder: Path) -> TrainingFootage:
         try:
             tensors, facts = read_tensors(folder / SUMMARIES_FILE)
         except (OSError, SafetensorError) as error:

@@ -25,7 +25,7 @@ class Segmentation:
     confidences: NDArray[np.float64]
 
     @classmethod
-    def of(cls, rows: Iterable[Row], start_s: float, end_s: float) -> "Segmentation":
+    def of(cls, rows: Iterable[Row], start_s: float, end_s: float) -> Segmentation:
         """Rows are cut to the stretch. Those of one class that touch or overlap become one bout."""
         table: Seconds = np.fromiter(rows, np.dtype((np.float64, 4)))
         table[:, 1:3] = table[:, 1:3].clip(start_s, end_s)
@@ -50,17 +50,17 @@ class Segmentation:
         starts_s, ends_s, confidences = map(float, self.starts_s), map(float, self.ends_s), map(float, self.confidences)
         return zip(map(int, self.labels), starts_s, ends_s, confidences, strict=True)
 
-    def within(self, start_s: float, end_s: float) -> "Segmentation":
+    def within(self, start_s: float, end_s: float) -> Segmentation:
         return Segmentation.of(self.only((self.ends_s > start_s) & (self.starts_s < end_s)).rows(), start_s, end_s)
 
-    def only(self, kept: Targets) -> "Segmentation":
+    def only(self, kept: Targets) -> Segmentation:
         columns = self.labels[kept], self.starts_s[kept], self.ends_s[kept], self.confidences[kept]
         return Segmentation(self.start_s, self.end_s, *columns)
 
     def seconds_by_class(self, classes: int) -> Seconds:
         return np.bincount(self.labels, self.lengths_s, minlength=classes).astype(np.float64)
 
-    def edges_s(self, *others: "Segmentation") -> Seconds:
+    def edges_s(self, *others: Segmentation) -> Seconds:
         """The times at which anything changes, here or in the others, from the start to the end."""
         times = [times_s for each in (self, *others) for times_s in (each.starts_s, each.ends_s)]
         return np.unique(np.concatenate([[self.start_s, self.end_s], *times]))

@@ -24,7 +24,7 @@ class Matches:
     ious: Floats
 
     @classmethod
-    def of(cls, truth: Segmentation, found: Segmentation) -> "Matches":
+    def of(cls, truth: Segmentation, found: Segmentation) -> Matches:
         """The pairs that overlap most are taken first."""
         pairs = [_overlapping(truth, found, label) for label in np.unique(truth.labels).tolist()]
         true_at, found_at = np.concatenate([np.empty((2, 0), np.int64), *pairs], axis=1)
@@ -37,7 +37,7 @@ class Matches:
                 true_free[true_at[pair]], found_free[found_at[pair]], taken[pair] = False, False, True
         return cls(true_at[taken], found_at[taken], ious[taken])
 
-    def at_least(self, iou: float) -> "Matches":
+    def at_least(self, iou: float) -> Matches:
         kept = self.ious >= iou - ROUNDING
         return Matches(self.true[kept], self.found[kept], self.ious[kept])
 

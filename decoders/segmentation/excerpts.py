@@ -17,12 +17,12 @@ class Excerpt:
     truth: Segmentation
 
     @classmethod
-    def whole(cls, recording: StoredRecording) -> "Excerpt":
+    def whole(cls, recording: StoredRecording) -> Excerpt:
         """The whole recording without labels, to predict on."""
         return cls(recording, Segmentation.of([], 0, recording.duration_s))
 
     @classmethod
-    def seen(cls, recording: StoredRecording) -> list["Excerpt"]:
+    def seen(cls, recording: StoredRecording) -> list[Excerpt]:
         """Without labels: a whole file, or each stretch in which an individual is in the picture."""
         return [cls.whole(recording).within(*span) for span in recording.segment.seen(recording.duration_s)]
 
@@ -31,11 +31,11 @@ class Excerpt:
         is_whole = self.truth.start_s == 0 and self.truth.end_s >= self.recording.duration_s
         return self.recording.id + ("" if is_whole else f"@{self.truth.start_s:.2f}-{self.truth.end_s:.2f}")
 
-    def in_store(self, store: Store) -> "Excerpt":
+    def in_store(self, store: Store) -> Excerpt:
         """The same excerpt, with the features that another store has of its file."""
         return replace(self, recording=replace(self.recording, store=store))
 
-    def within(self, start_s: float, end_s: float) -> "Excerpt":
+    def within(self, start_s: float, end_s: float) -> Excerpt:
         return Excerpt(self.recording, self.truth.within(start_s, end_s))
 
 

@@ -41,7 +41,7 @@ class RecordingPlan:
         folds: int | None = None,
         single_run: bool = False,
         keep_case: bool = False,
-    ) -> "RecordingPlan":
+    ) -> RecordingPlan:
         """A `single_run` is tested on one split, unless that has too few groups or lacks a class."""
         classes, numbers = name_classes(recordings, keep_case=keep_case)
         excerpts = scored_excerpts(recordings, numbers)

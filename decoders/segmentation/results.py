@@ -61,7 +61,7 @@ class RecordingResults:
         silent = [Agreement(truth, truth.only(truth.labels < 0), len(self.classes)) for truth in truths]
         return float(SegmentScores(silent).accuracy()[0])
 
-    def interval(self, score: Score, *, less: "RecordingResults | None" = None) -> Interval:
+    def interval(self, score: Score, *, less: RecordingResults | None = None) -> Interval:
         """The interval of a score or, paired by group, of its lead over other results on the same excerpts."""
 
         def value(weights: Floats | None) -> Floats:

@@ -62,7 +62,7 @@ class RecordingRun(BaseRun):
         save_model(self.path, self.segmenter, description, {FAMILIARITY + name: x for name, x in tensors.items()})
 
     @classmethod
-    def load(cls, folder: Path, description: Mapping[str, Any]) -> "RecordingRun":
+    def load(cls, folder: Path, description: Mapping[str, Any]) -> RecordingRun:
         with loading_model(folder, description) as state:
             recipes, classes = [Recipe.from_dict(recipe) for recipe in description["recipes"]], description["classes"]
             config, task = StepConfig(**description["config"]), StepLabels(len(classes), description["overlapping"])

@@ -30,7 +30,7 @@ class Priors:
     transitions: Floats  # (tracks, states, states): from one state to the next
 
     @classmethod
-    def fit(cls, truths: Sequence[Segmentation], task: StepLabels, label_s: float) -> "Priors":
+    def fit(cls, truths: Sequence[Segmentation], task: StepLabels, label_s: float) -> Priors:
         """`label_s` is the time that one label covers."""
         ending, staying = np.zeros((2, task.tracks, task.states, MAX_AGE))
         counts = np.zeros((task.tracks, task.states, task.states))

@@ -25,7 +25,7 @@ class StepLabels(SingleLabel):
     overlapping: bool
 
     @classmethod
-    def of_truths(cls, truths: Sequence[Segmentation], classes: int) -> "StepLabels":
+    def of_truths(cls, truths: Sequence[Segmentation], classes: int) -> StepLabels:
         total_s, shared_s = np.zeros(classes), np.zeros(classes)
         for truth in truths:
             edges_s = truth.edges_s()

@@ -87,7 +87,7 @@ class TrialWork:
     device: str
 
     @classmethod
-    def of(cls, trial: RecordingTrial, plan: RecordingPlan, device: str) -> "TrialWork":
+    def of(cls, trial: RecordingTrial, plan: RecordingPlan, device: str) -> TrialWork:
         store = plan.excerpts[0].recording.store.path
         return cls(trial, _on_store(plan, None), store, DECODERS[trial.config.decoder], device)
 

@@ -38,7 +38,7 @@ class EvaluationPlan:
         folds: int | None = None,
         single_run: bool = False,
         needs_score: bool = True,
-    ) -> "EvaluationPlan":
+    ) -> EvaluationPlan:
         """Named groups that cannot be split are an error if it `needs_score`; found ones never are."""
         if not examples.clips:  # a model from words alone
             log.info("No clip has a label, so there is no score.")

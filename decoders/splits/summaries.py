@@ -49,13 +49,13 @@ class Summaries:
     def __len__(self) -> int:
         return len(self.files)
 
-    def __getitem__(self, rows: Positions) -> "Summaries":
+    def __getitem__(self, rows: Positions) -> Summaries:
         return Summaries(**{name: column[rows] for name, column in self.columns().items()})
 
     def columns(self) -> dict[str, NDArray[Any]]:
         return {field.name: getattr(self, field.name) for field in fields(self)}
 
-    def followed_by(self, other: "Summaries") -> "Summaries":
+    def followed_by(self, other: Summaries) -> Summaries:
         return Summaries(**{name: np.concatenate([c, getattr(other, name)]) for name, c in self.columns().items()})
 
     @property

@@ -31,7 +31,7 @@ class Windows:
     stride_s: float
 
     @classmethod
-    def like(cls, run: Run, length_s: float | None, stride_s: float | None) -> "Windows":
+    def like(cls, run: Run, length_s: float | None, stride_s: float | None) -> Windows:
         check_range("--window", length_s, *WINDOW_RANGE_S)
         check_range("--stride", stride_s, *WINDOW_RANGE_S)
         return cls(*run.window_and_stride_s(length_s, stride_s))

@@ -15,7 +15,7 @@ class CameraPath:
     motions: Floats = field(default_factory=lambda: np.empty((0, 4)))
 
     @classmethod
-    def of(cls, motions: Floats) -> "CameraPath":
+    def of(cls, motions: Floats) -> CameraPath:
         """From a row for every frame."""
         moving = np.flatnonzero(motions.any(1))
         return cls(moving + 1, motions[moving])

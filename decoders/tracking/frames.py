@@ -64,7 +64,7 @@ class Scaler:
     sample: Singles  # standardised
 
     @classmethod
-    def of(cls, cached: CachedSequence) -> "Scaler":
+    def of(cls, cached: CachedSequence) -> Scaler:
         every = -(-len(cached.sequence.detections) // SAMPLED_CROPS) or 1
         rows, rows_so_far = [], 0
         for values in filter(len, cached.features("detections")):

@@ -32,7 +32,7 @@ class TrackScores:
     hota_association: Floats
 
     @classmethod
-    def joined(cls, parts: Iterable["TrackScores"]) -> "TrackScores":
+    def joined(cls, parts: Iterable[TrackScores]) -> TrackScores:
         listed = list(parts)
         return cls(*(np.concatenate([getattr(part, spec.name) for part in listed]) for spec in fields(cls)))
 

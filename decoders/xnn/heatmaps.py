@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import batched
 
 import numpy as np
 import torch
@@ -87,7 +88,7 @@ def passes(encoding: Encoding, length: int, steps: Sequence[int]) -> Iterator[tu
         groups = [stack.tolist() for stack in stacks_of(length, encoding.frames) if np.isin(stack, steps).any()]
     else:
         size = max(1, PIXELS_A_PASS // (encoding.height_px * encoding.width_px))
-        groups = [list(steps[start : start + size]) for start in range(0, len(steps), size)]
+        groups = list(map(list, batched(steps, size, strict=False)))
     for shown in groups:
         yield shown, {shown[row]: row for row in evenly(len(set(shown)), len(shown)).tolist()}
 

@@ -21,7 +21,7 @@ class Hidden:
     logits: Tensor  # (clips, classes)
 
     @classmethod
-    def of(cls, classifier: Classifier, clips: Iterable[Aligned]) -> "Hidden":
+    def of(cls, classifier: Classifier, clips: Iterable[Aligned]) -> Hidden:
         with torch.no_grad():
             parts = [read_hidden(classifier.decoder, batch) for batch in classifier.batches(clips)]
         return cls(torch.cat([part.z for part in parts]), torch.cat([part.logits for part in parts]))

@@ -70,7 +70,7 @@ class WorkerJob(Job):
                 errors="replace",
                 timeout=LISTING_TIMEOUT_S,
             )
-        except (OSError, subprocess.SubprocessError):
+        except OSError, subprocess.SubprocessError:
             return None
         lines = (line for line in listing.splitlines() if not (cls.ended_line and re.search(cls.ended_line, line)))
         return {number[1] for line in lines if (number := re.match(r"\s*(\d+)", line))}

@@ -54,7 +54,7 @@ class Child:
             self.process.kill()
             self.process.wait()
             raise
-        except (EOFError, pickle.UnpicklingError):
+        except EOFError, pickle.UnpicklingError:
             status = self.process.wait()
             raise ChildProcessError(signal.strsignal(-status) if status < 0 else f"exit status {status}") from None
 

@@ -94,7 +94,7 @@ def _results_here[Task, Result](
         yield [(task, result)]
 
 
-def _connect(compute: Compute, tasks: int | None) -> AbstractContextManager[tuple["Client", Callable[[], None]]]:
+def _connect(compute: Compute, tasks: int | None) -> AbstractContextManager[tuple[Client, Callable[[], None]]]:
     if compute.scheduler:
         return _existing_cluster(compute.scheduler)
     if compute.cluster:
@@ -108,7 +108,7 @@ def _connect(compute: Compute, tasks: int | None) -> AbstractContextManager[tupl
 
 
 @contextmanager
-def _existing_cluster(address: str) -> Iterator[tuple["Client", Callable[[], None]]]:
+def _existing_cluster(address: str) -> Iterator[tuple[Client, Callable[[], None]]]:
     from distributed import Client
 
     from msf.pipeline.system.log import log
@@ -123,7 +123,7 @@ def _existing_cluster(address: str) -> Iterator[tuple["Client", Callable[[], Non
         yield client, lambda: None
 
 
-def _first_room(client: "Client", keep_alive: Callable[[], None], device: str) -> TaskRoom:
+def _first_room(client: Client, keep_alive: Callable[[], None], device: str) -> TaskRoom:
     """Waits for a worker, and asks it."""
     from msf.pipeline.cluster.resources import room_of
 
@@ -139,7 +139,7 @@ def _first_room(client: "Client", keep_alive: Callable[[], None], device: str) -
         time.sleep(LOOK_EVERY_S)
 
 
-def _threads(client: "Client") -> dict[str, int]:
+def _threads(client: Client) -> dict[str, int]:
     try:
         threads: dict[str, int] = client.nthreads()
     except OSError as error:
@@ -148,7 +148,7 @@ def _threads(client: "Client") -> dict[str, int]:
 
 
 def _results[Task, Result](
-    client: "Client",
+    client: Client,
     keep_alive: Callable[[], None],
     function: Callable[[Task], Result],
     tasks: Sequence[Task],
@@ -191,7 +191,7 @@ def our_version() -> str:
     return importlib.metadata.version(DISTRIBUTION)
 
 
-def _check_workers(client: "Client", workers: list[str], needs: Sequence[Path]) -> None:
+def _check_workers(client: Client, workers: list[str], needs: Sequence[Path]) -> None:
     """Only the standard library is called, since a worker may lack msf."""
     if not workers:
         return

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from itertools import batched
 
 from msf.pipeline.cluster.compute import granted_cpus
 from msf.pipeline.reader.signatures import signature_reader
@@ -30,8 +31,8 @@ def extract_signatures(store: Store, clips: Sequence[StoredClip], *, timeout_s: 
     threads = ThreadPoolExecutor(min(granted_cpus(), 1 + len(missing) // FILES_A_READER))
     with signature_reader(timeout_s=timeout_s) as read, progress("Signatures", len(missing), "files") as advance:
         try:
-            for start in range(0, len(missing), FILES_A_WRITE):
-                batch, found = missing[start : start + FILES_A_WRITE], {}
+            for batch in batched(missing, FILES_A_WRITE, strict=False):
+                found = {}
                 for fingerprint, signature in zip(batch, threads.map(read, map(paths.__getitem__, batch)), strict=True):
                     advance(1)
                     if signature:

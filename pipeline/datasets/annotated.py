@@ -106,7 +106,7 @@ def _annotation_format(file: LabelFile) -> Format | None:
         return None
     try:
         kind = recognise(file)
-    except (MsfError, OSError):  # it is counted among the files that are left out
+    except MsfError, OSError:  # it is counted among the files that are left out
         if file.path.name.lower().endswith(UNMISTAKABLE):
             raise
         return None

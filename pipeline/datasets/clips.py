@@ -42,7 +42,7 @@ class Clip:
         """The id of the whole that it is a part of: its file, or one individual in that."""
         return self.file + self.segment.untimed.suffix if self.segment.individual else self.file
 
-    def between(self, start_s: float | None, end_s: float | None) -> "Clip":
+    def between(self, start_s: float | None, end_s: float | None) -> Clip:
         return replace(self, segment=self.segment.between(start_s, end_s))
 
     @property
@@ -79,7 +79,7 @@ class Source:
     options: ReadOptions | None = None
     has_label_column: bool = True  # False for a table of groups or scored time, which says nothing about labels
 
-    def merged(self) -> "Source":
+    def merged(self) -> Source:
         """With one clip for each segment, and without the rows that only say which time of a file was scored."""
         segmented = {clip.recording for clip in self.clips if clip.segment.has_times}
         clips: dict[str, Clip] = {}

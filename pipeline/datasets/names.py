@@ -30,7 +30,9 @@ class NameIndex:
         wanted = path_parts(name)
         candidates = self.by_name.get(wanted[-1], [])
         found = [(at, parts) for at, parts in candidates if parts == wanted] or [
-            (at, parts) for at, parts in candidates if all(map(str.__eq__, reversed(parts), reversed(wanted)))
+            (at, parts)
+            for at, parts in candidates
+            if all(map(str.__eq__, reversed(parts), reversed(wanted), strict=False))
         ]
         if self.paths and len(found) > 1:
             found = [(at, path_parts(os.fspath(self.paths[at]))[: -len(parts)] + parts) for at, parts in found]
@@ -43,7 +45,7 @@ class NameIndex:
 
 def shared_ending(first: Sequence[str], second: Sequence[str]) -> int:
     """How many last parts two paths have in common."""
-    return [*map(str.__eq__, reversed(first), reversed(second)), False].index(False)
+    return [*map(str.__eq__, reversed(first), reversed(second), strict=False), False].index(False)
 
 
 def path_parts(name: str) -> list[str]:

@@ -23,7 +23,7 @@ class Notes:
         """Count one more case. In the line, "{}" becomes the number of cases and the noun; examples follow it."""
         self._counted[template, noun, warn].append(example)
 
-    def include(self, other: "Notes") -> None:
+    def include(self, other: Notes) -> None:
         self._lines |= other._lines
         for key, cases in other._counted.items():
             self._counted[key] += cases

@@ -48,7 +48,7 @@ def predicted_recordings(annotations: Path, options: ReadOptions) -> list[str]:
 def _summarised(summary: Path) -> list[str]:
     try:
         sheets = read_sheets(summary, lambda names: len(SUMMARY_COLUMNS.intersection(names)), {})
-    except (MsfError, OSError):
+    except MsfError, OSError:
         return []
     rows = (row for sheet in sheets if SUMMARY_COLUMNS.issubset(sheet.columns) for _, row in sheet.rows)
     return list(dict.fromkeys(row["path"] for row in rows if row.get("path")))

@@ -70,7 +70,7 @@ def encode_task(task: WorkerTask) -> list[list[ClipResult]]:
             state.receive(message)
             advance(state.clips_done() - before)
     batchers.flush()
-    return [list(map(_merge, *(state.results() for state in job_states))) for job_states in states_by_job]
+    return [list(map(_merge, *(state.results() for state in job_states), strict=True)) for job_states in states_by_job]
 
 
 def count_readers(room: TaskRoom) -> int:

@@ -83,7 +83,7 @@ class VideoReader:
         self.display: Display | None = None
         self.lacks_keyframe = False
 
-    def read(self, packet: "av.Packet[VideoStream]") -> Iterator[FrameArrived]:
+    def read(self, packet: av.Packet[VideoStream]) -> Iterator[FrameArrived]:
         """Once a packet is left out, so are the rest up to a keyframe, since they refer to it."""
         self.pace.advance(self.length_s)
         self.lacks_keyframe = self._is_behind(DROP_PACKETS_S) or (self.lacks_keyframe and not packet.is_keyframe)

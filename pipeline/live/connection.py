@@ -23,7 +23,7 @@ class Resumed:
     gap_s: float
 
 
-def follow(job: CaptureJob, *, give_up_s: float | None) -> Generator[FrameArrived | SoundArrived | Resumed, None, None]:
+def follow(job: CaptureJob, *, give_up_s: float | None) -> Generator[FrameArrived | SoundArrived | Resumed]:
     """A source that never gave anything is an error. One that did is tried again, for `give_up_s` or for ever."""
     name, heard_at, wait_s = job.source.name, None, FIRST_WAIT_S
     while True:
@@ -49,7 +49,7 @@ def follow(job: CaptureJob, *, give_up_s: float | None) -> Generator[FrameArrive
         wait_s = min(2 * wait_s, LONGEST_WAIT_S)
 
 
-def _connect(job: CaptureJob) -> Generator[Arrival, None, None]:
+def _connect(job: CaptureJob) -> Generator[Arrival]:
     """Ends with `Closed`. A child's own standard input is taken, so it gets ours under another number."""
     files = [os.dup(0)] if job.source.address == "-" else []
     child = Child(__name__, files=files)

@@ -21,7 +21,7 @@ class LiveSource:
     is_live: bool = True  # a file waits for its reader, so nothing of it is dropped
 
     @classmethod
-    def named(cls, given: str) -> "LiveSource":
+    def named(cls, given: str) -> LiveSource:
         is_mac = sys.platform == "darwin"
         if given == "-":
             if os.isatty(0):

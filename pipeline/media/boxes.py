@@ -22,7 +22,7 @@ class Boxes:
     rows: Floats
 
     @classmethod
-    def of(cls, rows: Floats | Sequence[Sequence[float]]) -> "Boxes":
+    def of(cls, rows: Floats | Sequence[Sequence[float]]) -> Boxes:
         """From the first six or more columns, in any order of rows: the order never changes a result."""
         given = np.asarray(rows, np.float64)
         full = np.ones((len(given), len(COLUMNS)))
@@ -32,7 +32,7 @@ class Boxes:
     def __len__(self) -> int:
         return len(self.rows)
 
-    def __getitem__(self, chosen: Any) -> "Boxes":
+    def __getitem__(self, chosen: Any) -> Boxes:
         return Boxes(self.rows[chosen])
 
     @cached_property
@@ -74,7 +74,7 @@ class Boxes:
     def spans(self, frames: Sequence[int] | Integers) -> Iterator[slice]:
         """The rows from each of the ascending frame numbers up to the next one."""
         bounds = np.searchsorted(self.frames, frames).tolist()
-        return map(slice, bounds, bounds[1:])
+        return map(slice, bounds[:-1], bounds[1:], strict=True)
 
     def digest(self) -> str:
         return digest_bytes(self.rows.tobytes())

@@ -45,7 +45,7 @@ class Chunk(Segment):
     recording_s: float = 0  # the length of the whole recording
 
     @classmethod
-    def of(cls, number: int, recording_s: float, individual: Individual | None = None) -> "Chunk":
+    def of(cls, number: int, recording_s: float, individual: Individual | None = None) -> Chunk:
         end_s = min((number + 1) * CHUNK_S, recording_s)
         return cls(number * CHUNK_S, end_s, number, recording_s, individual=individual)
 

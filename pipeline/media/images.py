@@ -64,7 +64,7 @@ class ImageFile:
         return _shown(self.image)
 
 
-def _deep_or_stacked_tiff(path: Path) -> "Tiff | None":
+def _deep_or_stacked_tiff(path: Path) -> Tiff | None:
     """Pillow reads the others, and knows more kinds of colour."""
     if path.suffix.lower() not in TIFF_SUFFIXES:
         return None

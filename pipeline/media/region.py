@@ -17,7 +17,7 @@ class Region:
     h: int
 
     @classmethod
-    def parse(cls, given: str | Sequence[int]) -> "Region":
+    def parse(cls, given: str | Sequence[int]) -> Region:
         text = given if isinstance(given, str) else ",".join(map(str, given))
         match = re.fullmatch(r"(\d+),(\d+),([1-9]\d*),([1-9]\d*)", text.replace(" ", ""))
         if not match:

@@ -31,7 +31,7 @@ class FrameSpan:
     last: int
 
     @classmethod
-    def of(cls, segment: Segment, times_s: NDArray[np.float64], end_s: float) -> "FrameSpan":
+    def of(cls, segment: Segment, times_s: NDArray[np.float64], end_s: float) -> FrameSpan:
         segment = segment.trimmed()
         start_s = max(segment.start_s or 0, float(times_s[0]))
         if start_s >= end_s:

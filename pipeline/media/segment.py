@@ -32,11 +32,11 @@ class Segment:
         return (f"#{self.individual.key}" if self.individual else "") + self._times
 
     @property
-    def untimed(self) -> "Segment":
+    def untimed(self) -> Segment:
         """The same individual, from the start of the file to its end."""
         return self.between(None, None)
 
-    def between(self, start_s: float | None, end_s: float | None) -> "Segment":
+    def between(self, start_s: float | None, end_s: float | None) -> Segment:
         """The same individual at another time."""
         return Segment(start_s, end_s, individual=self.individual)
 
@@ -44,7 +44,7 @@ class Segment:
         """When its individual is in the picture of a file of this length. Only a track is ever out of it."""
         return self.individual.seen_in(0, duration_s) if isinstance(self.individual, Track) else [(0.0, duration_s)]
 
-    def trimmed(self) -> "Segment":
+    def trimmed(self) -> Segment:
         """The segment without the time before its track is first seen, and after it is last seen."""
         if not (isinstance(self.individual, Track) and (spans_s := self.individual.seen_in(self.start_s, self.end_s))):
             return self

@@ -30,7 +30,7 @@ class Sound:
         self.damage = ""
         self.has_samples = False
 
-    def blocks(self) -> Generator[Samples, None, None]:
+    def blocks(self) -> Generator[Samples]:
         """From the file's start, which is also the frames' origin: a late start or a gap is silence. None if mute."""
         with open_container(self.path) as container:
             yield from self.blocks_of(container, self.frames(container), start_of(container))

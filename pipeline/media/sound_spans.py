@@ -38,9 +38,7 @@ def sound_length_s(path: Path, pulse: Callable[[], None]) -> float:
         return max(0.0, length_s)
 
 
-def sound_from(
-    sound: Sound, container: InputContainer, first_sample: int, length_s: float
-) -> Generator[Samples, None, None]:
+def sound_from(sound: Sound, container: InputContainer, first_sample: int, length_s: float) -> Generator[Samples]:
     """The blocks of `sound` from that sample on. `container` is its file, open, which lasts `length_s`."""
     start_s, blocks = _seek(sound, container, first_sample / sound.rate_hz, length_s)
     early = first_sample - round(start_s * sound.rate_hz)

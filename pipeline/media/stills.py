@@ -77,7 +77,7 @@ class Stills:
             return image.frames
         return 1
 
-    def _read(self, indices: Iterable[int]) -> Generator[Values | None, None, None]:
+    def _read(self, indices: Iterable[int]) -> Generator[Values | None]:
         """None for a frame that cannot be read. A stack stays open from one of its frames to the next."""
         image = None
         try:

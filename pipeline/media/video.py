@@ -1,7 +1,5 @@
 """A video file as footage. Only what the wanted frames depend on is decoded."""
 
-from __future__ import annotations  # PyAV's Packet is generic only in its stubs
-
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing, suppress
 from functools import cached_property
@@ -63,7 +61,7 @@ class Video:
             found = value_range(values, full_scale=full_scale, share=share)
         return None if found == ValueRange(0, full_scale) else found
 
-    def _frames(self, indices: Sequence[int]) -> Generator[tuple[VideoFrame, float], None, None]:
+    def _frames(self, indices: Sequence[int]) -> Generator[tuple[VideoFrame, float]]:
         """Each with the width of its pixels, for a height of 1."""
         with open_container(self.path) as container:
             stream = main_video_stream(container)

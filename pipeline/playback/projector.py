@@ -35,7 +35,7 @@ class Projector:
     """Keeps its place in the file, so a reel that follows the last one needs no seek."""
 
     awaited: ReelJob | None = None  # the job that would follow, without its end
-    pictures: Generator[TimedPicture, None, None] | None = None
+    pictures: Generator[TimedPicture] | None = None
     held: list[TimedPicture] = field(default_factory=list)  # the picture on screen, and the next
 
     def reel(self, job: ReelJob) -> Reel:
@@ -65,7 +65,7 @@ class Projector:
         self.awaited = replace(job, start_s=job.end_s, end_s=0)
 
 
-def _pictures_from(job: ReelJob, is_stills: bool) -> Generator[TimedPicture, None, None]:
+def _pictures_from(job: ReelJob, is_stills: bool) -> Generator[TimedPicture]:
     # A track's boxes go by the numbers of the frames, which only an index gives.
     if not (is_stills or isinstance(job.individual, Track)) and is_worth_seeking(job.path, job.length_s):
         with closing(pictures_from(job.path, job.start_s, job.step_s)) as pictures:

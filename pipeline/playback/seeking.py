@@ -36,7 +36,7 @@ def is_worth_seeking(path: Path, length_s: float | None) -> bool:
         return first is not None and first.pts is not None and (not is_deep(first) or first.color_trc in (PQ, HLG))
 
 
-def pictures_from(path: Path, start_s: float, step_s: float) -> Generator[tuple[float, VideoPicture], None, None]:
+def pictures_from(path: Path, start_s: float, step_s: float) -> Generator[tuple[float, VideoPicture]]:
     """The frame that is shown at `start_s` and then every `step_s`, each once and with its time. 0 takes all."""
     with open_container(path) as container:
         video = _Seeker(container)

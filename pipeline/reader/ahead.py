@@ -13,9 +13,7 @@ PARCELS_PER_READER = 3
 JOBS_PER_REQUEST = 4
 
 
-def read_ahead(
-    jobs: Sequence[FileJob], *, readers: int, timeout_s: float
-) -> Generator[tuple[int, Message], None, None]:
+def read_ahead(jobs: Sequence[FileJob], *, readers: int, timeout_s: float) -> Generator[tuple[int, Message]]:
     """Messages whose pictures are ready for the networks, with their job's position."""
     inbox: queue.Queue[tuple[int, Sequence[Message] | Exception]] = queue.Queue(PARCELS_PER_READER * readers)
     abandoned = threading.Event()

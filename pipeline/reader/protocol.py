@@ -1,7 +1,5 @@
 """What a worker asks of a reader, and the messages that it gets back."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Hashable
 from dataclasses import dataclass, field, replace

@@ -23,7 +23,7 @@ def signature_reader(*, timeout_s: float) -> Iterator[Callable[[Path], Signature
         child.send(path)
         try:
             signature: Signature | None = child.receive(timeout_s=timeout_s)
-        except (TimeoutError, ChildProcessError):
+        except TimeoutError, ChildProcessError:
             return None
         idle.put(child)
         return signature

@@ -41,7 +41,7 @@ def _rows(name: str, boxes: Any) -> Rows:
     boxes = boxes.rows if isinstance(boxes, Boxes) else boxes
     try:
         items = [_array(item) for item in boxes]
-    except (KeyError, TypeError, ValueError):
+    except KeyError, TypeError, ValueError:
         items = [np.zeros(1)]
     filled = [item for item in items if item.size]
     if all(item.ndim == 1 and FEWEST_COLUMNS <= len(item) <= len(COLUMNS) + 1 for item in filled):

@@ -41,7 +41,7 @@ class BackgroundDetector:
     frames_a_task: int = 1000
 
     @classmethod
-    def of(cls, footage: Path, frames: int, picture_size: Size, side_px: int | None) -> "BackgroundDetector":
+    def of(cls, footage: Path, frames: int, picture_size: Size, side_px: int | None) -> BackgroundDetector:
         scale = side_px / min(picture_size) if side_px else LONG_SIDE_PX / max(picture_size)
         width, height = (max(2, round(side * min(1, scale))) for side in picture_size)
         numbers = spread_over(range(1, frames + 1), SAMPLED_FRAMES)
@@ -75,7 +75,7 @@ class BackgroundDetector:
         red, green, blue = cv2.split(self.sign * change if self.sign else np.abs(change))
         return np.asarray(np.maximum(np.maximum(red, green), blue).clip(0, 255), np.uint8)
 
-    def _with_threshold(self, samples: Levels) -> "BackgroundDetector":
+    def _with_threshold(self, samples: Levels) -> BackgroundDetector:
         """Half the usual contrast of what stands out from the noise, which is where a blurred edge lies."""
         contrasts = np.stack([self._contrast(sample)[::2, ::2] for sample in samples])
         noise = 1.4826 * float(np.median(np.abs(np.diff(samples[:, ::8, ::8], axis=0)))) / 2**0.5

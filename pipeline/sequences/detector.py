@@ -43,7 +43,7 @@ class NetworkDetector:
     @classmethod
     def named(
         cls, name: str, kinds: Sequence[str], picture_size: Size, side_px: int | None, device: str
-    ) -> "NetworkDetector":
+    ) -> NetworkDetector:
         """Without `kinds`, it looks for people or, if it knows none, for all its classes."""
         backbone = Backbone.named(name) if "/" in name or Path(name).is_dir() else None
         config, preprocessor = backbone.config() if backbone and backbone.has_config else ({}, {})

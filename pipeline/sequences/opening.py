@@ -36,7 +36,7 @@ class SequenceFiles:
     @classmethod
     def find(
         cls, path: PathLike | None, detections: PathLike | None = None, truth: PathLike | None = None
-    ) -> "SequenceFiles":
+    ) -> SequenceFiles:
         for given in (path, detections, truth):
             if given and not Path(given).exists():
                 raise MsfError(f"no file or folder {given}.")

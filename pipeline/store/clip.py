@@ -36,7 +36,7 @@ class StoredClip:
     def path(self) -> Path:
         return self.listing.source.root / self.clip.file
 
-    def with_id_outside(self, taken: Container[str]) -> "StoredClip":
+    def with_id_outside(self, taken: Container[str]) -> StoredClip:
         """If its id is taken, the name of its source's folder goes before it."""
         name = self.id
         while name in taken:

@@ -141,7 +141,7 @@ class StoreWriter:
             self.store.failures.update(self.failures)
         self.failures_written, self.bytes_waiting, self.flushed_at = len(self.failures), 0, time.monotonic()
 
-    def __enter__(self) -> "StoreWriter":
+    def __enter__(self) -> StoreWriter:
         return self
 
     def __exit__(self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None) -> None:

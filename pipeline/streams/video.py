@@ -31,7 +31,7 @@ def evenly(count: int, among: int) -> NDArray[np.int64]:
 class DetailedFrameMaker(FrameMaker):
     def prepare(self, picture: Picture) -> Pixels:
         """Enough pixels that the smallest crop still fills the network's input."""
-        width, height = map(min, picture.size, (round(side / SMALLEST_SHARE) for side in self.size))
+        width, height = map(min, picture.size, (round(side / SMALLEST_SHARE) for side in self.size), strict=True)
         return picture.rgb(width, height)
 
 

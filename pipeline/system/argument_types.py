@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from fractions import Fraction
 from pathlib import Path
-from types import NoneType, UnionType
+from types import NoneType
 from typing import Any, Union, get_args, get_origin
 
 from msf.pipeline.system.errors import UsageError
@@ -47,7 +47,7 @@ def _with_article(value: Any) -> str:
 
 def _conform(value: Any, annotation: Any) -> Any:
     kind, parts = get_origin(annotation) or annotation, get_args(annotation)
-    if kind in (Union, UnionType):
+    if kind is Union:
         wrong = value
         for part in parts:
             try:
@@ -94,7 +94,7 @@ def _plain(value: Any) -> Any:
 
 def _describe_type(annotation: Any, *, plural: bool = False) -> str:
     kind, parts = get_origin(annotation) or annotation, get_args(annotation)
-    if kind in (Union, UnionType):
+    if kind is Union:
         left_out = (NoneType, str) if any(get_origin(part) is os.PathLike for part in parts) else (NoneType,)
         return " or ".join(_describe_type(part, plural=plural) for part in parts if part not in left_out)
     if kind is Sequence:

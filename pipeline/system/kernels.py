@@ -24,7 +24,7 @@ def works(group: Group) -> bool:
     try:
         with torch.no_grad(), torch.autocast("cpu", enabled=False):
             return TRIALS[group]()
-    except (AttributeError, RuntimeError, TypeError):
+    except AttributeError, RuntimeError, TypeError:
         return False
 
 

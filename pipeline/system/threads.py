@@ -13,8 +13,7 @@ def in_threads[Item, Result](
 ) -> list[Result]:
     results = []
     with progress(title, len(items), unit) as advance, ThreadPoolExecutor(THREADS) as threads:
-        for start in range(0, len(items), AT_A_TIME):
-            for result in threads.map(function, items[start : start + AT_A_TIME]):
-                results.append(result)
-                advance(1)
+        for result in threads.map(function, items, buffersize=AT_A_TIME):
+            results.append(result)
+            advance(1)
     return results

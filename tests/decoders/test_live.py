@@ -132,7 +132,7 @@ def test_live_windows_are_the_files_segments_and_share_their_steps(run, film, mo
     labels = pushed(live, pixels := decoded(film))
     assert [label["time_s"] for label in labels] == pytest.approx(np.arange(1.6, len(pixels) / 25 + 0.01, 0.4))
     windows = [{"path": film, "start_s": round(x["time_s"] - 1.6, 3), "end_s": x["time_s"]} for x in labels]
-    assert max(map(farthest, labels, predict(run, windows, probabilities=True).rows)) < 1e-3
+    assert max(map(farthest, labels, predict(run, windows, probabilities=True).rows, strict=True)) < 1e-3
     steps_a_window = sum(recipe.sampling.steps for recipe in run.recipes)
     assert sum(computed) < len(labels) * steps_a_window and computed[-1] <= 2 and not live.dropped_s
 

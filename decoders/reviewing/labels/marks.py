@@ -36,11 +36,11 @@ class Edit:
     def items(self) -> list[str]:
         return list(dict.fromkeys(mark.item for mark in (*self.remove, *self.add)))
 
-    def on(self, items: Container[str]) -> "Edit":
+    def on(self, items: Container[str]) -> Edit:
         return Edit(*(tuple(mark for mark in marks if mark.item in items) for marks in (self.remove, self.add)))
 
     @classmethod
-    def between(cls, before: Iterable[Mark], after: Iterable[Mark]) -> "Edit":
+    def between(cls, before: Iterable[Mark], after: Iterable[Mark]) -> Edit:
         old, new = dict.fromkeys(before), dict.fromkeys(after)
         return cls(tuple(mark for mark in old if mark not in new), tuple(mark for mark in new if mark not in old))
 

@@ -35,7 +35,7 @@ class GateSplit:
     test: EpisodeRows
 
     @classmethod
-    def of(cls, truth_table: TruthTable, test_sequences: Sequence[int] = ()) -> "GateSplit":
+    def of(cls, truth_table: TruthTable, test_sequences: Sequence[int] = ()) -> GateSplit:
         """Without `test_sequences`, some identities are set aside for the test too."""
         is_test, everyone = np.isin(truth_table.sequence, test_sequences), np.ones(len(truth_table.sequence), bool)
         identities = np.random.default_rng(0).permutation(

@@ -43,11 +43,11 @@ class GateConfig:
             raise UsageError(f"state is {self.state}, but a bilinear cell needs a multiple of {TEMPLATES}.")
 
     @classmethod
-    def of(cls, cue: str = "appearance", **settings: Any) -> "GateConfig":
+    def of(cls, cue: str = "appearance", **settings: Any) -> GateConfig:
         return cls(cue=cue, **(MOTION if cue == "motion" else {}) | settings)
 
     @property
-    def branches(self) -> dict[str, "GateConfig"]:
+    def branches(self) -> dict[str, GateConfig]:
         """A joint gate's sizes are those of its appearance branch; its motion branch is the default one."""
         return (
             {"appearance": self, "motion": self.of("motion", offsets=self.offsets)}

@@ -39,7 +39,7 @@ def _completed(track: Boxes, number: int, camera: CameraPath, fill: float, blur:
     if blur is not None and blur.all():  # an odd reflection keeps the speed at both ends
         reach = int(4 * blur.max()) + 2
         padded = np.pad(steady, ((reach, reach), (0, 0)), "reflect", reflect_type="odd")
-        steady = np.column_stack(list(map(gaussian_filter1d, padded.T, blur)))[reach:-reach]
+        steady = np.column_stack(list(map(gaussian_filter1d, padded.T, blur, strict=True)))[reach:-reach]
     scores = np.zeros(len(frames))
     scores[detected] = track.scores
     missed = np.diff(detected) - 1

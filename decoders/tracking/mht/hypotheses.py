@@ -42,7 +42,7 @@ class Leaves:
     regrets: Floats  # (leaves, open frames): how much more each of its detections gained elsewhere
     states: list[States]  # for each cue
 
-    def __getitem__(self, chosen: Integers) -> "Leaves":
+    def __getitem__(self, chosen: Integers) -> Leaves:
         return Leaves(
             self.tree[chosen],
             self.last_frame[chosen],

@@ -21,7 +21,7 @@ class Chains:
     steps: Floats  # (boxes, 4): to the successor, less the camera's motion, with the centre in heights of the box
 
     @classmethod
-    def of(cls, detections: Boxes, camera: CameraPath, stride: int) -> "Chains":
+    def of(cls, detections: Boxes, camera: CameraPath, stride: int) -> Chains:
         """The chains in the first few thousand frames that have boxes."""
         numbers = np.unique(detections.frames)[: SAMPLED_FRAMES + 1]
         spans = list(detections.spans(np.append(numbers, numbers[-1:] + 1)))

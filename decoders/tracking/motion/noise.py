@@ -31,7 +31,7 @@ class Noise:
     speed: Floats
 
     @classmethod
-    def of(cls, detections: Boxes, camera: CameraPath, fps: float, stride: int = 1) -> "Noise":
+    def of(cls, detections: Boxes, camera: CameraPath, fps: float, stride: int = 1) -> Noise:
         """From how much chains of plainly overlapping boxes bend: over one stride, and over a longer lag."""
         chains, stride_s = Chains.of(detections, camera, stride), stride / fps
         lag = max(2, round(LAG_S / stride_s))

@@ -37,7 +37,7 @@ class Conventions:
     has_classes: bool = True
 
     @classmethod
-    def parse(cls, option: str, text: str | Sequence[str] | None) -> "Conventions":
+    def parse(cls, option: str, text: str | Sequence[str] | None) -> Conventions:
         words = [word.lower() for word in split_names(text)]
         every = [int(word[5:]) for word in words if re.fullmatch(r"every[1-9]\d{0,5}", word)]
         for word in (word for word in words if word not in [f"every{number}" for number in every]):
