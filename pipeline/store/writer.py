@@ -30,8 +30,7 @@ def precision_for(path: PathLike, recipes: Sequence[Recipe], asked: str, *, over
     if not is_store(path):
         return asked
     store = Store(path)
-    rounded = [recipe.name for recipe in _rounded(store, recipes)]
-    if asked == "float32" and rounded and not overwrite:
+    if asked == "float32" and not overwrite and (rounded := [recipe.name for recipe in _rounded(store, recipes)]):
         raise MsfError(
             f"{path} holds {preview(rounded)} with fewer bits than float32; choose another store, or pass --overwrite."
         )
