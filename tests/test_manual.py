@@ -43,7 +43,7 @@ def desk(tmp_path_factory):
     render_recordings(folder / "recordings", 6)
     render_recordings(folder / "new-recordings", 1, seed=1)
     (folder / "new-recordings/manifest.csv").unlink()
-    ffmpeg("-stream_loop", 3, "-i", folder / "videos/disc_up/disc_up_00.mp4", folder / "recording.mp4")
+    ffmpeg("-stream_loop", 3, "-i", folder / "new-videos/disc_up/disc_up_00.mp4", folder / "recording.mp4")
     (folder / "segments.csv").write_text("path,label,start_s,end_s\nrecording.mp4,disc_up,0,3\n")
     (folder / "corrections.csv").write_text("path,label\nvideos/disc_up/disc_up_00.mp4,disc_down\n")
     sheet = {"Video": ["recording.mp4"], "Verhalten": ["disc_up"], "Von": [0], "Bis": [3000]}
