@@ -6,7 +6,6 @@ timed, and ours is. `--clips` is how many an extraction gets; ucf12's files are 
 
 import runpy
 import time
-from itertools import cycle, islice
 from pathlib import Path
 
 import cv2
@@ -33,7 +32,8 @@ PLAIN_SECONDS = 6
 
 def copied(videos: list[Path], folder: Path, number: int) -> Path:
     """Equal content is computed once, so each copy ends in an MP4 box of padding with its own number."""
-    for at, video in enumerate(islice(cycle(videos), number)):
+    for at in range(number):
+        video = videos[at * len(videos) // number]
         (path := folder / video.parent.name / f"{video.stem[:-2]}{at:05}.mp4").parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(video.read_bytes() + b"\0\0\0\x10free" + at.to_bytes(8))
     return folder
