@@ -4,6 +4,7 @@ import gc
 import json
 import signal
 import sys
+import threading
 from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from functools import wraps
@@ -685,8 +686,19 @@ def stop(number: int, _: FrameType | None) -> None:
     raise Stopped(number)
 
 
+def stop_again(unraisable: sys.UnraisableHookArgs) -> None:
+    """Python drops what a finaliser raises, so a signal that arrives during one is sent once more."""
+    if not isinstance(unraisable.exc_value, Stopped):
+        sys.__unraisablehook__(unraisable)
+        return
+    (number,) = unraisable.exc_value.args
+    signal.signal(number, stop)
+    threading.Timer(0.05, signal.pthread_kill, (threading.get_ident(), number)).start()
+
+
 def main() -> None:
     collect_garbage_seldom()
+    sys.unraisablehook = stop_again
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, stop)
     try:

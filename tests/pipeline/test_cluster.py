@@ -175,6 +175,13 @@ def test_a_jobs_grant(monkeypatch):
     assert granted_cpus() == 1
 
 
+def test_a_signal_that_arrives_in_a_finaliser_still_stops_the_command():
+    work = "weakref.finalize(set(), signal.raise_signal, signal.SIGTERM), time.sleep(5)"
+    script = f"import signal, time, weakref, msf.cli; msf.cli.msf = lambda: ({work}); msf.cli.main()"
+    result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert result.returncode == 128 + signal.SIGTERM and "Traceback" not in result.stderr
+
+
 def test_a_broken_connection_breaks_no_other():
     keys = Tls.temporary()
     listening, calling = keys.get_listen_args("scheduler"), keys.get_connection_args("worker")

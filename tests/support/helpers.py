@@ -60,6 +60,7 @@ def msf_here(*words, status=0):
         patch("sys.argv", ["msf", *map(str, words)]),
         patch("msf.cli.signal"),
         patch("msf.cli.gc"),
+        patch("sys.unraisablehook"),
         redirect_stdout(io.StringIO()) as out,
         redirect_stderr(io.StringIO()) as errors,
         pytest.raises(SystemExit) as ended,
