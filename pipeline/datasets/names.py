@@ -30,9 +30,7 @@ class NameIndex:
         wanted = path_parts(name)
         candidates = self.by_name.get(wanted[-1], [])
         found = [(at, parts) for at, parts in candidates if parts == wanted] or [
-            (at, parts)
-            for at, parts in candidates
-            if all(map(str.__eq__, reversed(parts), reversed(wanted), strict=False))
+            (at, parts) for at, parts in candidates if shared_ending(parts, wanted) == min(len(parts), len(wanted))
         ]
         if self.paths and len(found) > 1:
             found = [(at, path_parts(os.fspath(self.paths[at]))[: -len(parts)] + parts) for at, parts in found]

@@ -206,6 +206,6 @@ def test_a_result_outlives_its_worker():
     with run_tasks(time.sleep, [0, 0.5], Compute(workers=1, device="cpu")) as results:
         done = len(next(filter(None, results)))
         time.sleep(1.5)
-        (worker,) = [child for child in psutil.Process().children() if "msf.pipeline.cluster.worker" in child.cmdline()]
+        (worker,) = workers_among(psutil.Process().children())
         worker.kill()
         assert done + sum(map(len, results)) == 2
